@@ -1,0 +1,1 @@
+"""The system, free of any OpenFlow framework."""

@@ -1,0 +1,1 @@
+"""Mininet, the emulated optics and the workloads that run on them."""

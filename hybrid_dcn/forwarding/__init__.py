@@ -1,0 +1,1 @@
+"""Compiling a plan to rules, and the safe order between two plans."""

@@ -1,0 +1,1 @@
+"""Choosing circuits and routing, and scoring the choice."""

@@ -1,0 +1,1 @@
+"""Demand matrices: readers, generators and estimation."""

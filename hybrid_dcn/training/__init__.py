@@ -1,0 +1,1 @@
+"""Sample generation, training runs and checkpoints."""

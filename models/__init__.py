@@ -1,0 +1,1 @@
+"""torch modules, one to a file: tensors in and out."""

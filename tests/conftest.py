@@ -1,0 +1,25 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("steady", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("steady")
+
+# Tests run the installed commands as users do.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XWEAVER_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.delenv("XWEAVER_FABRIC", raising=False)
+
+
+def pytest_collection_modifyitems(items):
+    if os.geteuid() != 0:
+        for item in items:
+            if item.get_closest_marker("emulation"):
+                item.add_marker(pytest.mark.skip(reason="the emulation needs root"))

@@ -1,0 +1,120 @@
+"""Checks that span several keys of a fabric."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
+
+import rustworkx as rx
+
+from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port
+
+
+def check(fabric: Fabric) -> None:
+    _check_switches(fabric)
+    _check_subnets(fabric)
+    _check_ports(fabric)
+    _check_optics(fabric)
+    _check_conflicts(fabric)
+    _check_connected(fabric)
+
+
+def _place(fabric: Fabric, name: str) -> Place:
+    return ("racks" if name in fabric.racks else "switches", name)
+
+
+def _refuse_repeats(what: str, uses: Iterable[tuple[Hashable, Place]]) -> None:
+    seen: dict[Hashable, Place] = {}
+    for item, place in uses:
+        if item in seen:
+            first = ".".join(map(str, seen[item]))
+            raise FabricError(f"{what} {item} is used twice; it is also at {first}", place)
+        seen[item] = place
+
+
+def _check_switches(fabric: Fabric) -> None:
+    if len(fabric.nodes) > MAX_SWITCHES:
+        raise FabricError(f"a fabric has at most {MAX_SWITCHES} switches", ("switches",))
+    for name in fabric.switches.keys() & fabric.racks.keys():
+        raise FabricError("a rack has this name too", ("switches", name))
+    for name, switch in fabric.nodes.items():
+        if name in fabric.racks and not switch.managed:
+            raise FabricError("a rack's switch must be managed", ("racks", name, "managed"))
+        if switch.managed and switch.dpid is None:
+            raise FabricError("a managed switch needs a dpid", _place(fabric, name))
+    managed = ((name, switch) for name, switch in fabric.nodes.items() if switch.managed)
+    _refuse_repeats("dpid", ((s.dpid, (*_place(fabric, name), "dpid")) for name, s in managed))
+
+
+def _check_subnets(fabric: Fabric) -> None:
+    in_order = sorted((rack.subnet, name) for name, rack in fabric.racks.items())
+    for (first, other), (second, name) in pairwise(in_order):
+        if first.overlaps(second):
+            raise FabricError(f"{second} overlaps {other}'s {first}", ("racks", name, "subnet"))
+
+
+def _port_uses(fabric: Fabric) -> Iterator[tuple[Port, Place]]:
+    for name, rack in fabric.racks.items():
+        for position, number in enumerate(rack.host_ports):
+            yield Port(name, number), ("racks", name, "host_ports", position)
+    for position, link in enumerate(fabric.links):
+        yield link.a, ("links", position, "a")
+        yield link.b, ("links", position, "b")
+    patched = {(link.via, port) for link in fabric.links for port in (link.a, link.b)}
+    for name, ocs in fabric.ocs.items():
+        for port in ocs.ports:
+            if (name, port) not in patched:
+                yield port, ("ocs", name, "ports", str(port))
+
+
+def _check_ports(fabric: Fabric) -> None:
+    for port, place in _port_uses(fabric):
+        if port.switch not in fabric.nodes:
+            raise FabricError(f"there is no rack or switch called {port.switch!r}", place)
+    _refuse_repeats("port", _port_uses(fabric))
+    for position, link in enumerate(fabric.links):
+        if link.a.switch == link.b.switch:
+            raise FabricError("a link must join two different switches", ("links", position))
+
+
+def _check_optics(fabric: Fabric) -> None:
+    for name, ocs in fabric.ocs.items():
+        places = {port: ("ocs", name, "ports", str(port)) for port in ocs.ports}
+        _refuse_repeats("optical port", ((f.tx, places[p]) for p, f in ocs.ports.items()))
+        _refuse_repeats("optical port", ((f.rx, places[p]) for p, f in ocs.ports.items()))
+        sided = any(fibres.side for fibres in ocs.ports.values())
+        for port, fibres in ocs.ports.items():
+            if sided and not fibres.side:
+                raise FabricError("give every port of this switch a side, or none", places[port])
+            if port in fabric.circuit_ports and port.switch not in fabric.racks:
+                raise FabricError("circuits join racks, and this is not one", places[port])
+    for position, link in enumerate(fabric.links):
+        if link.via is None:
+            continue
+        place = ("links", position, "via")
+        if link.via not in fabric.ocs:
+            raise FabricError(f"there is no optical switch called {link.via!r}", place)
+        ports = fabric.ocs[link.via].ports
+        if link.a not in ports or link.b not in ports:
+            raise FabricError(f"list {link.a} and {link.b} among {link.via}'s ports", place)
+        if ports[link.a].side and ports[link.a].side == ports[link.b].side:
+            raise FabricError("both ends are on one side of the optical switch", place)
+
+
+def _check_conflicts(fabric: Fabric) -> None:
+    for position, conflict in enumerate(fabric.conflicts):
+        for nth, (a, b) in enumerate(conflict.pairs):
+            if a == b or a not in fabric.racks or b not in fabric.racks:
+                place = ("conflicts", position, "pairs", nth)
+                raise FabricError(f"{a!r} and {b!r} are not two different racks", place)
+
+
+def _check_connected(fabric: Fabric) -> None:
+    graph, index = rx.PyGraph[str, None](), fabric.index
+    graph.add_nodes_from(list(index))
+    graph.add_edges_from_no_data([(index[k.a.switch], index[k.b.switch]) for k in fabric.links])
+    main = max(rx.connected_components(graph), key=lambda part: (len(part), -min(part)))
+    for name, node in index.items():
+        if node not in main:
+            cause = f"the fixed network is disconnected: no links lead here from {graph[min(main)]}"
+            raise FabricError(cause, _place(fabric, name))

@@ -1,0 +1,200 @@
+"""The fabric model. Its fields are the keys of a fabric file in the long form."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from ipaddress import IPv4Network
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+
+MAX_RACKS = 2048
+MAX_SWITCHES = 4096
+MAX_LINKS = 131_072
+MAX_PORT_NUMBER = 0xFFFFFF00  # OFPP_MAX
+
+Place = tuple[str | int, ...]
+Mode = Literal["observe", "approve", "auto"]
+Routing = Literal["weighted", "ecmp"]
+
+
+class FabricError(ValueError):
+    """A mistake in a fabric, with the keys that lead to it."""
+
+    def __init__(self, cause: str, place: Place = ()) -> None:
+        super().__init__(f"{'.'.join(map(str, place))}: {cause}" if place else cause)
+        self.place = place
+
+
+class Port(NamedTuple):
+    """An OpenFlow port, written `switch:number`."""
+
+    switch: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.switch}:{self.number}"
+
+    @classmethod
+    def parse(cls, text: Any) -> Port:
+        if isinstance(text, cls):
+            return text
+        found = re.fullmatch(r"(.+):\s*([0-9]+)", str(text).strip())
+        if not found or not 0 < int(found[2]) <= MAX_PORT_NUMBER:
+            raise ValueError(f'{text!r} is not a port; write it like "left:49"')
+        return cls(found[1].strip(), int(found[2]))
+
+
+def _printable(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable()):
+        raise ValueError("a name is 1 to 64 printable characters")
+    return name
+
+
+def _datapath_id(value: Any) -> Any:
+    """Switches print a datapath id as 16 hex digits, with or without colons."""
+    if not isinstance(value, str):
+        return value
+    digits = value.replace(":", "")
+    if re.fullmatch(r"0[xX][0-9a-fA-F]+|[0-9a-fA-F]{16}", digits):
+        return int(digits, 16)
+    return value
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+PortName = Annotated[Port, BeforeValidator(Port.parse), PlainSerializer(str)]
+PortNumber = Annotated[int, Field(gt=0, le=MAX_PORT_NUMBER)]
+Dpid = Annotated[int, Field(ge=0, lt=2**64), BeforeValidator(_datapath_id)]
+Gbps = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+    )
+
+
+class Switch(Strict):
+    dpid: Dpid | None = None
+    managed: bool = True
+    max_buckets: int = Field(256, ge=1)
+    weights: bool = True
+
+    @property
+    def slots(self) -> int:
+        """Buckets in a select group. Only a power of two up to 256 divides the hash evenly."""
+        return 1 << min(self.max_buckets, 256).bit_length() - 1
+
+
+class Rack(Switch):
+    subnet: IPv4Network
+    host_ports: tuple[PortNumber, ...] = Field(min_length=1)
+    host_gbps: Gbps | None = None
+
+
+class Link(Strict):
+    """A fixed duplex link. With `via`, it is patched through that optical switch and kept so."""
+
+    a: PortName
+    b: PortName
+    gbps: Gbps
+    via: str | None = None
+
+
+class Fibres(Strict):
+    """The optical switch's ports that one transceiver sends into and receives from."""
+
+    tx: str = Field(pattern=r"^[0-9A-Za-z.]{1,32}$")
+    rx: str = Field(pattern=r"^[0-9A-Za-z.]{1,32}$")
+    side: Literal["a", "b"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_port_for_both(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return {"tx": value, "rx": value}
+        if "port" not in value:
+            return value
+        rest = {key: item for key, item in value.items() if key != "port"}
+        return {"tx": value["port"], "rx": value["port"]} | rest
+
+
+class Ocs(Strict):
+    """An optical circuit switch. One with no URL exists only in plans and in the emulation."""
+
+    url: str | None = None
+    gbps: Gbps
+    ports: dict[PortName, Fibres]
+    password_file: str | None = None
+    ca_file: str | None = None
+    dark_s: float = Field(0.3, ge=0, le=600)
+
+
+class Conflict(Strict):
+    """The paper's Conf(S, n): at most `limit` circuits among these rack pairs at once."""
+
+    pairs: tuple[tuple[str, str], ...] = Field(min_length=1)
+    limit: int = Field(ge=0)
+
+
+class Control(Strict):
+    """How the controller runs this fabric."""
+
+    planner: str = "xweaver"
+    objective: str = "bottleneck"
+    routing: Routing = "weighted"
+    model: str | None = None
+    period_s: float = Field(1.0, ge=0.1, le=86_400)
+    drain_s: float = Field(0.05, ge=0, le=60)
+    openflow_host: str = "127.0.0.1"
+    api_host: str = "127.0.0.1"
+
+
+class Fabric(Strict):
+    """The wiring. Make one with `load_fabric` or `make_fabric`, which also check it."""
+
+    name: Name = "fabric"
+    mode: Mode = "auto"
+    racks: dict[Name, Rack] = Field(min_length=2, max_length=MAX_RACKS)
+    switches: dict[Name, Switch] = {}
+    links: tuple[Link, ...] = Field((), max_length=MAX_LINKS)
+    ocs: dict[Name, Ocs] = {}
+    conflicts: tuple[Conflict, ...] = ()
+    control: Control = Control()
+
+    @cached_property
+    def nodes(self) -> dict[str, Switch]:
+        """Every electrical switch, racks first. Arrays everywhere use this order."""
+        return {**self.racks, **self.switches}
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {name: node for node, name in enumerate(self.nodes)}
+
+    @cached_property
+    def circuit_ports(self) -> dict[Port, str]:
+        """The ports that circuits may use, each with its optical switch's name."""
+        patched = {port for link in self.links if link.via for port in (link.a, link.b)}
+        return {
+            port: name
+            for name, ocs in self.ocs.items()
+            for port in ocs.ports
+            if port not in patched
+        }
+
+    def to_spec(self) -> dict[str, Any]:
+        """The long form as plain data, which `make_fabric` takes back."""
+        return self.model_dump(mode="json", exclude_defaults=True) | {"mode": self.mode}

@@ -1,0 +1,144 @@
+"""Reading and writing fabric files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+
+from topologies.checks import check
+from topologies.fabric import Fabric, FabricError, Place
+from topologies.generators import expand
+
+MAX_FILE_BYTES = 4 << 20
+MAX_VALUES = 2_000_000
+MAX_DEPTH = 32
+DEMO_FABRIC = Path(__file__).parent / "examples" / "demo.yaml"
+
+
+class _TextLoader(yaml.CSafeLoader):
+    """Leaves scalars as text: YAML would read the rack `no` as false and port `1.10` as 1.1."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
+        for first, rules in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                cause = f"{key.value!r} is used twice"
+                raise _mistake(cause, key)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _mistake(cause: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
+
+
+def make_fabric(spec: Mapping[str, Any]) -> Fabric:
+    """A checked fabric from the keys of a fabric file, in the short form or the long one."""
+    try:
+        fabric = Fabric.model_validate(expand(dict(spec)))
+    except ValidationError as invalid:
+        # A misspelt key also leaves one missing; the misspelling is the one to report.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        plain = {"extra_forbidden": "unknown key", "missing": "this key is missing"}
+        cause = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
+        raise FabricError(cause, tuple(key for key in error["loc"] if key != "[key]")) from None
+    check(fabric)
+    return fabric
+
+
+def load_fabric(path: str | Path) -> Fabric:
+    """Files that the fabric names are found relative to its own."""
+    path = Path(path)
+    text = _read(path)
+    try:
+        _refuse_bombs(text)
+        spec = yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise FabricError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise FabricError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+    if not isinstance(spec, dict):
+        raise FabricError(f"{path}: expected keys such as `racks` and `fixed`")
+    _anchor_paths(spec, path.resolve().parent)
+    try:
+        return make_fabric(spec)
+    except FabricError as error:
+        raise FabricError(f"{path}, line {_line_of(error.place, text)}: {error}") from None
+
+
+def save_fabric(fabric: Fabric, path: str | Path) -> None:
+    text = yaml.safe_dump(
+        fabric.to_spec(), sort_keys=False, default_flow_style=None, allow_unicode=True
+    )
+    Path(path).write_text(text, encoding="utf-8")
+
+
+def demo_fabric() -> Fabric:
+    return load_fabric(DEMO_FABRIC)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise FabricError(f"{path}: {error.strerror}") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise FabricError(f"{path}: a fabric file is at most {MAX_FILE_BYTES >> 20} MB")
+    return text
+
+
+def _refuse_bombs(text: bytes) -> None:
+    """Aliases can expand a small file without bound, and deep nesting overflows the parser."""
+    total, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _TextLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if total > MAX_VALUES or len(opened) > MAX_DEPTH:
+            cause = "the file nests or repeats far more than a fabric can"
+            raise _mistake(cause, event)
+
+
+def _anchor_paths(spec: dict[str, Any], folder: Path) -> None:
+    def anchor(section: Any, key: str, needs: str = "") -> None:
+        value = section.get(key) if isinstance(section, dict) else None
+        if isinstance(value, str) and needs in value:
+            section[key] = str(folder / Path(value).expanduser())
+
+    anchor(spec.get("control"), "model")
+    anchor(spec.get("control"), "planner", needs=".py:")
+    anchor(spec.get("control"), "objective", needs=".py:")
+    for switch in spec["ocs"].values() if isinstance(spec.get("ocs"), dict) else ():
+        anchor(switch, "password_file")
+        anchor(switch, "ca_file")
+
+
+def _line_of(place: Place, text: bytes) -> int:
+    """The line of the deepest key of `place` that the file spells out."""
+    node = marked = yaml.compose(text, _TextLoader)
+    for step in place:
+        if isinstance(node, yaml.MappingNode):
+            children = {str(key.value): (key, value) for key, value in node.value}
+        elif isinstance(node, yaml.SequenceNode):
+            children = {str(nth): (item, item) for nth, item in enumerate(node.value)}
+        else:
+            break
+        if str(step) not in children:
+            break
+        marked, node = children[str(step)]
+    return marked.start_mark.line + 1 if marked else 1
