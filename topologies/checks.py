@@ -47,10 +47,16 @@ def _check_switches(fabric: Fabric) -> None:
 
 
 def _check_subnets(fabric: Fabric) -> None:
-    in_order = sorted((rack.subnet, name) for name, rack in fabric.racks.items())
-    for (first, other), (second, name) in pairwise(in_order):
-        if first.overlaps(second):
-            raise FabricError(f"{second} overlaps {other}'s {first}", ("racks", name, "subnet"))
+    for key in ("subnet", "subnet6"):
+        subnets = ((getattr(rack, key), name) for name, rack in fabric.racks.items())
+        for (first, other), (second, name) in pairwise(sorted(s for s in subnets if s[0])):
+            if first.overlaps(second):
+                raise FabricError(f"{second} overlaps {other}'s {first}", ("racks", name, key))
+    for nth, address in enumerate(fabric.gateways):
+        if fabric.home_of(address) is None:
+            raise FabricError(f"{address} is in no rack's subnet", ("gateways", nth))
+    versions = ((f"IPv{a.version}", ("gateways", nth)) for nth, a in enumerate(fabric.gateways))
+    _refuse_repeats("a gateway for", versions)
 
 
 def _port_uses(fabric: Fabric) -> Iterator[tuple[Port, Place]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
@@ -91,7 +91,10 @@ class Switch(Strict):
     dpid: Dpid | None = None
     managed: bool = True
     max_buckets: int = Field(256, ge=1)
-    weights: bool = True
+    weights: bool = True  # never relied on: every bucket has weight 1
+    max_groups: int | None = Field(None, ge=1)
+    tables: int | None = Field(None, ge=1)
+    fast_failover: bool | None = None
 
     @property
     def slots(self) -> int:
@@ -103,6 +106,12 @@ class Rack(Switch):
     subnet: IPv4Network
     host_ports: tuple[PortNumber, ...] = Field(min_length=1)
     host_gbps: Gbps | None = None
+    subnet6: IPv6Network | None = None
+    vlans: tuple[Annotated[int, Field(ge=1, le=4094)], ...] = Field((), max_length=64)
+
+    @property
+    def subnets(self) -> tuple[IPv4Network | IPv6Network, ...]:
+        return (self.subnet, self.subnet6) if self.subnet6 else (self.subnet,)
 
 
 class Link(Strict):
@@ -159,6 +168,8 @@ class Control(Strict):
     model: str | None = None
     period_s: float = Field(1.0, ge=0.1, le=86_400)
     drain_s: float = Field(0.05, ge=0, le=60)
+    max_moves_at_once: int | None = Field(None, ge=1)
+    max_moves_per_hour: int | None = Field(None, ge=1)
     openflow_host: str = "127.0.0.1"
     api_host: str = "127.0.0.1"
 
@@ -173,6 +184,7 @@ class Fabric(Strict):
     links: tuple[Link, ...] = Field((), max_length=MAX_LINKS)
     ocs: dict[Name, Ocs] = {}
     conflicts: tuple[Conflict, ...] = ()
+    gateways: tuple[IPv4Address | IPv6Address, ...] = ()
     control: Control = Control()
 
     @cached_property
@@ -194,6 +206,11 @@ class Fabric(Strict):
             for port in ocs.ports
             if port not in patched
         }
+
+    def home_of(self, address: IPv4Address | IPv6Address) -> str | None:
+        """The rack whose subnet holds this address."""
+        racks = self.racks.items()
+        return next((name for name, r in racks if any(address in net for net in r.subnets)), None)
 
     def to_spec(self) -> dict[str, Any]:
         """The long form as plain data, which `make_fabric` takes back."""

@@ -9,6 +9,8 @@ import numpy as np
 from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.plan import Plan
 
+HISTORY_PERIODS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Situation:

@@ -1,0 +1,299 @@
+"""The control loop. It has no sockets and no clock of its own.
+
+Whoever drives it (the controller, a replay or a test) tells it what happened, and while it is
+`due` runs a `cycle`, answering each request that the cycle yields.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybrid_dcn.control import change
+from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.intent import Intent, hold, network_for, pin, rack_indices
+from hybrid_dcn.control.optical_state import OpticalState
+from hybrid_dcn.control.pacing import Pacing
+from hybrid_dcn.control.requests import (
+    Change,
+    Decide,
+    Install,
+    ReadOptics,
+    Record,
+    Steps,
+    SwitchOptics,
+)
+from hybrid_dcn.control.wiring import (
+    RackPair,
+    Wire,
+    Wiring,
+    circuit_of,
+    circuits_of,
+    ports_of,
+    rack_pairs,
+    rewire,
+    standing_wires,
+)
+from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.planning.plan import Plan
+from topologies import Fabric, Port
+from topologies.fabric import Mode
+
+log = logging.getLogger(__name__)
+
+AUDIT_S = 3.0
+RETRY_S = 1.0
+PROPOSALS_KEPT = 64
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Circuits to go to: the policy's advice, or an order that the loop is carrying out."""
+
+    circuits: tuple[RackPair, ...]
+    reason: str
+    gain: float = 1.0
+    who: str = "xweaver"
+    id: int = 0
+
+
+class ControlLoop:
+    def __init__(
+        self, fabric: Fabric, clock: Clock, intent: Intent | None = None, version: int = 0
+    ) -> None:
+        self.fabric, self._clock = fabric, clock
+        self.intent = intent or Intent()
+        self.version = version  # of the topology: counts the changes begun
+        self.history: deque[np.ndarray] = deque(maxlen=HISTORY_PERIODS)
+        self.optics = OpticalState(fabric, clock)
+        self.plan: Plan | None = None
+        self.advice: Proposal | None = None
+        self.proposals: deque[Proposal] = deque(maxlen=PROPOSALS_KEPT)
+        self.order: Proposal | None = None
+        self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
+        self._pacing = Pacing(fabric.control, clock)
+        self._down: frozenset[Port] = frozenset()
+        self._planned_for: tuple[frozenset[Port], Wiring] | None = None
+        self._news = True
+        self._audit_at = self._retry_at = -math.inf
+
+    @property
+    def mode(self) -> Mode:
+        return self.intent.mode or self.fabric.mode
+
+    @property
+    def wires(self) -> Wiring:
+        """The circuits that work and may be used."""
+        if self.mode == "observe":
+            return frozenset()
+        forbidden = set(rack_indices(self.fabric, self.intent.forbidden))
+        out = self._out_of_service()
+        usable = {ends: circuit_of(self.fabric, ends) for ends in self.optics.proved}
+        return frozenset(
+            ends
+            for ends, circuit in usable.items()
+            if circuit and out.isdisjoint(ends) and tuple(sorted(circuit[:2])) not in forbidden
+        )
+
+    @property
+    def wake_at(self) -> float:
+        return max(self._retry_at, -math.inf if self._news or self.order else self._audit_at)
+
+    def due(self) -> bool:
+        return self._clock.now >= self.wake_at
+
+    def observe(self, demand: np.ndarray) -> None:
+        """The bytes that each rack had for each other in the period just ended."""
+        self.history.append(demand)
+        self._news = True
+
+    def set_down(self, ports: frozenset[Port]) -> None:
+        """The ports of fixed links that have failed, and of switches that are gone."""
+        self._news |= ports != self._down
+        self._down = ports
+
+    def lose(self, ends: Wire) -> None:
+        """A circuit's light went out."""
+        if ends in self.optics.proved:
+            self.optics.fail([ends])
+            self._news, self._audit_at = True, -math.inf
+
+    def set_intent(self, intent: Intent) -> None:
+        self.intent, self._news = intent, True
+
+    def reserve(self, pairs: tuple[RackPair, ...]) -> None:
+        self.reserved, self._news = pairs, True
+
+    def cycle(self) -> Steps[None]:
+        if self._clock.now >= self._audit_at:
+            yield from self._audit()
+        if not (self._news or self.order or self._planned_for != self._conditions()):
+            return
+        self._news = False
+        if not (yield from self._replan()):
+            self._news, self._retry_at = True, self._clock.now + RETRY_S
+
+    def open_network(self, pinned: tuple[RackPair, ...] | None = None) -> Network:
+        """What the planner may choose from, if the optics are free to move."""
+        lit = circuits_of(self.fabric, self.wires)
+        network = network_for(self.fabric, self.intent, self._unusable())
+        silent = [n for n, name in enumerate(self.fabric.ocs) if name in self.optics.report.errors]
+        if silent and self.mode != "observe":
+            network = hold(network, lit, silent)
+        already = Counter(rack_pairs(self.fabric, network.pinned))
+        pairs = self.intent.pinned + self.reserved if pinned is None else pinned
+        in_order = [
+            (network.names[a], network.names[b]) for a, b in rack_indices(self.fabric, pairs)
+        ]
+        return pin(self.fabric, network, (Counter(in_order) - already).elements(), lit)[0]
+
+    def situation(self, network: Network) -> Situation:
+        racks, lit = len(self.fabric.racks), circuits_of(self.fabric, self.wires)
+        fits = self._planned_for == self._conditions() and not network.objection(lit)
+        return Situation(
+            network=network,
+            history=np.array(self.history).reshape(-1, racks, racks),
+            period_s=self.fabric.control.period_s,
+            change_s=self.optics.change_s,
+            current=self.plan if fits else None,
+            lit=lit,
+        )
+
+    def _out_of_service(self) -> frozenset[Port]:
+        return self._down | self.intent.drained_ports(self.fabric)
+
+    def _unusable(self) -> frozenset[Port]:
+        return self._out_of_service() | self.optics.unusable
+
+    def _conditions(self) -> tuple[frozenset[Port], Wiring]:
+        """A plan holds while these stay as they were."""
+        return self._out_of_service(), self.wires
+
+    def _may_switch(self) -> bool:
+        return self.mode != "observe" and not self.intent.frozen
+
+    def _audit(self) -> Steps[None]:
+        """Notice what changed behind our back: a reboot, a hand on the panel, a dark fibre."""
+        optics = self.optics
+        optics.take((yield ReadOptics()))
+        standing = standing_wires(self.fabric)
+        reachable = frozenset(self.fabric.ocs) - set(optics.report.errors)
+        unmade = {
+            link.via
+            for link in self.fabric.links
+            if link.via in reachable
+            and ports_of(standing & optics.report.wires).isdisjoint([link.a])
+        }
+        if unmade and self._may_switch():
+            ours = ports_of(standing)
+            others = {ends for ends in optics.report.wires if ours.isdisjoint(ends)}
+            optics.take((yield SwitchOptics(standing | others, frozenset(unmade))))
+        if self.mode != "observe":
+            yield from optics.audit(absent=self._down)
+        self._audit_at = self._clock.now + AUDIT_S
+
+    def _replan(self) -> Steps[bool]:
+        """False when it should be tried again shortly."""
+        lit = circuits_of(self.fabric, self.wires)
+        free = self.open_network()
+        order = self.order if self._may_switch() else None
+        self.order = order
+        room = self._pacing.room() if self._may_switch() else 0
+        automatic = self.mode == "auto" and room > 0
+        if order:
+            goal = self.open_network(order.circuits).pinned
+            if sorted(goal) == sorted(lit) or not room:
+                self.order = order = None
+            else:
+                step = self._pacing.step_towards(free, lit, goal)
+                return (yield from self._decide(self._exactly(free, step), order))
+        if automatic:
+            self.advice = None
+            return (yield from self._decide(free, None))
+        return (yield from self._decide(self._exactly(free, lit), None)) and (
+            yield from self._advise(free)
+        )
+
+    @staticmethod
+    def _exactly(network: Network, circuits: tuple[Circuit, ...]) -> Network:
+        return replace(hold(network, circuits, range(len(network.optics))), limits=())
+
+    def _decide(self, network: Network, order: Proposal | None) -> Steps[bool]:
+        situation, before = self.situation(network), (self._conditions(), self.intent)
+        decision: Decision | None = yield Decide(situation)
+        if decision is None:
+            if situation.current is None:  # the plan in force may lean on what has gone
+                yield Install(self.plan, self.wires)
+            return False
+        if before != (self._conditions(), self.intent):
+            self._news = True
+            return True
+        if decision.plan is None:
+            return situation.current is not None
+        if objection := network.objection(decision.plan.circuits):
+            log.error("the planner's circuits were refused: %s", objection)
+            return False
+        conditions = before[0]
+        demand = self.history[-1] if self.history else None
+        if decision.plan.circuits == situation.lit:
+            done = yield Install(decision.plan, conditions[1], demand)
+            self.plan, self._planned_for = decision.plan, conditions if done else None
+            return bool(done)
+        pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
+        if not self._pacing.allows(situation.lit, decision.plan.circuits):
+            self.order = Proposal(pairs, decision.reason, decision.gain)
+            return True
+        cause = order or Proposal(pairs, decision.reason, decision.gain)
+        return (yield from self._move(decision, decision.plan, cause, demand))
+
+    def _move(
+        self, decision: Decision, plan: Plan, cause: Proposal, demand: np.ndarray | None
+    ) -> Steps[bool]:
+        started, (out, wires) = self._clock.now, self._conditions()
+        lit = circuits_of(self.fabric, wires)
+        wanted = rewire(self.fabric, wires, plan.circuits, self._unusable())
+        before, after = (tuple(rack_pairs(self.fabric, c)) for c in (lit, plan.circuits))
+        entry = Change(self.version + 1, cause.who, cause.reason, before, after, cause.gain)
+        if not (yield Record(entry)):
+            self._pacing.pause()
+            self._news = True
+            return True
+        self.version += 1
+        self._pacing.spend(lit, plan.circuits)
+        self.plan, self._planned_for = decision.drain, None
+        failure = yield from change.staged_change(
+            self.fabric, self._clock, self.optics, decision, wanted, demand
+        )
+        took_s = self._clock.now - started
+        if failure:
+            log.warning("change %d stopped short: %s", self.version, failure)
+            self._pacing.pause()
+            self.order, self._news = None, True
+        else:
+            log.info("change %d took %.2f s: %s", self.version, took_s, cause.reason)
+            self._pacing.succeed()
+            self.plan, self._planned_for = plan, (out, wanted)
+        state = "failed" if failure else "done"
+        yield Record(replace(entry, state=state, detail=failure or "", seconds=took_s))
+        return True
+
+    def _advise(self, free: Network) -> Steps[bool]:
+        situation = self.situation(free)
+        decision: Decision | None = yield Decide(situation)
+        if decision is None:
+            return False
+        if decision.plan is None or decision.plan.circuits == situation.lit:
+            self.advice = None
+            return True
+        pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
+        known = next((old for old in self.proposals if old.circuits == pairs), None)
+        number = known.id if known else self.proposals[-1].id + 1 if self.proposals else 1
+        self.advice = Proposal(pairs, decision.reason, decision.gain, id=number)
+        if not known:
+            self.proposals.append(self.advice)
+        return True

@@ -1,0 +1,111 @@
+"""What the loop knows of the optics: which circuits work, which ports do not, how slow they are."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.requests import OpticsReport, Probe, Proof, Steps
+from hybrid_dcn.control.wiring import Wire, Wiring, circuit_of
+from topologies import Fabric, Port
+
+log = logging.getLogger(__name__)
+
+FIRST_REST_S = 5.0
+LONGEST_REST_S = 600.0
+# Transceivers may flap as they lock. Until these have been watched once, assume that they do.
+FIRST_HOLD_S = 2.0
+SHORTEST_HOLD_S = 0.01
+LOCK_TIMEOUT_S = 12.0
+
+
+@dataclass(frozen=True)
+class Rest:
+    until: float
+    length_s: float
+
+
+class OpticalState:
+    def __init__(self, fabric: Fabric, clock: Clock) -> None:
+        self._fabric, self._clock = fabric, clock
+        self.report = OpticsReport()
+        self.proved: Wiring = frozenset()
+        self.hold_s = FIRST_HOLD_S
+        self._false_start_s = 0.0
+        self._dark_s = fabric.control.drain_s + max(
+            (ocs.dark_s for ocs in fabric.ocs.values()), default=0
+        )
+        self._rests: dict[Port, Rest] = {}
+
+    @property
+    def change_s(self) -> float:
+        """How long a circuit that moves carries nothing."""
+        return self._dark_s + self.hold_s
+
+    @property
+    def set_aside(self) -> frozenset[Port]:
+        return frozenset(port for port, rest in self._rests.items() if rest.until > self._clock.now)
+
+    @property
+    def unusable(self) -> frozenset[Port]:
+        return self.set_aside | self.report.blocked
+
+    def fail(self, wires: Iterable[Wire]) -> None:
+        """Rest both ports, since either may be at fault: twice as long each time in a row."""
+        now = self._clock.now
+        for ends in wires:
+            log.warning("the circuit %s - %s carries nothing; its ports are set aside", *ends)
+            self.proved -= {ends}
+            for port in ends:
+                last = self._rests.get(port)
+                again = last is not None and now < last.until + LONGEST_REST_S
+                length_s = (
+                    min(2 * last.length_s, LONGEST_REST_S) if last and again else FIRST_REST_S
+                )
+                self._rests[port] = Rest(now + length_s, length_s)
+
+    def take(self, report: OpticsReport) -> None:
+        """A switch that did not answer is taken to have kept its circuits: probes will tell."""
+        for name, error in report.errors.items():
+            if self.report.errors.get(name) != error:
+                log.warning("optical switch %s: %s", name, error)
+        for port in sorted(report.blocked - self.report.blocked):
+            log.warning("%s is patched to a port that is not ours; planning without it", port)
+        self.report = report
+        owner = self._fabric.circuit_ports
+        self.proved = frozenset(
+            ends for ends in self.proved if ends in report.wires or owner[ends[0]] in report.errors
+        )
+
+    def audit(self, absent: frozenset[Port]) -> Steps[None]:
+        """Probe the circuits in use, and any others that the optical switches show."""
+        shown = {ends for ends in self.report.wires if circuit_of(self._fabric, ends)}
+        skipped = self.unusable | absent
+        known = self.proved
+        wires = frozenset(ends for ends in shown | known if skipped.isdisjoint(ends))
+        if wires:
+            hold_s = 0 if wires <= known else self._settled_hold_s()
+            proof: Proof = yield Probe(wires, hold_s, timeout_s=1 + hold_s)
+            self._accept(wires, proof)
+
+    def prove(self, wires: Wiring, drained_at: float) -> Steps[None]:
+        """Probe circuits that were just switched, and learn from how they came up."""
+        timeout_s = max(LOCK_TIMEOUT_S, 3 * self.change_s)
+        proof: Proof = yield Probe(wires, self.hold_s, timeout_s)
+        if proof.wires == wires:
+            dark_s = self._clock.now - drained_at - self.hold_s
+            self._dark_s += (max(dark_s, 0) - self._dark_s) * 0.5
+        self._false_start_s = min(max(self._false_start_s, proof.false_start_s), FIRST_HOLD_S)
+        if proof.wires:
+            self.hold_s = self._settled_hold_s()
+        self._accept(wires, proof)
+
+    def _settled_hold_s(self) -> float:
+        return max(SHORTEST_HOLD_S, 2 * self._false_start_s)
+
+    def _accept(self, asked: Wiring, proof: Proof) -> None:
+        resting = self.set_aside  # a circuit may have failed while the probes were out
+        self.fail(ends for ends in sorted(asked - proof.wires) if resting.isdisjoint(ends))
+        self.proved |= {ends for ends in proof.wires if resting.isdisjoint(ends)}

@@ -1,0 +1,100 @@
+"""What the control loop asks of the world. Each docstring ends with the answer that it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from hybrid_dcn.control.wiring import RackPair, Wiring
+from hybrid_dcn.planning.decision import Situation
+from hybrid_dcn.planning.plan import Plan
+from topologies import Port
+
+
+@dataclass(frozen=True, eq=False)
+class Decide:
+    """Ask the policy. -> `Decision`, or None if it was late or failed."""
+
+    situation: Situation
+
+
+@dataclass(frozen=True, eq=False)
+class Install:
+    """Forward by this plan over these wires; with no plan, on the fixed links. -> bool."""
+
+    plan: Plan | None
+    wires: Wiring
+    demand: np.ndarray | None = None  # what the plan expects, to lay out buckets by
+
+
+@dataclass(frozen=True)
+class Drain:
+    """Wait until these ports have sent their last packet. -> bool."""
+
+    ports: frozenset[Port]
+
+
+@dataclass(frozen=True)
+class ReadOptics:
+    """Read every optical switch. -> `OpticsReport`."""
+
+
+@dataclass(frozen=True)
+class SwitchOptics:
+    """Leave just these wires among our ports on these switches; read back. -> `OpticsReport`."""
+
+    wires: Wiring
+    switches: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Prove that each wire carries frames both ways, and stays up for `hold_s`. -> `Proof`."""
+
+    wires: Wiring
+    hold_s: float
+    timeout_s: float
+
+
+@dataclass(frozen=True)
+class Change:
+    """One move of the optics, as the log keeps it."""
+
+    version: int
+    who: str
+    reason: str
+    before: tuple[RackPair, ...]
+    after: tuple[RackPair, ...]
+    expected_gain: float
+    state: Literal["started", "done", "failed", "interrupted"] = "started"
+    detail: str = ""
+    seconds: float | None = None
+    measured_gain: float | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """Write this to the log, over any entry of the same version. -> bool."""
+
+    change: Change
+
+
+@dataclass(frozen=True)
+class OpticsReport:
+    wires: Wiring = frozenset()  # on the switches that answered
+    blocked: frozenset[Port] = frozenset()  # ours, but patched to a stranger's port
+    errors: Mapping[str, str] = field(default_factory=dict)  # by optical switch
+
+
+@dataclass(frozen=True)
+class Proof:
+    wires: Wiring
+    false_start_s: float = 0.0  # the longest that a wire worked before it went dark again
+
+
+Request = Decide | Install | Drain | ReadOptics | SwitchOptics | Probe | Record
+_Result = TypeVar("_Result")
+Steps = Generator[Request, Any, _Result]
