@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -22,122 +23,164 @@ def decode(network: Network, scores: np.ndarray, keep: Iterable[Circuit] = ()) -
     from ports that no new pair can use. With [layers, racks, racks], layer k scores a pair's
     (k + 1)-th new circuit, and there are none beyond. The pinned circuits and `keep` come first.
     """
-    kept = list((Counter(keep) | Counter(network.pinned)).elements())
-    free = free_ports(network, kept)
-    open_racks = np.flatnonzero(free.sum(axis=(0, 1)))
-    a, b = (open_racks[side] for side in _pairs(len(open_racks)))
+    wiring = Wiring(network, keep)
+    open_racks = np.flatnonzero(wiring.free)
+    a, b = (open_racks[side] for side in rack_pairs(len(open_racks)))
     flat = scores[..., a, b].ravel()
     order = np.argsort(-flat)[: np.count_nonzero(flat > -np.inf)] % max(len(a), 1)
-    return light_pairs(network, a[order], b[order], kept, again=scores.ndim == 2)
+    while len(wiring.take(a[order], b[order])) and scores.ndim == 2:
+        order = order[(wiring.free[a[order]] > 0) & (wiring.free[b[order]] > 0)]
+    return wiring.circuits()
 
 
-def light_pairs(
-    network: Network, a: np.ndarray, b: np.ndarray, kept: Iterable[Circuit], again: bool = False
-) -> Topology:
-    """`kept`, and a circuit for each pair in turn that still fits, on the fastest switch."""
-    kept = list(kept)
-    free = free_ports(network, kept)
-    first, member, room = _conflicts(network)
-    room = room - _conflict_counts(network, kept)
-    by_speed = np.argsort([-optics.gbps for optics in network.optics], kind="stable")
-    sided = np.array([optics.b_ports is not None for optics in network.optics], bool)
-    made = np.empty((free.sum() // 2, 3), np.int64)
-    pairs = np.stack((np.minimum(a, b), np.maximum(a, b)), axis=1).astype(np.int64)
-    count = _take(pairs, again, free, by_speed, sided, first, member, room, made)
-    return tuple(sorted(kept + [Circuit(*row) for row in made[:count].tolist()]))
+class _Rules(NamedTuple):
+    """Pair `p = a * racks + b` counts against the limits `member[first[p]:first[p + 1]]`."""
+
+    ports: np.ndarray  # [optical switches, 2 sides, racks]; without sides, all on the first
+    far_side: np.ndarray  # [optical switches] the side that a circuit's `b` is on
+    by_speed: np.ndarray
+    first: np.ndarray
+    member: np.ndarray
+    room: np.ndarray  # [limits]
 
 
-def free_ports(network: Network, circuits: Iterable[Circuit]) -> np.ndarray:
-    """[optical switches, 2 sides, racks]. A switch without sides has all its ports on the first."""
-    free = np.zeros((len(network.optics), 2, network.racks), np.int64)
-    sided = np.zeros(len(free), np.int64)
-    for nth, optics in enumerate(network.optics):
-        free[nth, 0] = optics.ports
-        if optics.b_ports is not None:
-            free[nth, 1], sided[nth] = optics.b_ports, 1
-    a, b, ocs = circuit_table(circuits).T
-    np.subtract.at(free, (ocs, 0, a), 1)
-    np.subtract.at(free, (ocs, sided[ocs], b), 1)
-    return np.maximum(free, 0)
+class Wiring:
+    """A topology being built, which refuses any circuit that the network cannot light."""
+
+    def __init__(self, network: Network, keep: Iterable[Circuit] = ()) -> None:
+        """Starts from the pinned circuits and `keep`, which must be feasible together."""
+        rules = _rules(network)
+        self._kept = [*keep]
+        if network.pinned:
+            self._kept += (Counter(network.pinned) - Counter(self._kept)).elements()
+        self._rules = rules._replace(ports=rules.ports.copy(), room=rules.room.copy())
+        _spend(self._rules, circuit_table(self._kept))
+        self._made = np.empty((self._rules.ports.clip(0).sum() // 2, 3), np.int64)
+        self._count = 0
+
+    @property
+    def ports(self) -> np.ndarray:
+        """Free ports, [optical switches, 2 sides, racks]."""
+        return self._rules.ports
+
+    @property
+    def free(self) -> np.ndarray:
+        """Free ports of each rack."""
+        return self._rules.ports.sum(axis=(0, 1))
+
+    def open_pairs(self) -> np.ndarray:
+        """[racks, racks]: whether one more circuit between the two would be legal."""
+        ports, far_side, _, first, member, room = self._rules
+        racks = ports.shape[2]
+        legal = np.zeros((racks, racks), bool)
+        for sides, far in zip(ports > 0, far_side, strict=True):
+            legal |= sides[0][:, None] & sides[far]
+        legal = np.triu(legal | legal.T, 1)
+        legal.flat[first.searchsorted(np.flatnonzero(room[member] <= 0), "right") - 1] = False
+        return legal | legal.T
+
+    def take(
+        self, a: np.ndarray, b: np.ndarray, most: int | None = None, once_a_rack: bool = False
+    ) -> np.ndarray:
+        """Lights each pair that still fits, in turn, on the fastest switch. Returns which did."""
+        made = self._made[self._count :][:most]
+        a, b = np.ascontiguousarray(a, np.int64), np.ascontiguousarray(b, np.int64)
+        taken = _take(self._rules, a, b, once_a_rack, made)
+        self._count += len(taken)
+        return taken
+
+    def circuits(self) -> Topology:
+        made = map(Circuit._make, self._made[: self._count].tolist())
+        return tuple(sorted([*self._kept, *made]))
 
 
 def feasible_part(network: Network, circuits: Iterable[Circuit]) -> Topology:
     """The pinned circuits, and as many of these as still fit beside them."""
-    wanted = Counter(circuits) - Counter(network.pinned)
-    whole = [*network.pinned, *wanted.elements()]
-    if network.objection(whole) is None:
-        return tuple(sorted(whole))
-    kept = list(network.pinned)
-    for circuit in wanted.elements():
-        if network.objection([*kept, circuit]) is None:
-            kept.append(circuit)
+    wanted = movable(network, circuits)
+    kept = [*network.pinned, *wanted]
+    if network.objection(kept):
+        kept = list(network.pinned)
+        for circuit in wanted:
+            if network.objection([*kept, circuit]) is None:
+                kept.append(circuit)
     return tuple(sorted(kept))
+
+
+def movable(network: Network, circuits: Iterable[Circuit]) -> list[Circuit]:
+    """Those that are not pinned."""
+    if not network.pinned:
+        return list(circuits)
+    return list((Counter(circuits) - Counter(network.pinned)).elements())
 
 
 def joining(network: Network, a: int, b: int, ocs: int) -> Circuit:
     """The circuit from `a` to `b`, with its ends in the order that `Circuit` asks for."""
-    return (
-        Circuit(b, a, ocs) if a > b and network.optics[ocs].b_ports is None else Circuit(a, b, ocs)
-    )
+    if a > b and network.optics[ocs].b_ports is None:
+        a, b = b, a
+    return Circuit(a, b, ocs)
 
 
 @lru_cache(maxsize=8)
-def _pairs(racks: int) -> tuple[np.ndarray, ...]:
+def rack_pairs(racks: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(racks, 1)
 
 
 @lru_cache(maxsize=4)
-def _conflicts(network: Network) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pair `p = a * racks + b` counts against the limits `member[first[p]:first[p + 1]]`."""
+def _rules(network: Network) -> _Rules:
     racks, limits = network.racks, network.limits
+    ports = np.zeros((len(network.optics), 2, racks), np.int64)
+    for sides, optics in zip(ports, network.optics, strict=True):
+        sides[0], sides[1] = optics.ports, 0 if optics.b_ports is None else optics.b_ports
     uses = sorted((a * racks + b, nth) for nth, (pairs, _) in enumerate(limits) for a, b in pairs)
     pair, member = np.array(uses, np.int64).reshape(-1, 2).T.copy()
-    first = pair.searchsorted(np.arange(racks * racks + 1 if limits else 0))
-    return first, member, np.array([limit for _, limit in limits], np.int64)
+    return _Rules(
+        ports,
+        far_side=np.array([optics.b_ports is not None for optics in network.optics], np.int64),
+        by_speed=np.argsort([-optics.gbps for optics in network.optics], kind="stable"),
+        first=pair.searchsorted(np.arange(racks * racks + 1 if limits else 0)),
+        member=member,
+        room=np.array([limit for _, limit in limits], np.int64),
+    )
 
 
-def _conflict_counts(network: Network, circuits: list[Circuit]) -> np.ndarray:
-    first, member, room = _conflicts(network)
-    counts = np.zeros_like(room)
-    for a, b, _ in circuits if network.limits else ():
-        pair = min(a, b) * network.racks + max(a, b)
-        counts[member[first[pair] : first[pair + 1]]] += 1
-    return counts
+@njit(cache=True, inline="always")
+def _uses(rules: _Rules, a: int, b: int) -> tuple[int, int]:
+    pair = min(a, b) * rules.ports.shape[2] + max(a, b)
+    return (rules.first[pair], rules.first[pair + 1]) if len(rules.room) else (0, 0)
+
+
+@njit(cache=True)
+def _spend(rules: _Rules, circuits: np.ndarray) -> None:
+    for row in range(len(circuits)):
+        a, b, ocs = circuits[row, 0], circuits[row, 1], circuits[row, 2]
+        rules.ports[ocs, 0, a] -= 1
+        rules.ports[ocs, rules.far_side[ocs], b] -= 1
+        begin, end = _uses(rules, a, b)
+        for use in range(begin, end):
+            rules.room[rules.member[use]] -= 1
 
 
 @njit(cache=True)
 def _take(
-    pairs: np.ndarray,
-    again: bool,
-    free: np.ndarray,
-    by_speed: np.ndarray,
-    sided: np.ndarray,
-    first: np.ndarray,
-    member: np.ndarray,
-    room: np.ndarray,
-    made: np.ndarray,
-) -> int:
-    count, before = 0, -1
-    while count > before and (again or before < 0):
-        before = count
-        for nth in range(len(pairs)):
-            if count == len(made):
-                return count
-            low, high = pairs[nth, 0], pairs[nth, 1]
-            pair, allowed = low * free.shape[2] + high, low != high
-            begin, end = (first[pair], first[pair + 1]) if len(room) else (0, 0)
-            for use in range(begin, end):
-                allowed &= room[member[use]] > 0
-            for choice in range(2 * len(by_speed) if allowed else 0):
-                ocs = by_speed[choice // 2]
-                a, b = (high, low) if choice % 2 else (low, high)
-                side = int(sided[ocs])
-                if free[ocs, 0, a] > 0 and free[ocs, side, b] > 0:
-                    free[ocs, 0, a] -= 1
-                    free[ocs, side, b] -= 1
-                    for use in range(begin, end):
-                        room[member[use]] -= 1
-                    made[count, 0], made[count, 1], made[count, 2] = a, b, ocs
-                    count += 1
-                    break
-    return count
+    rules: _Rules, first: np.ndarray, second: np.ndarray, once_a_rack: bool, made: np.ndarray
+) -> np.ndarray:
+    ports, by_speed, far_side = rules.ports, rules.by_speed, rules.far_side
+    taken, done, count = np.empty(len(made), np.int64), np.zeros(ports.shape[2], np.int64), 0
+    for nth in range(len(first)):
+        if count == len(made):
+            break
+        low, high = min(first[nth], second[nth]), max(first[nth], second[nth])
+        allowed = low != high and not (once_a_rack and done[low] + done[high] > 0)
+        begin, end = _uses(rules, low, high)
+        for use in range(begin, end):
+            allowed &= rules.room[rules.member[use]] > 0
+        for choice in range(2 * len(by_speed) if allowed else 0):
+            ocs = by_speed[choice // 2]
+            a, b = (high, low) if choice % 2 else (low, high)
+            if ports[ocs, 0, a] > 0 and ports[ocs, far_side[ocs], b] > 0:
+                made[count, 0], made[count, 1], made[count, 2] = a, b, ocs
+                _spend(rules, made[count : count + 1])
+                taken[count], done[a], done[b] = nth, 1, 1
+                count += 1
+                break
+    return taken[:count]
