@@ -1,0 +1,1 @@
+"""Polatis (HUBER+SUHNER) switches."""

@@ -1,0 +1,86 @@
+"""Bringing a switch to a wanted state: read, send the difference, read back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from ocs_drivers.driver import Driver, LightPath, Patch
+from ocs_drivers.errors import OcsError, OcsLoginError, OcsRefused
+
+ATTEMPTS = 3
+PATCHES_NAMED = 6
+
+Wanted = Mapping[frozenset[LightPath], Sequence[Patch]]
+"""Light paths that belong together, such as a circuit's two, and the patches that make them."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    remove: Sequence[Patch]
+    add: Sequence[Patch]
+    activate: Sequence[Patch]
+
+    def __str__(self) -> str:
+        faults = {"still there": self.remove, "missing": self.add, "not active": self.activate}
+        return "; ".join(f"{what}: {name_some(some)}" for what, some in faults.items() if some)
+
+
+def name_some(patches: Sequence[Patch]) -> str:
+    more = len(patches) - PATCHES_NAMED
+    return ", ".join(map(str, patches[:PATCHES_NAMED])) + (f" and {more} more" if more > 0 else "")
+
+
+def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
+    """What is whole stays, however it was made. What is half made is finished or made afresh."""
+    carrier = {path: patch for patch in removable for path in patch.paths}
+    needed: set[Patch] = set()
+    for paths, patches in wanted.items():
+        needed.update(map(carrier.__getitem__, paths) if paths <= carrier.keys() else patches)
+    return Difference(
+        remove=sorted(patch for patch in removable if patch not in needed),
+        add=sorted(needed.difference(removable)),
+        activate=sorted(patch for patch in removable if patch in needed and not patch.active),
+    )
+
+
+def reconcile(driver: Driver, compare: Callable[[list[Patch]], Difference]) -> list[Patch]:
+    """Send what `compare` finds amiss until it finds nothing, and return the table last read.
+
+    A reply proves nothing either way, so every attempt starts from a fresh reading.
+    """
+    table = driver.patches()
+    failure: OcsError | None = None
+    singly = False
+    for attempt in range(ATTEMPTS + 1):
+        todo = compare(table)
+        # Some switches go on listing a patch as not active after they agreed to activate it.
+        must_activate = todo.activate and (attempt == 0 or failure)
+        if not (todo.remove or todo.add or must_activate):
+            return table
+        if attempt < ATTEMPTS:
+            failure = _send(driver, todo, singly)
+            singly = singly or isinstance(failure, OcsRefused)
+            table = driver.patches()
+    cause = failure or f"{driver.settings.address}: the switch reported success"
+    raise OcsError(f"{cause}, and after {ATTEMPTS} attempts its patches are wrong ({todo})")
+
+
+def _send(driver: Driver, todo: Difference, singly: bool) -> OcsError | None:
+    """A refused batch may be too long or hold one bad port, so the next goes patch by patch."""
+    steps: list[tuple[Sequence[Patch], Sequence[Patch]]] = [(todo.remove, todo.add)]
+    if singly:
+        steps = [([patch], []) for patch in todo.remove] + [([], [patch]) for patch in todo.add]
+    refusal = None
+    try:
+        for remove, add in steps:
+            try:
+                driver.change(remove, add)
+            except OcsRefused as error:
+                refusal = refusal or error
+        driver.activate(todo.activate)
+    except OcsLoginError:
+        raise
+    except OcsError as error:
+        return error
+    return refusal

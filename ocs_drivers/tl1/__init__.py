@@ -1,0 +1,1 @@
+"""TL1, the command language of telecom equipment."""
