@@ -1,0 +1,43 @@
+"""What a model folder holds, and which fabric it fits."""
+
+from __future__ import annotations
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import models
+from hybrid_dcn.errors import InputError
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint
+from topologies.fabric import Routing
+
+FPNN_FILE = "fpnn.safetensors"
+PAPER, SIZE_FREE = "paper-fpnn", "size-free-fpnn"
+
+
+def shipped_file(routing: Routing) -> Path:
+    return Path(models.__file__).with_name(f"fpnn-{routing}.safetensors")
+
+
+def load_fpnn(model: Path | None, routing: Routing) -> Checkpoint:
+    """From a folder that `xweaver train` wrote, or the file in it; with None, the shipped one."""
+    path = shipped_file(routing) if model is None else Path(model)
+    if path.is_dir():
+        if not (path / FPNN_FILE).exists():
+            cause = f"holds no {FPNN_FILE}; if `xweaver train` was stopped, run it again"
+            raise InputError(f"{path}: {cause}")
+        path /= FPNN_FILE
+    checkpoint = load_checkpoint(path, SIZE_FREE, PAPER)
+    checkpoint.require_fit(routing=routing)
+    return checkpoint
+
+
+def identity(network: Network) -> dict[str, Any]:
+    """What tells one fabric from another, and what no failure changes."""
+    names = zlib.crc32("\n".join(network.names).encode())
+    return {
+        "racks": network.racks,
+        "switches": len(network.names),
+        "switch names": f"{network.names[0]} ... {network.names[-1]} (checksum {names:08x})",
+    }

@@ -1,0 +1,117 @@
+"""Training the size-free FPNN: draw several topologies, score them, and favour the better ones.
+
+Large fabrics have a great many near-optimal topologies, so one label each would teach mostly noise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid_dcn.planning.decode import Topology
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal.rounds import Round, Weights, propose
+from hybrid_dcn.training.checkpoint import tensors_of
+from hybrid_dcn.training.fitting import Schedule, fit
+from hybrid_dcn.training.run import Run
+from models.links import Shortlist
+from models.size_free import SizeFreeFpnn
+from topologies.fabric import Routing
+
+DRAWS = 6  # topologies compared on each matrix
+QUIET = 0.01  # scores that differ by less than this share teach less
+
+
+class Problem(NamedTuple):
+    network: Network
+    demand: np.ndarray
+
+
+@dataclass(frozen=True)
+class Course:
+    routing: Routing
+    score: Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
+    draw: Callable[[np.random.Generator], Problem]
+    held_out: Sequence[Problem]
+
+    def log_scores(self, weights: Weights, problems: Sequence[Problem]) -> np.ndarray:
+        """Of the model's own proposal for each problem."""
+        scores = (self.score(*each, [propose(weights, self.routing, *each)]) for each in problems)
+        return _log(np.concatenate(list(scores)))
+
+
+def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> Weights:
+    """The result is never worse than `weights` on the held-out problems."""
+    model = SizeFreeFpnn(weights)
+    before = course.log_scores(weights, course.held_out).mean()
+
+    def loss(rng: np.random.Generator, batch: int) -> Tensor:
+        current = tensors_of(model)
+        lessons = (_lesson(current, course, course.draw(rng), rng) for _ in range(batch))
+        rounds, pulls = zip(*(part for lesson in lessons for part in lesson), strict=True)
+
+        pull = np.concatenate(pulls, axis=1) / batch
+        logits = model(_joined([each.shortlist for each in rounds], run.device))
+        return -(logits * torch.from_numpy(pull).to(logits)).sum()
+
+    def validate() -> dict[str, float]:
+        now = course.log_scores(tensors_of(model), course.held_out).mean()
+        return {"score against the start": float(np.exp(now - before))}
+
+    fit("size-free FPNN", model, loss, validate, schedule, run)
+    return tensors_of(model)
+
+
+def _log(scores: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(scores, 1e-30))
+
+
+def _lesson(
+    weights: Weights, course: Course, problem: Problem, rng: np.random.Generator
+) -> list[tuple[Round, np.ndarray]]:
+    """The rounds of several draws, each with the pull on its logits."""
+    draws: list[list[Round]] = [[] for _ in range(DRAWS)]
+    drawn = [propose(weights, course.routing, *problem, rng, rounds.append) for rounds in draws]
+    costs = _log(course.score(*problem, drawn))
+    advantages = (costs.mean() - costs) / (costs.std() + QUIET)
+    return [
+        (each, advantage / np.sqrt(len(topology)) * likelihood_gradient(each))
+        for advantage, topology, rounds in zip(advantages, drawn, draws, strict=True)
+        for each in rounds
+    ]
+
+
+def likelihood_gradient(chosen: Round) -> np.ndarray:
+    """Of the log-probability of a round's picks, by each logit.
+
+    Each pick is a softmax over the links whose racks no earlier pick of the round has used.
+    """
+    _, counts, a, b, logits, taken = chosen
+    picked_at = np.full(max(a.max(), b.max()) + 1, len(taken) - 1)
+    picked_at[a[taken]] = picked_at[b[taken]] = np.arange(len(taken))
+    last_chance = np.minimum(picked_at[a], picked_at[b])
+    odds = np.exp(np.maximum(logits.astype(float) - logits.max(), -600))
+    on_offer = np.bincount(last_chance, odds)[::-1].cumsum()[::-1]
+    slope = -odds * (1 / on_offer).cumsum()[last_chance]
+    slope[taken] += 1
+    gradient = np.zeros(counts.shape)
+    gradient[counts] = slope
+    return gradient
+
+
+def _joined(shortlists: Sequence[Shortlist], device: str) -> Shortlist:
+    """Many rounds as one, whose racks never meet."""
+    racks, partners, rack_features, link_features = zip(*shortlists, strict=True)
+    offsets = np.cumsum([0, *map(len, racks[:-1])])
+    arrays = (
+        np.concatenate(racks),
+        np.concatenate([part + at for part, at in zip(partners, offsets, strict=True)], axis=1),
+        np.concatenate(rack_features),
+        np.concatenate(link_features, axis=1),
+    )
+    return Shortlist(*(torch.from_numpy(array).to(device) for array in arrays))

@@ -1,0 +1,52 @@
+"""Rebuilds the shipped weights from generated traffic: `python -m hybrid_dcn.training.shipped`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from typing import Annotated
+
+import numpy as np
+import typer
+from rich.progress import Progress
+
+from hybrid_dcn.planning.proposal.folder import SIZE_FREE, shipped_file
+from hybrid_dcn.planning.proposal.scene import LINK_FEATURES, RACK_FEATURES
+from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
+from hybrid_dcn.training.curriculum import random_problem
+from hybrid_dcn.training.fitting import Schedule
+from hybrid_dcn.training.policy_gradient import Course, improve
+from hybrid_dcn.training.run import Run, on_this_machine
+from hybrid_dcn.training.scoring import Exact
+from models.size_free import fresh_weights
+from topologies.fabric import Routing
+
+SCHEDULES: dict[Routing, Schedule] = {
+    "weighted": Schedule(steps=4000, batch=6, rate=0.004, checks=10),
+    "ecmp": Schedule(steps=2500, batch=6, rate=0.004, checks=10),
+}
+HELD_OUT = 400
+
+
+def learn_from_nothing(routing: Routing, schedule: Schedule, run: Run) -> Checkpoint:
+    rng = np.random.default_rng(2**32 + run.seed)
+    held_out = [random_problem(rng) for _ in range(HELD_OUT)]
+    course = Course(routing, Exact(routing), random_problem, held_out)
+    weights = improve(fresh_weights(RACK_FEATURES, LINK_FEATURES, run.seed), course, schedule, run)
+    notes = {"schedule": asdict(schedule), "seed": run.seed, "curves": run.curves}
+    return Checkpoint(SIZE_FREE, weights, fits={"routing": routing}, notes=notes)
+
+
+def main(
+    routing: Annotated[Routing | None, typer.Option(help="Default: both.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1)] = None,
+) -> None:
+    with Progress() as progress, on_this_machine(Run(progress=progress)) as run:
+        for each in [routing] if routing else SCHEDULES:
+            schedule = replace(SCHEDULES[each], steps=steps or SCHEDULES[each].steps)
+            checkpoint = learn_from_nothing(each, schedule, run)
+            if run.rank == 0:
+                save_checkpoint(shipped_file(each), checkpoint)
+
+
+if __name__ == "__main__":
+    typer.run(main)
