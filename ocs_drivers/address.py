@@ -43,6 +43,11 @@ class Address:
         return cls(parts.scheme, user, host, port)
 
     @property
+    def plain_http(self) -> bool:
+        """A REST dialect uses TLS unless its scheme says otherwise."""
+        return self.scheme.endswith("+http")
+
+    @property
     def location(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port is None else f"{host}:{self.port}"
@@ -57,6 +62,7 @@ class Settings:
 
     address: Address
     password: str = field(repr=False)
+    password_file: Path | None
     ca_file: Path | None
     timeout_s: float
 
@@ -71,10 +77,10 @@ class Settings:
         return " ".join(shown.split())
 
 
-def find_password(password: str | None, file: str | Path | None) -> str:
+def find_password(password: str | None, file: Path | None) -> str:
     """The password given, else the one in the file, else the one in the environment."""
     if password is None:
-        password = _read_password(Path(file)) if file else os.environ.get(PASSWORD_VARIABLE)
+        password = _read_password(file) if file else os.environ.get(PASSWORD_VARIABLE)
     if not password:
         raise OcsUsageError(f"the optical switch needs a password; {_WHERE_PASSWORDS_GO}")
     if not password.isprintable():

@@ -10,6 +10,8 @@ from typing import Self
 
 from ocs_drivers.address import Address, Settings
 
+PORT_PATTERN = r"[0-9A-Za-z.]{1,32}"
+
 LightPath = tuple[str, str]
 """Light going one way: the port that it enters by, and the port that it leaves by."""
 
@@ -34,7 +36,6 @@ class Patch:
     duplex: bool = False
     active: bool = field(default=True, compare=False)
     group: str = field(default="", compare=False)
-    name: str = field(default="", compare=False)
 
     @property
     def paths(self) -> frozenset[LightPath]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ocs_drivers.driver import Driver, LightPath, Patch
 from ocs_drivers.errors import OcsError, OcsLoginError, OcsRefused
 
-ATTEMPTS = 3
+MAX_FRUITLESS_ATTEMPTS = 3
 PATCHES_NAMED = 6
 
 Wanted = Mapping[frozenset[LightPath], Sequence[Patch]]
@@ -20,6 +20,9 @@ class Difference:
     remove: Sequence[Patch]
     add: Sequence[Patch]
     activate: Sequence[Patch]
+
+    def __len__(self) -> int:
+        return len(self.remove) + len(self.add) + len(self.activate)
 
     def __str__(self) -> str:
         faults = {"still there": self.remove, "missing": self.add, "not active": self.activate}
@@ -36,7 +39,8 @@ def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
     carrier = {path: patch for patch in removable for path in patch.paths}
     needed: set[Patch] = set()
     for paths, patches in wanted.items():
-        needed.update(map(carrier.__getitem__, paths) if paths <= carrier.keys() else patches)
+        whole = all(path in carrier and not carrier[path].paths > paths for path in paths)
+        needed.update([carrier[path] for path in paths] if whole else patches)
     return Difference(
         remove=sorted(patch for patch in removable if patch not in needed),
         add=sorted(needed.difference(removable)),
@@ -50,20 +54,28 @@ def reconcile(driver: Driver, compare: Callable[[list[Patch]], Difference]) -> l
     A reply proves nothing either way, so every attempt starts from a fresh reading.
     """
     table = driver.patches()
-    failure: OcsError | None = None
-    singly = False
-    for attempt in range(ATTEMPTS + 1):
+    todo = compare(table)
+    least, fruitless, singly = len(todo), 0, False
+    while todo:
+        failure = _send(driver, todo, singly)
+        singly = singly or isinstance(failure, OcsRefused)
+        table = _read_back(driver)
         todo = compare(table)
-        # Some switches go on listing a patch as not active after they agreed to activate it.
-        must_activate = todo.activate and (attempt == 0 or failure)
-        if not (todo.remove or todo.add or must_activate):
-            return table
-        if attempt < ATTEMPTS:
-            failure = _send(driver, todo, singly)
-            singly = singly or isinstance(failure, OcsRefused)
-            table = driver.patches()
-    cause = failure or f"{driver.settings.address}: the switch reported success"
-    raise OcsError(f"{cause}, and after {ATTEMPTS} attempts its patches are wrong ({todo})")
+        if not (todo.remove or todo.add or failure):
+            break  # a switch may go on listing a patch as not active after agreeing to activate it
+        fruitless = 0 if len(todo) < least else fruitless + 1
+        least = min(least, len(todo))
+        if fruitless == MAX_FRUITLESS_ATTEMPTS:
+            cause = failure or f"{driver.settings.address}: the switch reported success"
+            raise OcsError(f"{cause}; read back, its patches are not as wanted ({todo})")
+    return table
+
+
+def _read_back(driver: Driver) -> list[Patch]:
+    try:
+        return driver.patches()
+    except OcsError as error:
+        raise type(error)(f"{error}; the change before it may have been made in part") from None
 
 
 def _send(driver: Driver, todo: Difference, singly: bool) -> OcsError | None:

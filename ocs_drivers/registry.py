@@ -37,8 +37,9 @@ def open_driver(
     address = full_address(url)
     if not 0 < timeout_s <= MAX_TIMEOUT_S:
         raise OcsUsageError(f"a time-out is above 0 and at most {MAX_TIMEOUT_S:g} s")
+    password_file, ca_file = (Path(file) if file else None for file in (password_file, ca_file))
     password = find_password(password, password_file)
-    settings = Settings(address, password, Path(ca_file) if ca_file else None, timeout_s)
+    settings = Settings(address, password, password_file, ca_file, timeout_s)
     return _driver_class(address)(settings)
 
 

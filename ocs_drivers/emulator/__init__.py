@@ -18,7 +18,7 @@ from ocs_drivers.registry import full_address, load_dialect
 __all__ = ["EmulatedSwitch", "Faults", "Front", "port_id", "ports_needed", "serve"]
 
 MAX_PORTS = 4096
-STOP_POLL_S = 0.05
+STOP_POLL_S = 0.03
 EMULATOR_GROUP = "xweaver.ocs_emulators"
 FRONTS = {
     "polatis-tl1": "ocs_drivers.emulator.polatis_tl1:PolatisTl1Front",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ocs_drivers.address import Address
-from ocs_drivers.driver import Patch, Power, Transceiver, parse_dbm
+from ocs_drivers.driver import Alarm, Patch, Power, Transceiver, parse_dbm
 from ocs_drivers.errors import OcsProtocolError, OcsUsageError
 
 
@@ -62,3 +62,8 @@ class Numbering:
             )
             for port in ports
         }
+
+    def place(self, alarm: Alarm) -> Alarm:
+        if number := port_number(alarm.port):
+            return replace(alarm, port=self.port(number))
+        return alarm.on_whole_switch()

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
 
 from ocs_drivers.address import Address, Settings
-from ocs_drivers.driver import Alarm, Driver, Patch, Power, Transceiver
+from ocs_drivers.driver import Alarm, Patch, Power
 from ocs_drivers.errors import OcsRefused
-from ocs_drivers.polatis.numbering import Numbering, port_number
+from ocs_drivers.polatis.base import Polatis
+from ocs_drivers.polatis.numbering import port_number
 from ocs_drivers.tl1.session import Session
 
 MAX_BATCH = 128
 
 
-class PolatisTl1(Driver):
+class PolatisTl1(Polatis):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._session = Session(settings, logout_payload=":")
@@ -25,13 +24,8 @@ class PolatisTl1(Driver):
     def default_port(cls, address: Address) -> int:
         return 3082
 
-    @cached_property
-    def _numbering(self) -> Numbering:
-        rows = self._session.retrieve("RTRV-EQPT", "SYSTEM", ":::PARAMETER=SIZE")
-        return Numbering.read(" ".join(rows), self.settings.address)
-
-    def locate(self, transceiver: Transceiver) -> Transceiver:
-        return self._numbering.locate(transceiver)
+    def _read_size(self) -> str:
+        return " ".join(self._session.retrieve("RTRV-EQPT", "SYSTEM", ":::PARAMETER=SIZE"))
 
     def patches(self) -> list[Patch]:
         numbering = self._numbering
@@ -57,15 +51,10 @@ class PolatisTl1(Driver):
         return self._numbering.power(row.partition(":")[::2] for row in rows)
 
     def alarms(self) -> list[Alarm]:
-        return [self._on_our_port(alarm) for alarm in self._session.alarms()]
+        return [self._numbering.place(alarm) for alarm in self._session.alarms()]
 
     def close(self) -> None:
         self._session.close()
-
-    def _on_our_port(self, alarm: Alarm) -> Alarm:
-        if number := port_number(alarm.port):
-            return replace(alarm, port=self._numbering.port(number))
-        return alarm.on_whole_switch()
 
 
 def _batches(patches: Sequence[Patch]) -> Iterator[Sequence[Patch]]:

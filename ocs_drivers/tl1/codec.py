@@ -13,7 +13,7 @@ MAX_HELD_CHARS = 4 << 20
 MAX_OPEN_MESSAGES = 16
 
 _SPACE = re.compile(r"[ \t\r\n]*+")
-_LINE = re.compile(r"(?P<text>[^\r\n;]++)(?=[\r\n;])|;")
+_LINE = re.compile(r'(?P<text>[^\r\n;"]++)(?=[\r\n;"])|[;"]')
 _TOKEN = re.compile(
     r"""(?P<end>[;>])
       | "(?P<row>(?:[^"\\]|\\.)*+)"
@@ -21,7 +21,7 @@ _TOKEN = re.compile(
       | (?!"|/\*)(?P<text>(?:[^\r\n/]|/(?=[^*]))++)(?=[\r\n]|/\*)""",
     re.VERBOSE | re.DOTALL,
 )
-_RESPONSE = re.compile(r"M\s++(\S++)\s++([A-Z]{4,6})\b")
+_RESPONSE = re.compile(r"M\s++(\S++)\s++([A-Z]{4,6})\b\s*+(.*)")
 _REPORT = re.compile(r"(\*C|\*\*|\*|A)\s++([\d.]++)\s++(REPT\b.*)")
 _ACKNOWLEDGEMENT = re.compile(r"(IP|PF|OK|RL|NA|NG)\s++(\w++)")
 _HEADER = re.compile(r"\d\d-\d\d-\d\d \d\d:\d\d:\d\d$")
@@ -106,6 +106,9 @@ class Decoder:
             if not token:
                 break
             at = token.end()
+            self._held_chars += len(token[0])
+            if self._held_chars > MAX_HELD_CHARS:
+                raise OcsProtocolError(f"a reply is longer than {MAX_HELD_CHARS} characters")
             if event := self._inside(token) if self._reading else self._outside(token):
                 events.append(event)
         self._text = text[at:]
@@ -123,9 +126,6 @@ class Decoder:
     def _inside(self, token: re.Match[str]) -> Event | None:
         if token["end"]:
             return self._end(token["end"])
-        self._held_chars += len(token[0])
-        if self._held_chars > MAX_HELD_CHARS:
-            raise OcsProtocolError(f"a reply is longer than {MAX_HELD_CHARS} characters")
         message = self._reading[-1]
         if token["row"] is not None:
             message.rows.append(re.sub(r'\\(["\\])|[\r\n]\s*+', r"\1", token["row"]))
@@ -138,6 +138,7 @@ class Decoder:
     def _begin(self, line: str) -> bool:
         if found := _RESPONSE.match(line):
             message = _Message(found[1], found[2], autonomous=False)
+            message.notes += filter(None, [found[3]])
         elif found := _REPORT.match(line):
             message = _Message(found[2], found[3], autonomous=True)
         else:
@@ -146,6 +147,7 @@ class Decoder:
         if self._reading and (self._reading[-1].autonomous, self._reading[-1].tag) == key:
             self._end(">")  # a new page, though the last one had no terminator
         if earlier := self._continued.pop(key, None):
+            earlier.notes += message.notes
             message.rows, message.notes = earlier.rows, earlier.notes
         self._reading.append(message)
         if len(self._reading) + len(self._continued) > MAX_OPEN_MESSAGES:

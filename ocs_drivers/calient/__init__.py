@@ -1,0 +1,1 @@
+"""Calient S-series switches."""

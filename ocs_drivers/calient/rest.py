@@ -1,0 +1,83 @@
+"""Calient over REST."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ocs_drivers.address import Address, Settings
+from ocs_drivers.calient.base import Calient, condition_alarms
+from ocs_drivers.driver import Alarm, Patch, Power, parse_dbm
+from ocs_drivers.errors import OcsRefused
+from ocs_drivers.http import Http, as_list, expecting
+
+
+class CalientRest(Calient):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._http = Http(settings, "/rest/", "application/json")
+
+    @classmethod
+    def default_port(cls, address: Address) -> int:
+        return 80 if address.plain_http else 443
+
+    def patches(self) -> list[Patch]:
+        with expecting("a list of cross-connects", self.settings.address):
+            return [self._patch(item) for item in self._list("crossconnects/?id=list")]
+
+    def change(self, remove: Sequence[Patch], add: Sequence[Patch]) -> None:
+        self._in_bulk("bdel", [{"conn": str(patch)} for patch in remove])
+        self._in_bulk(
+            "badd", [{"in": p.src, "out": p.dst, "dir": "bi" if p.duplex else "uni"} for p in add]
+        )
+
+    def power(self) -> dict[str, Power]:
+        """Only a port's detail is known to hold its power, so the summary may not be enough."""
+        with expecting("a list of ports", self.settings.address):
+            ports = {port["port"]: port for port in self._list("ports/?id=summary")}
+            for name in {end for patch in self.patches() for end in (patch.src, patch.dst)}:
+                if "inpower" not in ports.get(name, {}):
+                    ports[name] = self._list(f"ports/?id=detail&port={name}")[0]
+            return {
+                name: Power(parse_dbm(port.get("inpower")), parse_dbm(port.get("outpower")))
+                for name, port in ports.items()
+            }
+
+    def alarms(self) -> list[Alarm]:
+        with expecting("a list of cross-connects", self.settings.address):
+            return [
+                alarm
+                for item in self._list("crossconnects/?id=list")
+                for half in (item["half1"], item.get("half2"))
+                if half and half.get("conn")
+                for alarm in condition_alarms(self._connection(half["conn"]), half.get("oc"))
+            ]
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _list(self, path: str) -> list[Any]:
+        return as_list(self._http.get(path))
+
+    def _list_ports(self) -> Iterable[str]:
+        with expecting("a list of ports", self.settings.address):
+            return [port["port"] for port in self._list("ports/?id=summary") if "port" in port]
+
+    def _patch(self, item: Any) -> Patch:
+        direction = str(item.get("dir") or "").lower()
+        has_way_back = bool((item.get("half2") or {}).get("conn"))
+        duplex = direction.startswith("bi") if direction else has_way_back
+        return replace(self._connection(item["half1"]["conn"]), duplex=duplex)
+
+    def _in_bulk(self, operation: str, items: list[dict[str, str]]) -> None:
+        """The switch answers HTTP 200 whatever happened; each item has a status of its own."""
+        if not items:
+            return
+        address = self.settings.address
+        reply = self._http.send("POST", f"crossconnects/?id={operation}", items)
+        with expecting("a list of results", address):
+            for result in (item.get("response", item) for item in as_list(reply)):
+                if str(result["status"]) != "1":
+                    said = self.settings.quote(result.get("description") or result.get("msg"))
+                    raise OcsRefused(f"{address}: {operation} was refused ({said})")

@@ -1,0 +1,117 @@
+"""An emulated Calient switch's TL1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ocs_drivers.calient.tl1 import DEFAULT_GROUP
+from ocs_drivers.driver import Patch
+from ocs_drivers.emulator.calient import SERIAL, VERSION, CalientFront
+from ocs_drivers.emulator.tl1 import SID, Command, Rows, Tl1Front
+
+
+class CalientTl1Front(Tl1Front, CalientFront):
+    prompt = "agent> "
+    page_rows = 20
+    bad_login = ("PIUI", "Invalid user name or password")
+    no_login = ("PLNA", "Login Not Active")
+    no_such_command = ("ICNV", "Invalid command")
+
+    def _log_in(self, command: Command) -> Rows:
+        again = self.logged_in
+        self.log_in(command)
+        notice = "Already logged in" if again else "This switch is emulated"
+        return [f"{command.aid}:admin,2", f"/* {notice} */"]
+
+    def _connect(self, command: Command) -> None:
+        src, _, dst = (port.strip() for port in command.aid.partition(","))
+        group, *options = (item.strip() for item in command.payload.split(","))
+        duplex = "1WAY" not in map(str.upper, [group, *options])
+        group = group if options and group.isidentifier() else DEFAULT_GROUP
+        self.connect(Patch(src, dst, duplex, active=False, group=group))
+
+    def _named(self, command: Command) -> Patch:
+        """Clients name a connection by its id, or by its two ports."""
+        src, _, dst = command.aid.partition(",")
+        patch = self.device.patch_from(src)
+        if patch and (src, dst) in patch.paths:
+            return patch
+        return self.find(command.payload.partition(",")[0] or command.aid)
+
+    def _activate(self, command: Command) -> None:
+        if not self.device.faults.lying:
+            self.device.set_active(self._named(command), True)
+
+    def _deactivate(self, command: Command) -> None:
+        self.device.set_active(self._named(command), False)
+
+    def _disconnect(self, command: Command) -> None:
+        self.device.change(remove=[self._named(command)])
+
+    def _disconnect_all(self, _: Command) -> None:
+        self.device.change(remove=self.device.patches)
+
+    def _list(self, command: Command) -> Rows:
+        ports = set(self._ports(command.aid))
+        return [
+            f"{p}:SRCPORT={p.src},DSTPORT={p.dst},GRPNAME={p.group or DEFAULT_GROUP},CONNNAME={p},"
+            f"CONNTYPE={2 if p.duplex else 1}WAY,AS={'IS,OS=IS' if p.active else 'UMA,OS=RDY'},"
+            f"OC={self.condition(p)},PS=UPR,AL=CL"
+            for p in self.device.patches
+            if p.src in ports or p.dst in ports
+        ]
+
+    def _ports(self, aid: str) -> Sequence[str]:
+        if aid.upper() in ("", "0", "ALL"):
+            return self.device.port_ids
+        ports = aid.replace(",", "&").split("&")
+        self.device.check_ports(ports)
+        return ports
+
+    def _port_states(self, command: Command) -> Rows:
+        return map(self._port_state, self._ports(command.aid))
+
+    def _port_state(self, port: str) -> str:
+        sides = {"IN": self.device.patch_from(port), "OUT": self.device.patch_to(port)}
+        owners = ",".join("TRANSIT" if patch else "NONE" for patch in sides.values())
+        states = ",".join(
+            f"{side}AS={'IS' if patch else 'OOS-NP'},{side}OS={'IS' if patch else 'OOS'},"
+            f"{side}OC=OK,{side}RS=NPR"
+            for side, patch in sides.items()
+        )
+        return f"{port}:WX,{owners}:{states}"
+
+    def _summaries(self, command: Command) -> Rows:
+        return map(self._summary, self._ports(command.aid))
+
+    def _summary(self, port: str) -> str:
+        power = self.device.power(port)
+        names = ",".join(
+            f"CONNNAME{nth}={patch or 'NONE'},CONNSTATE{nth}={'ACT' if patch else 'NONE'}"
+            for nth, patch in ((1, self.device.patch_from(port)), (2, self.device.patch_to(port)))
+        )
+        return f"{port}:ALIAS=NONE,INPWR={power.in_dbm:.2f},OUTPWR={power.out_dbm:.2f},{names}"
+
+    def _identity(self, _: Command) -> Rows:
+        chassis = "STATUS=OK,CHASSISTYPE=S320,PLATFORM=VERSION2"
+        return [f"{SID}:SERIALNUMBER={SERIAL},SWPACKAGE={VERSION},{chassis}"]
+
+    commands = {
+        "ACT-USER": _log_in,
+        "CANC-USER": Tl1Front.log_out,
+        "ENT-CRS": _connect,
+        "ACT-CRS": _activate,
+        "CANC-CRS": _deactivate,
+        "DLT-CRS": _disconnect,
+        "DLT-CRS-ALL": _disconnect_all,
+        "RTRV-CRS": _list,
+        "RTRV-PORT": _port_states,
+        "RTRV-PORT-SUM": _summaries,
+        "RTRV-NE": _identity,
+        "RTRV-HDR": Tl1Front.do_nothing,
+        "INH-MSG": Tl1Front.mute,
+        "INH-MSG-ALL": Tl1Front.mute,
+        "ALW-MSG": Tl1Front.unmute,
+        "ALW-MSG-ALL": Tl1Front.unmute,
+        "RTRV-ALM-ALL": Tl1Front.list_alarms,
+    }

@@ -1,0 +1,84 @@
+"""The device's side of HTTP, as far as the makes agree."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64decode
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, ClassVar
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from ocs_drivers.address import Address
+from ocs_drivers.emulator.device import Refusal
+from ocs_drivers.emulator.server import Front
+from ocs_drivers.http import MAX_BODY_BYTES, without_prefixes
+
+Answer = tuple[int, Any]
+"""An HTTP status, and what goes into the body as JSON (None for no body)."""
+
+
+class HttpFront(BaseHTTPRequestHandler, Front):
+    media_type: ClassVar[str] = "application/json"
+    protocol_version = "HTTP/1.1"
+
+    @classmethod
+    def uses_tls(cls, address: Address) -> bool:
+        return not address.plain_http
+
+    def answer(self, path: str, query: dict[str, str], body: Any) -> Answer:
+        """`self.command` is the method. A body of the wrong shape may raise what it likes."""
+        raise NotImplementedError
+
+    def refusal(self, refusal: Refusal) -> Answer:
+        raise NotImplementedError
+
+    def log_message(self, format: str, *args: Any) -> None:
+        return
+
+    def _serve(self) -> None:
+        length = self.headers.get("Content-Length", "0").strip()
+        if not length.isdecimal() or "Transfer-Encoding" in self.headers:
+            self.send_error(HTTPStatus.LENGTH_REQUIRED)
+        elif float(length) > MAX_BODY_BYTES:
+            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        elif len(content := self.rfile.read(int(length))) == int(length):
+            self.respond(partial(self._reply, content))
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+
+    def _reply(self, content: bytes) -> bytes:
+        status, body = self._outcome(content) if self._admitted() else (401, None)
+        content = b"" if body is None else json.dumps(body).encode()
+        lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"]
+        if status != 204:
+            lines += [f"Content-Type: {self.media_type}", f"Content-Length: {len(content)}"]
+        if status == 401:
+            lines += ['WWW-Authenticate: Basic realm="switch"']
+        return "\r\n".join([*lines, "", ""]).encode() + content
+
+    def _outcome(self, content: bytes) -> Answer:
+        try:
+            url = urlsplit(self.path)
+            path = unquote(url.path).strip("/")
+            return self.answer(path, dict(parse_qsl(url.query)), _parse(content))
+        except Refusal as refusal:
+            return self.refusal(refusal)
+        except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError):
+            return self.refusal(Refusal("IPNV", "Malformed request"))
+
+    def _admitted(self) -> bool:
+        with suppress(ValueError):
+            token = self.headers.get("Authorization", "").partition(" ")[2]
+            user, _, password = b64decode(token).decode().partition(":")
+            return self.server.admits(user, password)
+        return False
+
+
+def _parse(content: bytes) -> Any:
+    """Clients send JSON or a form, and label neither reliably."""
+    if content.lstrip().startswith((b"{", b"[")):
+        return json.loads(content, object_hook=without_prefixes)
+    return dict(parse_qsl(content.decode()))
