@@ -17,6 +17,7 @@ def check(fabric: Fabric) -> None:
     _check_optics(fabric)
     _check_conflicts(fabric)
     _check_connected(fabric)
+    _check_telemetry(fabric)
 
 
 def _place(fabric: Fabric, name: str) -> Place:
@@ -113,6 +114,13 @@ def _check_conflicts(fabric: Fabric) -> None:
             if a == b or a not in fabric.racks or b not in fabric.racks:
                 place = ("conflicts", position, "pairs", nth)
                 raise FabricError(f"{a!r} and {b!r} are not two different racks", place)
+
+
+def _check_telemetry(fabric: Fabric) -> None:
+    for address, agent in fabric.telemetry.sflow.agents.items() if fabric.telemetry else ():
+        if agent.rack not in fabric.racks:
+            place = ("telemetry", "sflow", "agents", str(address), "rack")
+            raise FabricError(f"there is no rack called {agent.rack!r}", place)
 
 
 def _check_connected(fabric: Fabric) -> None:

@@ -8,14 +8,14 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     model_validator,
 )
+
+from topologies.base import Name, Strict
+from topologies.telemetry import Telemetry
 
 MAX_RACKS = 2048
 MAX_SWITCHES = 4096
@@ -54,12 +54,6 @@ class Port(NamedTuple):
         return cls(found[1].strip(), int(found[2]))
 
 
-def _printable(name: str) -> str:
-    if not (0 < len(name) <= 64 and name.isprintable()):
-        raise ValueError("a name is 1 to 64 printable characters")
-    return name
-
-
 def _datapath_id(value: Any) -> Any:
     """Switches print a datapath id as 16 hex digits, with or without colons."""
     if not isinstance(value, str):
@@ -70,21 +64,10 @@ def _datapath_id(value: Any) -> Any:
     return value
 
 
-Name = Annotated[str, AfterValidator(_printable)]
 PortName = Annotated[Port, BeforeValidator(Port.parse), PlainSerializer(str)]
 PortNumber = Annotated[int, Field(gt=0, le=MAX_PORT_NUMBER)]
 Dpid = Annotated[int, Field(ge=0, lt=2**64), BeforeValidator(_datapath_id)]
 Gbps = Annotated[float, Field(ge=1e-6, le=1e6)]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-    )
 
 
 class Switch(Strict):
@@ -186,6 +169,7 @@ class Fabric(Strict):
     conflicts: tuple[Conflict, ...] = ()
     gateways: tuple[IPv4Address | IPv6Address, ...] = ()
     control: Control = Control()
+    telemetry: Telemetry | None = None
 
     @cached_property
     def nodes(self) -> dict[str, Switch]:

@@ -71,7 +71,7 @@ def load_fabric(path: str | Path) -> Fabric:
         raise FabricError(f"{path}: expected keys such as `racks` and `fixed`")
     _anchor_paths(spec, path.resolve().parent)
     try:
-        return make_fabric(spec)
+        return make_fabric({"name": path.stem[:64]} | spec)
     except FabricError as error:
         raise FabricError(f"{path}, line {_line_of(error.place, text)}: {error}") from None
 
@@ -123,6 +123,8 @@ def _anchor_paths(spec: dict[str, Any], folder: Path) -> None:
     anchor(spec.get("control"), "model")
     anchor(spec.get("control"), "planner", needs=".py:")
     anchor(spec.get("control"), "objective", needs=".py:")
+    if isinstance(spec.get("telemetry"), dict):
+        anchor(spec["telemetry"].get("collectd"), "password_file")
     for switch in spec["ocs"].values() if isinstance(spec.get("ocs"), dict) else ():
         anchor(switch, "password_file")
         anchor(switch, "ca_file")

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from topologies.fabric import MAX_LINKS, MAX_RACKS, FabricError, Gbps, Port, Strict
+from topologies.base import Strict
+from topologies.fabric import MAX_LINKS, MAX_RACKS, FabricError, Gbps, Port
 
 Spec = dict[str, Any]
 

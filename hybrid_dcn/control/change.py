@@ -6,8 +6,8 @@ import numpy as np
 
 from hybrid_dcn.control.clock import Clock
 from hybrid_dcn.control.optical_state import OpticalState
-from hybrid_dcn.control.requests import Drain, Install, Steps, SwitchOptics
-from hybrid_dcn.control.wiring import Wiring, ports_of, standing_wires
+from hybrid_dcn.control.requests import Drain, Install, Steps
+from hybrid_dcn.control.wiring import Wiring, ports_of
 from hybrid_dcn.planning.decision import Decision
 from topologies import Fabric
 
@@ -25,13 +25,9 @@ def staged_change(
     kept = optics.proved & wanted
     if not (yield from drain(fabric, decision, kept, demand)):
         return "the circuits could not be drained"
-    reachable = frozenset(fabric.ocs) - set(optics.report.errors)
-    optics.proved = frozenset(
-        ends
-        for ends in optics.proved
-        if ends in kept or fabric.circuit_ports[ends[0]] not in reachable
-    )
-    optics.take((yield SwitchOptics(wanted | standing_wires(fabric), reachable)))
+    leaving = (e for e in optics.proved - kept if fabric.circuit_ports[e[0]] in optics.reachable)
+    optics.proved -= set(leaving)
+    yield from optics.switch(wanted)
     made = (wanted - kept) & optics.report.wires
     if made:
         yield from optics.prove(made, started)

@@ -12,7 +12,8 @@ from hybrid_dcn.control.wiring import RackPair
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.network import Circuit, CircuitLimit, Network, Optics
 from topologies import Fabric, Port
-from topologies.fabric import Mode, Strict
+from topologies.base import Strict
+from topologies.fabric import Mode
 
 # Every bucket is sent to a switch, so large fabrics get fewer a group.
 FABRIC_BUCKETS = 1 << 21
@@ -28,20 +29,26 @@ class Intent(Strict):
 
     def drained_ports(self, fabric: Fabric) -> frozenset[Port]:
         drained = set(self.drained)
-        return frozenset(p for p in _ports(fabric) if p.switch in drained or str(p) in drained)
+        if not drained:
+            return frozenset()
+        named = {port for port in _ports(fabric) if {port.switch, str(port)} & drained}
+        links = ((link.a, link.b) for link in fabric.links if {link.a, link.b} & named)
+        return frozenset(named.union(*links))
 
-    def check(self, fabric: Fabric) -> None:
-        for a, b in self.pinned + self.forbidden:
-            if a == b or a not in fabric.racks or b not in fabric.racks:
-                raise InputError(f"{a!r} and {b!r} are not two different racks of this fabric")
-        for name in set(self.drained) - set(fabric.nodes) - set(map(str, _ports(fabric))):
-            raise InputError(f"{name!r} is not a switch, a link's port or an optical port")
-        network = network_for(fabric, self, self.drained_ports(fabric))
-        for a, b in pin(fabric, network, self.pinned, ())[1]:
-            raise InputError(
-                f"{a}-{b} cannot be pinned: no two optical ports that could join them are left, "
-                "or the pair is forbidden"
-            )
+    def check(self, fabric: Fabric, changed: Collection[str]) -> None:
+        """Only what is being `changed`: an old pin must not stand in the way of a freeze."""
+        for key in {"pinned", "forbidden"}.intersection(changed):
+            for a, b in getattr(self, key):
+                if a == b or a not in fabric.racks or b not in fabric.racks:
+                    raise InputError(f"{key}: {a!r} and {b!r} are not two different racks")
+        if "drained" in changed:
+            for name in set(self.drained) - set(fabric.nodes) - set(map(str, _ports(fabric))):
+                raise InputError(f"drained: {name!r} is not a switch, or a port that links one")
+        if "pinned" in changed:
+            network = network_for(fabric, self, self.drained_ports(fabric))
+            for a, b in pin(fabric, network, self.pinned, ())[1]:
+                cause = "it is forbidden, or no two optical ports that could join them are left"
+                raise InputError(f"pinned: {a} - {b} cannot be pinned: {cause}")
 
 
 def _ports(fabric: Fabric) -> Iterator[Port]:

@@ -20,12 +20,12 @@ from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
 from hybrid_dcn.control.requests import (
     Change,
+    ChangeState,
     Decide,
     Install,
     ReadOptics,
     Record,
     Steps,
-    SwitchOptics,
 )
 from hybrid_dcn.control.wiring import (
     RackPair,
@@ -33,10 +33,8 @@ from hybrid_dcn.control.wiring import (
     Wiring,
     circuit_of,
     circuits_of,
-    ports_of,
     rack_pairs,
     rewire,
-    standing_wires,
 )
 from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
 from hybrid_dcn.planning.network import Circuit, Network
@@ -46,6 +44,7 @@ from topologies.fabric import Mode
 
 log = logging.getLogger(__name__)
 
+OURSELVES = "xweaver"
 AUDIT_S = 3.0
 RETRY_S = 1.0
 PROPOSALS_KEPT = 64
@@ -58,17 +57,18 @@ class Proposal:
     circuits: tuple[RackPair, ...]
     reason: str
     gain: float = 1.0
-    who: str = "xweaver"
+    who: str = OURSELVES
     id: int = 0
 
 
 class ControlLoop:
     def __init__(
-        self, fabric: Fabric, clock: Clock, intent: Intent | None = None, version: int = 0
+        self, fabric: Fabric, clock: Clock, intent: Intent | None = None, changes: int = 0
     ) -> None:
         self.fabric, self._clock = fabric, clock
         self.intent = intent or Intent()
-        self.version = version  # of the topology: counts the changes begun
+        self.changes = changes  # how many were ever begun
+        self.last_done: tuple[Change, Plan | None] | None = None  # with the plan that it replaced
         self.history: deque[np.ndarray] = deque(maxlen=HISTORY_PERIODS)
         self.optics = OpticalState(fabric, clock)
         self.plan: Plan | None = None
@@ -76,10 +76,11 @@ class ControlLoop:
         self.proposals: deque[Proposal] = deque(maxlen=PROPOSALS_KEPT)
         self.order: Proposal | None = None
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
+        self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
         self._pacing = Pacing(fabric.control, clock)
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
-        self._news = True
+        self._news, self._asker = True, OURSELVES
         self._audit_at = self._retry_at = -math.inf
 
     @property
@@ -120,14 +121,25 @@ class ControlLoop:
     def lose(self, ends: Wire) -> None:
         """A circuit's light went out."""
         if ends in self.optics.proved:
-            self.optics.fail([ends])
-            self._news, self._audit_at = True, -math.inf
+            self.optics.lose(ends)
+            self.recheck()
 
-    def set_intent(self, intent: Intent) -> None:
-        self.intent, self._news = intent, True
+    def recheck(self) -> None:
+        """Read and probe the optics before the next decision."""
+        self._audit_at = -math.inf
+
+    def set_intent(self, intent: Intent, who: str = OURSELVES) -> None:
+        """A change that the next decision makes is put down to `who`."""
+        self.intent, self._news, self._asker = intent, True, who
 
     def reserve(self, pairs: tuple[RackPair, ...]) -> None:
         self.reserved, self._news = pairs, True
+
+    def expect(self, source: str, demand: np.ndarray, seconds: float) -> None:
+        """Plan for at least these bytes a period, for so long. It replaces `source`'s last word."""
+        now = self._clock.now
+        current = {name: said for name, said in self.expected.items() if said[1] > now}
+        self.expected, self._news = current | {source: (demand, now + seconds)}, True
 
     def cycle(self) -> Steps[None]:
         if self._clock.now >= self._audit_at:
@@ -153,16 +165,24 @@ class ControlLoop:
         return pin(self.fabric, network, (Counter(in_order) - already).elements(), lit)[0]
 
     def situation(self, network: Network) -> Situation:
-        racks, lit = len(self.fabric.racks), circuits_of(self.fabric, self.wires)
+        lit = circuits_of(self.fabric, self.wires)
         fits = self._planned_for == self._conditions() and not network.objection(lit)
         return Situation(
             network=network,
-            history=np.array(self.history).reshape(-1, racks, racks),
+            history=self._outlook(),
             period_s=self.fabric.control.period_s,
             change_s=self.optics.change_s,
             current=self.plan if fits else None,
             lit=lit,
         )
+
+    def _outlook(self) -> np.ndarray:
+        racks = len(self.fabric.racks)
+        seen = np.array(self.history).reshape(-1, racks, racks)
+        coming = [demand for demand, until in self.expected.values() if until > self._clock.now]
+        if not coming:
+            return seen
+        return np.asarray(np.maximum(seen if len(seen) else np.zeros((1, 1, 1)), sum(coming)))
 
     def _out_of_service(self) -> frozenset[Port]:
         return self._down | self.intent.drained_ports(self.fabric)
@@ -179,23 +199,13 @@ class ControlLoop:
 
     def _audit(self) -> Steps[None]:
         """Notice what changed behind our back: a reboot, a hand on the panel, a dark fibre."""
-        optics = self.optics
+        optics, self._audit_at = self.optics, math.inf
         optics.take((yield ReadOptics()))
-        standing = standing_wires(self.fabric)
-        reachable = frozenset(self.fabric.ocs) - set(optics.report.errors)
-        unmade = {
-            link.via
-            for link in self.fabric.links
-            if link.via in reachable
-            and ports_of(standing & optics.report.wires).isdisjoint([link.a])
-        }
-        if unmade and self._may_switch():
-            ours = ports_of(standing)
-            others = {ends for ends in optics.report.wires if ours.isdisjoint(ends)}
-            optics.take((yield SwitchOptics(standing | others, frozenset(unmade))))
+        if self._may_switch():
+            yield from optics.mend_fixed_links()
         if self.mode != "observe":
             yield from optics.audit(absent=self._down)
-        self._audit_at = self._clock.now + AUDIT_S
+        self._audit_at = min(self._audit_at, self._clock.now + AUDIT_S)
 
     def _replan(self) -> Steps[bool]:
         """False when it should be tried again shortly."""
@@ -233,22 +243,23 @@ class ControlLoop:
         if before != (self._conditions(), self.intent):
             self._news = True
             return True
+        asker, self._asker = self._asker, OURSELVES
         if decision.plan is None:
             return situation.current is not None
         if objection := network.objection(decision.plan.circuits):
             log.error("the planner's circuits were refused: %s", objection)
             return False
         conditions = before[0]
-        demand = self.history[-1] if self.history else None
+        demand = situation.history[-1] if len(situation.history) else None
         if decision.plan.circuits == situation.lit:
             done = yield Install(decision.plan, conditions[1], demand)
             self.plan, self._planned_for = decision.plan, conditions if done else None
             return bool(done)
         pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
+        cause = order or Proposal(pairs, decision.reason, decision.gain, asker)
         if not self._pacing.allows(situation.lit, decision.plan.circuits):
-            self.order = Proposal(pairs, decision.reason, decision.gain)
+            self.order = cause
             return True
-        cause = order or Proposal(pairs, decision.reason, decision.gain)
         return (yield from self._move(decision, decision.plan, cause, demand))
 
     def _move(
@@ -258,28 +269,30 @@ class ControlLoop:
         lit = circuits_of(self.fabric, wires)
         wanted = rewire(self.fabric, wires, plan.circuits, self._unusable())
         before, after = (tuple(rack_pairs(self.fabric, c)) for c in (lit, plan.circuits))
-        entry = Change(self.version + 1, cause.who, cause.reason, before, after, cause.gain)
+        entry = Change(self.changes + 1, cause.who, cause.reason, before, after, cause.gain)
         if not (yield Record(entry)):
             self._pacing.pause()
             self._news = True
             return True
-        self.version += 1
+        self.changes += 1
         self._pacing.spend(lit, plan.circuits)
-        self.plan, self._planned_for = decision.drain, None
+        replaced, self.plan, self._planned_for = self.plan, decision.drain, None
         failure = yield from change.staged_change(
             self.fabric, self._clock, self.optics, decision, wanted, demand
         )
         took_s = self._clock.now - started
         if failure:
-            log.warning("change %d stopped short: %s", self.version, failure)
+            log.warning("change %d stopped short: %s", self.changes, failure)
             self._pacing.pause()
             self.order, self._news = None, True
         else:
-            log.info("change %d took %.2f s: %s", self.version, took_s, cause.reason)
+            log.info("change %d took %.2f s: %s", self.changes, took_s, cause.reason)
             self._pacing.succeed()
             self.plan, self._planned_for = plan, (out, wanted)
-        state = "failed" if failure else "done"
-        yield Record(replace(entry, state=state, detail=failure or "", seconds=took_s))
+        state: ChangeState = "failed" if failure else "done"
+        entry = replace(entry, state=state, detail=failure or "", seconds=took_s)
+        self.last_done = None if failure else (entry, replaced)
+        yield Record(entry)
         return True
 
     def _advise(self, free: Network) -> Steps[bool]:

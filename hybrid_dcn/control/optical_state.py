@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.requests import OpticsReport, Probe, Proof, Steps
-from hybrid_dcn.control.wiring import Wire, Wiring, circuit_of
+from hybrid_dcn.control.requests import OpticsReport, Probe, Proof, Steps, SwitchOptics
+from hybrid_dcn.control.wiring import Wire, Wiring, circuit_of, ports_of, standing_wires
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ class OpticalState:
             (ocs.dark_s for ocs in fabric.ocs.values()), default=0
         )
         self._rests: dict[Port, Rest] = {}
+        self._lost: set[Wire] = set()
 
     @property
     def change_s(self) -> float:
@@ -46,11 +47,18 @@ class OpticalState:
 
     @property
     def set_aside(self) -> frozenset[Port]:
-        return frozenset(port for port, rest in self._rests.items() if rest.until > self._clock.now)
+        return frozenset(
+            port for port, rest in self._rests.copy().items() if rest.until > self._clock.now
+        )
 
     @property
     def unusable(self) -> frozenset[Port]:
         return self.set_aside | self.report.blocked
+
+    def lose(self, ends: Wire) -> None:
+        """Its light went out. The next report says whether its ports are to blame."""
+        self.proved -= {ends}
+        self._lost.add(ends)
 
     def fail(self, wires: Iterable[Wire]) -> None:
         """Rest both ports, since either may be at fault: twice as long each time in a row."""
@@ -66,6 +74,25 @@ class OpticalState:
                 )
                 self._rests[port] = Rest(now + length_s, length_s)
 
+    @property
+    def reachable(self) -> frozenset[str]:
+        return frozenset(self._fabric.ocs) - set(self.report.errors)
+
+    def switch(self, wires: Wiring) -> Steps[None]:
+        """Leave just these wires, and the fixed links, on the optical switches that answer."""
+        silent = self.report.errors
+        report = yield SwitchOptics(wires | standing_wires(self._fabric), self.reachable)
+        self.take(replace(report, errors={**silent, **report.errors}))
+
+    def mend_fixed_links(self) -> Steps[None]:
+        """Patch the fixed links that run through an optical switch, if any is not."""
+        standing = standing_wires(self._fabric)
+        ours, fabric = ports_of(standing), self._fabric
+        whole = ports_of(standing & self.report.wires)
+        broken = (k for k in fabric.links if k.via in self.reachable and k.a not in whole)
+        if any(self.report.blocked.isdisjoint((link.a, link.b)) for link in broken):
+            yield from self.switch(frozenset(filter(ours.isdisjoint, self.report.wires)))
+
     def take(self, report: OpticsReport) -> None:
         """A switch that did not answer is taken to have kept its circuits: probes will tell."""
         for name, error in report.errors.items():
@@ -74,6 +101,8 @@ class OpticalState:
         for port in sorted(report.blocked - self.report.blocked):
             log.warning("%s is patched to a port that is not ours; planning without it", port)
         self.report = report
+        self.fail(sorted(self._lost & report.wires))
+        self._lost.clear()
         owner = self._fabric.circuit_ports
         self.proved = frozenset(
             ends for ends in self.proved if ends in report.wires or owner[ends[0]] in report.errors

@@ -62,7 +62,7 @@ class Pacing:
         old, new = Counter(lit), Counter(goal)
         arriving, leaving = sorted((new - old).elements()), sorted((old - new).elements())
         step = [*(old & new).elements(), *arriving[:room]]
-        staying = []
+        staying: list[Circuit] = []
         for circuit in leaving if arriving else leaving[2 * room :]:
             if not network.objection([*step, *staying, circuit]):
                 staying.append(circuit)

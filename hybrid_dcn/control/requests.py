@@ -13,6 +13,8 @@ from hybrid_dcn.planning.decision import Situation
 from hybrid_dcn.planning.plan import Plan
 from topologies import Port
 
+ChangeState = Literal["started", "done", "failed", "interrupted"]
+
 
 @dataclass(frozen=True, eq=False)
 class Decide:
@@ -63,13 +65,13 @@ class Probe:
 class Change:
     """One move of the optics, as the log keeps it."""
 
-    version: int
+    id: int
     who: str
     reason: str
     before: tuple[RackPair, ...]
     after: tuple[RackPair, ...]
     expected_gain: float
-    state: Literal["started", "done", "failed", "interrupted"] = "started"
+    state: ChangeState = "started"
     detail: str = ""
     seconds: float | None = None
     measured_gain: float | None = None
@@ -77,7 +79,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Record:
-    """Write this to the log, over any entry of the same version. -> bool."""
+    """Write this to the log, over any entry of the same id. -> bool."""
 
     change: Change
 

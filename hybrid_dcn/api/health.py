@@ -1,0 +1,116 @@
+"""Whether the controller is well, for people and for Prometheus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from apiflask import APIBlueprint
+from flask import Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.process_collector import ProcessCollector
+from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
+
+from hybrid_dcn.api.context import runtime
+
+blueprint = APIBlueprint("health", __name__)
+
+COUNTERS = {
+    "polls": "Rounds of polling the switches' counters.",
+    "refusals": "Errors that switches sent.",
+    "unknown_switches": "Connections refused for a datapath id that the fabric lacks.",
+    "bad_frames": "Packet-ins that could not be read.",
+    "packet_ins_over_limit": "Packet-ins dropped for coming too fast.",
+}
+
+
+class Health(BaseModel):
+    status: Literal["ok", "starting", "degraded"]
+    ready: bool = Field(description="Every switch holds its rules, and a plan is in force.")
+    switches: int
+    switches_connected: int
+    problems: list[str]
+
+
+def problems() -> Iterator[str]:
+    live = runtime()
+    controller = live.controller
+    forwarder, optics, online = (
+        controller.forwarder,
+        controller.loop.optics,
+        controller.switches.online,
+    )
+    missing = [name for name in controller.switches.names.values() if name not in online]
+    if missing:
+        yield f"not connected: {', '.join(missing)}"
+    yield from (f"switch {name}: {why}" for name, why in forwarder.problems.copy().items())
+    failed = forwarder.links.failed
+    yield from (f"link {k.a} - {k.b} is down" for k in controller.fabric.links if k.a in failed)
+    yield from (f"optical switch {name}: {why}" for name, why in optics.report.errors.items())
+    yield from (f"port {port} is set aside after a failure" for port in sorted(optics.set_aside))
+    yield from (f"port {port} is patched to a stranger's" for port in sorted(optics.report.blocked))
+    if live.worker.error:
+        yield f"worker: {live.worker.error}"
+    if live.telemetry:
+        yield from live.telemetry.problems()
+    if live.store.error:
+        yield f"the optics stay still, since changes cannot be logged: {live.store.error}"
+
+
+@blueprint.get("/healthz")
+@blueprint.output(Health)
+def get_health() -> Health:
+    """Answers 200 while the controller runs, and lists what is wrong"""
+    controller, found = runtime().controller, list(problems())
+    started = controller.started
+    return Health(
+        status="starting" if not started else "degraded" if found else "ok",
+        ready=started and controller.forwarder.ready,
+        switches=len(controller.switches.names),
+        switches_connected=len(controller.switches.online),
+        problems=found,
+    )
+
+
+class _Metrics(Collector):
+    def collect(self) -> Iterator[Metric]:
+        live = runtime()
+        controller = live.controller
+        loop, latest = controller.loop, controller.meter.latest
+        gauges = {
+            "ready": ("1 while every switch holds its rules.", controller.forwarder.ready),
+            "problems": ("Problems that /healthz lists.", len(list(problems()))),
+            "switches": ("Managed switches in the fabric.", len(controller.switches.names)),
+            "switches_connected": ("Switches connected.", len(controller.switches.online)),
+            "links_down": ("Fixed links down.", len(controller.forwarder.links.failed) / 2),
+            "circuits": ("Circuits that carry traffic.", len(controller.topology.circuits)),
+            "ports_set_aside": (
+                "Optical ports resting after a failure.",
+                len(loop.optics.set_aside),
+            ),
+            "ocs_unreachable": ("Optical switches in error.", len(loop.optics.report.errors)),
+            "worker_up": ("1 if the worker's last call succeeded.", live.worker.error is None),
+            "store_up": ("1 if the store's last write succeeded.", live.store.error is None),
+            "change_seconds": ("How long a circuit that moves is idle.", loop.optics.change_s),
+            "busiest_link_load": ("Of its rate, in the last period.", latest.loads.max()),
+            "demand_bytes_per_second": ("Between racks, in all.", latest.rates.sum()),
+        }
+        for name, (meaning, value) in gauges.items():
+            yield GaugeMetricFamily(f"xweaver_{name}", meaning, value=float(value))
+        yield CounterMetricFamily("xweaver_changes", "Changes begun.", value=loop.changes)
+        for name, meaning in COUNTERS.items():
+            yield CounterMetricFamily(f"xweaver_{name}", meaning, value=controller.counts[name])
+
+
+_registry = CollectorRegistry()
+_registry.register(_Metrics())
+ProcessCollector(registry=_registry)
+
+
+@blueprint.get("/metrics")
+@blueprint.doc(responses={200: {"description": "Metrics", "content": {"text/plain": {}}}})
+def get_metrics() -> Response:
+    """Prometheus metrics"""
+    return Response(generate_latest(_registry), content_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,73 @@
+"""Serves the API, on one production server under both Ryu and os-ken."""
+
+from __future__ import annotations
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from cheroot import wsgi
+from cheroot.ssl.builtin import BuiltinSSLAdapter
+
+from hybrid_dcn.api.app import make_app
+from hybrid_dcn.api.listening import is_loopback, listen, tls_context
+from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.control.state_folder import load_token
+
+log = logging.getLogger(__name__)
+
+THREADS = 32
+WAITING_CONNECTIONS = 256
+MOST_HEADER_BYTES = 16 << 10
+CLIENT_TIMEOUT_S = 5
+
+
+class _Server(wsgi.Server):
+    """Takes a socket that is already bound, so that a port in use is reported at start-up."""
+
+    bound: socket.socket
+
+    def bind(self, *_: Any) -> socket.socket:
+        self.socket = self.bound
+        return self.bound
+
+    def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+        log.log(level if traceback else logging.DEBUG, msg, exc_info=traceback)
+
+
+class ApiServer:
+    def __init__(
+        self, runtime: Runtime, host: str, port: int, certificate: str | None, key: str | None
+    ) -> None:
+        self.app = make_app(runtime, load_token(), on_loopback=is_loopback(host))
+        self._server = _Server(
+            (host, port),
+            self.app,
+            numthreads=THREADS,
+            max=THREADS,
+            request_queue_size=WAITING_CONNECTIONS,
+            accepted_queue_size=WAITING_CONNECTIONS,
+            accepted_queue_timeout=0,
+            timeout=CLIENT_TIMEOUT_S,
+        )
+        self._server.max_request_header_size = MOST_HEADER_BYTES
+        if certificate or key:
+            tls_context(certificate, key)  # for its message, if the files will not do
+            self._server.ssl_adapter = BuiltinSSLAdapter(certificate, key)
+        self._server.bound = listen(host, port, "the REST API")
+        scheme, name = "https" if certificate else "http", f"[{host}]" if ":" in host else host
+        self.url = f"{scheme}://{name}:{self._server.bound.getsockname()[1]}/"
+
+    def start(self, others: Callable[..., Any] | None = None) -> None:
+        """`others` is a WSGI app, of other Ryu apps, for the paths that are not ours."""
+        if others:
+            methods = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+            view = self.app.doc(hide=True)(lambda path: others)
+            self.app.route("/<path:path>", methods=methods, endpoint="others")(view)
+        self._server.prepare()
+        threading.Thread(target=self._server.serve, name="api", daemon=True).start()
+
+    def close(self) -> None:
+        self._server.stop()

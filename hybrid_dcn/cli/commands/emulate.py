@@ -1,0 +1,133 @@
+"""`xweaver emulate`."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import time
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hybrid_dcn.cli.options import AsJson, ModelFolder, PlannerName
+from hybrid_dcn.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from hybrid_dcn.emulation.testbed import Testbed
+
+CONTROLLER_WAIT_S = 600
+
+
+class Workload(StrEnum):
+    HOT_SPOTS = "hot-spots"
+    STEADY = "steady"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(emulate)
+
+
+def emulate(
+    fabric_file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FABRIC]", help="Default: XWEAVER_FABRIC, or the demo fabric."),
+    ] = None,
+    controller: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="A controller that you start. Default: its own."),
+    ] = None,
+    workload: Annotated[
+        Workload | None, typer.Option(help="Run this in place of the Mininet prompt.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=1, help="How long the workload runs.")] = 60,
+    seed: Annotated[int, typer.Option(help="Picks the workload's rack pairs.")] = 0,
+    planner: PlannerName = None,
+    model: ModelFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bring a fabric up on Mininet, with emulated optical switches. Needs root."""
+    from hybrid_dcn.cli.console import notes
+    from hybrid_dcn.emulation import testbed
+    from hybrid_dcn.emulation.layout import Layout
+    from hybrid_dcn.emulation.namespaces import check_machine
+    from hybrid_dcn.emulation.own_controller import own_controller, with_control
+    from topologies.file import DEMO_FABRIC, load_fabric
+
+    if controller and (planner or model):
+        raise InputError("your controller takes its planner and model from its own fabric file")
+    if as_json and not workload:
+        raise InputError("--json needs a --workload to report on")
+    address = _address(controller) if controller else None
+    layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
+    check_machine()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack:
+        own = None
+        if address is None:
+            own_file = str(Path(planner).absolute()) if planner and ".py:" in planner else planner
+            fabric = with_control(
+                layout.fabric, planner=own_file, model=model and str(model.absolute())
+            )
+            own = stack.enter_context(own_controller(fabric))
+            address = own.openflow
+        bed = stack.enter_context(testbed.emulate(layout, address))
+        notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
+        for name, switch in bed.optics.items():
+            notes.print(f"The optical switch {name} is at {switch.url}")
+        if own:
+            own.wait_ready()
+            notes.print(f"The controller is in mode auto, and its dashboard is at {own.url}/")
+        if workload:
+            result = _run_workload(bed, workload, seconds, seed)
+            print(json.dumps(result) if as_json else _describe(result))
+        else:
+            bed.prompt()
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.removeprefix("tcp:").rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(f"--controller {text}: write it like 127.0.0.1:6653")
+    return host.strip("[]"), int(port)
+
+
+def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> dict[str, Any]:
+    from hybrid_dcn.cli.console import notes
+    from hybrid_dcn.emulation.traffic import traffic_on
+    from hybrid_dcn.emulation.workloads import WORKLOADS, Phase, run_phases
+
+    def announce(phase: Phase) -> Phase:
+        notes.print("Now sending: " + ", ".join(f"{a} > {b}" for a, b in phase))
+        return phase
+
+    with traffic_on(testbed) as traffic:
+        deadline = time.monotonic() + CONTROLLER_WAIT_S
+        notes.print("Waiting for the controller to connect the hosts")
+        while not traffic.all_reachable():
+            if time.monotonic() > deadline:
+                raise RunError(
+                    "the hosts cannot reach each other; does the controller run this fabric?"
+                )
+            time.sleep(0.2)
+        run = run_phases(traffic, map(announce, WORKLOADS[name](testbed.layout, seed)), seconds)
+    took_s, delivered = run.delivered[-1]
+    return {
+        "seconds": round(took_s, 2),
+        "delivered_bytes": delivered,
+        "phases_s": [round(phase_s, 2) for phase_s in run.phases_s],
+        "probe_sent": run.probe_sent,
+        "probe_lost": run.probe_lost,
+        "probe_on_circuits": run.probe_on_circuits,
+    }
+
+
+def _describe(result: dict[str, Any]) -> str:
+    mbps = result["delivered_bytes"] * 8e-6 / result["seconds"]
+    return (
+        f"Delivered {result['delivered_bytes'] / 1e6:.1f} MB in {result['seconds']:.1f} s "
+        f"({mbps:.1f} Mbit/s); lost {result['probe_lost']} of {result['probe_sent']:,} probes"
+    )

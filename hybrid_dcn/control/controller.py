@@ -1,0 +1,267 @@
+"""The whole controller, with no sockets or clock in it: events and the time in, commands out."""
+
+from __future__ import annotations
+
+import logging
+import math
+import struct
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hybrid_dcn.control import requests
+from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.forwarder import Forwarder
+from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.loop import OURSELVES, ControlLoop, Proposal
+from hybrid_dcn.control.meter import Meter
+from hybrid_dcn.control.prober import Prober
+from hybrid_dcn.control.store import Memory, Topology
+from hybrid_dcn.control.switches import Switches
+from hybrid_dcn.control.tasks import Scheduler, Task, Until, until_changed
+from hybrid_dcn.control.wiring import circuits_of, rack_pairs
+from hybrid_dcn.forwarding import messages
+from hybrid_dcn.forwarding.packets import PROBE, Frame
+from hybrid_dcn.planning.plan import Plan
+from topologies import Fabric, FabricError, Port
+
+log = logging.getLogger(__name__)
+
+PACKET_INS_PER_S = 500  # from each port
+
+
+@dataclass(frozen=True)
+class Send:
+    dpid: int
+    messages: list[messages.Message]
+
+
+@dataclass(frozen=True)
+class HangUp:
+    dpid: int
+
+
+@dataclass(frozen=True, eq=False)
+class Compare:
+    """How many times sooner `new` carries the demand than `old`. -> float, or None."""
+
+    old: Plan
+    new: Plan
+    demand: np.ndarray
+
+
+@dataclass(eq=False)
+class Call:
+    """Work for the worker, the optics or the store. It is answered with `Returned`."""
+
+    request: Any
+    done: bool = False
+    result: Any = None
+
+
+@dataclass(frozen=True)
+class Returned:
+    call: Call
+    result: Any
+
+
+Event = messages.SwitchEvent | Returned
+Command = Send | HangUp | Call
+
+
+def check_controllable(fabric: Fabric) -> None:
+    for name, switch in fabric.switches.items():
+        ends = [(k.a.switch, k.b.switch) for k in fabric.links if name in (k.a.switch, k.b.switch)]
+        far = sorted(b if a == name else a for a, b in ends)
+        if not switch.managed and far != sorted(fabric.racks):
+            cause = (
+                "an Ethernet switch needs one link to each rack and no others; "
+                "describe a core of several Ethernet switches as one"
+            )
+            raise FabricError(cause, ("switches", name))
+
+
+class Controller:
+    def __init__(self, fabric: Fabric, now: float, memory: Memory) -> None:
+        self.fabric, self.clock = fabric, Clock(now)
+        self.switches = Switches(fabric, self.clock, self._on_port)
+        self.forwarder = Forwarder(fabric, self.clock, self.switches)
+        self.meter = Meter(fabric, self.clock, self.switches, self.forwarder, self.call)
+        self.loop = ControlLoop(fabric, self.clock, changes=memory.changes)
+        self.topology = memory.topology
+        self.started = False  # the first plan has come into force
+        self.counts: Counter[str] = Counter()
+        self.scheduler = Scheduler(self.clock)
+        self._prober = Prober(self.clock, self.switches)
+        self._commands: list[Command] = []
+        self._strangers: set[int] = set()
+        self._packet_ins: Counter[Port] = Counter()
+        self._second = 0
+        self.set_intent(memory.intent)
+        if cut_short := memory.interrupted:
+            reason = f"finishing change {cut_short.id}, which a restart interrupted"
+            self.loop.order = Proposal(cut_short.after, reason, cut_short.expected_gain)
+        jobs = self._follow_links, self._measure, self._decide, self._publish, self._assess
+        for job in (self.forwarder.run, *jobs):
+            self.scheduler.spawn(job())
+
+    def handle(self, event: Event | None, now: float) -> None:
+        """Call it with no event when `scheduler.wake_at` comes."""
+        self.clock.now = now
+        if isinstance(event, Returned):
+            event.call.done, event.call.result = True, event.result
+        elif event is not None:
+            self._on_switch_event(event)
+        self.scheduler.run()
+
+    def take_commands(self) -> list[Command]:
+        sends = [Send(dpid, batch) for dpid, batch in self.switches.outbox.items() if batch]
+        self.switches.outbox.clear()
+        commands, self._commands = [*sends, *self._commands], []
+        return commands
+
+    def set_intent(self, intent: Intent, who: str = OURSELVES) -> None:
+        self.loop.set_intent(intent, who)
+        self.forwarder.drained = intent.drained_ports(self.fabric)
+        self.forwarder.wake()
+
+    def call(self, request: Any) -> Task[Any]:
+        call = Call(request)
+        self._commands.append(call)
+        yield Until(lambda: call.done)  # whoever carries out a call holds it to a deadline
+        return call.result
+
+    def _on_switch_event(self, event: messages.SwitchEvent) -> None:
+        name = self.switches.names.get(event.dpid)
+        if name is None:
+            if isinstance(event, messages.Connected):
+                self._refuse(event.dpid)
+        elif isinstance(event, messages.Connected):
+            self.scheduler.spawn(self._greet(name, event))
+        elif name in self.switches.online:
+            self._on_news(name, event)
+
+    def _on_news(self, name: str, event: messages.SwitchEvent) -> None:
+        match event:
+            case messages.Disconnected():
+                log.warning("switch %s disconnected", name)
+                self.switches.disconnect(name)
+                self.forwarder.wake()
+            case messages.Reply():
+                self.switches.on_reply(name, event)
+            case messages.Refused():
+                self.counts["refusals"] += 1
+                self.switches.on_refusal(name, event)
+            case messages.PortChanged():
+                self.switches.on_port(name, event.state)
+            case messages.PacketIn():
+                self._on_packet(Port(name, event.port), event.frame)
+
+    def _greet(self, name: str, event: messages.Connected) -> Task[None]:
+        yield from self.switches.connect(name, event.dpid, event.tables)
+        self.forwarder.wake()
+        self.loop.recheck()
+
+    def _refuse(self, dpid: int) -> None:
+        self.counts["unknown_switches"] += 1
+        if dpid not in self._strangers and len(self._strangers) < 1024:
+            self._strangers.add(dpid)
+            log.warning("refused the switch with dpid %#x: it is not in the fabric file", dpid)
+        self._commands.append(HangUp(dpid))
+
+    def _on_port(self, port: Port, up: bool) -> None:
+        self.forwarder.on_port(port, up)
+        self._prober.on_port(port, up)
+        if not up and port in self.fabric.circuit_ports:
+            for ends in [ends for ends in self.loop.optics.proved if port in ends]:
+                self.loop.lose(ends)
+
+    def _on_packet(self, port: Port, data: bytes) -> None:
+        if int(self.clock.now) != self._second:
+            self._second, self._packet_ins = int(self.clock.now), Counter()
+        try:
+            frame = Frame.parse(data)
+            if frame.kind == PROBE:
+                self._prober.on_frame(port, frame)
+            elif self._packet_ins[port] >= PACKET_INS_PER_S:
+                self.counts["packet_ins_over_limit"] += 1
+            elif port.switch in self.fabric.racks:
+                self._packet_ins[port] += 1
+                self.forwarder.hosts.on_frame(port, frame)
+        except struct.error:
+            self.counts["bad_frames"] += 1
+
+    def _follow_links(self) -> Task[None]:
+        links = self.forwarder.links
+        while True:
+            lost = (port for port in self.fabric.circuit_ports if port.switch in links.gone)
+            self.loop.set_down(links.failed | links.on_trial | frozenset(lost))
+            yield until_changed(lambda: (links.failed, links.on_trial, links.gone))
+
+    def _measure(self) -> Task[None]:
+        while True:
+            started = self.clock.now
+            demand = yield from self.meter.poll(self.loop.plan, self.loop.optics.proved)
+            if demand is not None:
+                self.loop.observe(demand)
+            self.counts["polls"] += 1
+            self.forwarder.tend()
+            yield Until(deadline=started + self.fabric.control.period_s)
+
+    def _decide(self) -> Task[None]:
+        yield Until(lambda: self.forwarder.ready)
+        if self.forwarder.inherited:  # see the traffic before replacing a plan that was made for it
+            yield from self._await_polls(3, timeout_s=5)
+        while True:
+            yield Until(lambda: self.forwarder.ready)
+            yield until_changed(lambda: self.loop.wake_at, self.loop.wake_at)
+            if self.loop.due() and self.forwarder.ready:
+                yield from self._run_cycle()
+                self.started |= self.loop.plan is not None
+
+    def _publish(self) -> Task[None]:
+        """Give each set of circuits that carries traffic a version, and have it stored."""
+        while True:
+            wires = self.forwarder.carrying
+            circuits = tuple(rack_pairs(self.fabric, circuits_of(self.fabric, wires or ())))
+            if wires is not None and circuits != self.topology.circuits:
+                self.topology = Topology(self.topology.version + 1, circuits)
+                self._commands.append(Call(self.topology))
+            yield until_changed(lambda: self.forwarder.carrying)
+
+    def _assess(self) -> Task[None]:
+        """Score each change, old plan against new, on the first whole period that follows it."""
+        while True:
+            yield Until(lambda: self.loop.last_done)
+            done, plan = self.loop.last_done, self.loop.plan
+            self.loop.last_done = None
+            yield from self._await_polls(2)
+            if done and done[1] and plan and self.loop.changes == done[0].id:
+                demand = self.meter.latest.estimated
+                if gain := (yield from self.call(Compare(done[1], plan, demand))):
+                    yield from self.call(requests.Record(replace(done[0], measured_gain=gain)))
+
+    def _await_polls(self, count: int, timeout_s: float = math.inf) -> Task[None]:
+        polls = self.counts["polls"] + count
+        yield Until(lambda: self.counts["polls"] >= polls, self.clock.now + timeout_s)
+
+    def _run_cycle(self) -> Task[None]:
+        cycle, answer = self.loop.cycle(), None
+        while True:
+            try:
+                request = cycle.send(answer)
+            except StopIteration:
+                return
+            answer = yield from self._serve(request)
+
+    def _serve(self, request: requests.Request) -> Task[Any]:
+        match request:
+            case requests.Install():
+                return self.forwarder.install(request)
+            case requests.Drain():
+                return self._prober.see_drained(request.ports, self.fabric.control.drain_s)
+            case requests.Probe():
+                return self._prober.probe(request)
+        return self.call(request)

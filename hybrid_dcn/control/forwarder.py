@@ -1,0 +1,288 @@
+"""Keeps every switch's rules true to the plan in force and the links that work.
+
+It runs beside the control loop, so a failure is routed round even while the loop is waiting.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from operator import methodcaller
+
+import numpy as np
+
+from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.hosts import Hosts
+from hybrid_dcn.control.intent import live_slots
+from hybrid_dcn.control.links import Links
+from hybrid_dcn.control.programmed import Programmed, Unfit, pipeline_for
+from hybrid_dcn.control.requests import Install
+from hybrid_dcn.control.switches import Switches
+from hybrid_dcn.control.tasks import BREATHE, Task, Until
+from hybrid_dcn.control.wiring import Wiring
+from hybrid_dcn.forwarding.labels import make_labels
+from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
+from hybrid_dcn.forwarding.messages import Action, PacketOut
+from hybrid_dcn.forwarding.order import Round, safe_rounds
+from hybrid_dcn.forwarding.packets import PROBE, Address, Frame
+from hybrid_dcn.forwarding.routes import fixed_routes, planned_routes
+from hybrid_dcn.forwarding.rules import Host, Steer
+from hybrid_dcn.forwarding.slots import Tables, empty_tables, lay_out, routes_of
+from topologies import Fabric, Port
+
+log = logging.getLogger(__name__)
+
+# After a restart, a switch that has not yet reconnected may know of a link that is down.
+GATHER_S = 10.0
+RETRY_S = 1.0
+BARRIER_TIMEOUT_S = 60.0
+BREATHE_EVERY = 2048  # routes
+
+
+class Forwarder:
+    def __init__(self, fabric: Fabric, clock: Clock, switches: Switches) -> None:
+        self._fabric, self._clock, self._switches = fabric, clock, switches
+        self.links = Links(fabric, clock, switches)
+        self.hosts = Hosts(fabric, clock, switches, self._write_host)
+        self.lanes, self.labels = Lanes(fabric), make_labels(fabric.racks)
+        self.programmed: dict[str, Programmed] = {}
+        self.problems: dict[str, str] = {}
+        self.drained: frozenset[Port] = frozenset()
+        self.ready = False  # every switch that is not gone holds what it should
+        self.carrying: Wiring | None = None  # the circuits that the installed routes may use
+        self.inherited = False  # the switches held an earlier controller's plan
+        self._slots = live_slots(fabric)
+        self._planned = empty_tables(self.lanes, self._slots)
+        self._fixed = np.zeros((len(self.lanes.ports), self.lanes.racks), np.int16)
+        self._wanted: Install | None = None
+        self._darkened: set[Port] = set()  # since the plan was installed
+        self._stale = self._urgent = self._busy = False
+        self._steered: dict[tuple[Address, Address], bool] = {}
+        self._steering = False
+        self._fixed_for: object = None
+        self._retry_at = math.inf
+
+    def wake(self) -> None:
+        self._stale = True
+
+    def steer(self, pairs: Mapping[tuple[Address, Address], bool]) -> None:
+        """Override the plan for these (source, destination) hosts: True means by circuit."""
+        self._steered, self._stale = dict(pairs), True
+
+    def on_port(self, port: Port, up: bool) -> None:
+        if port not in self.lanes.index:
+            return
+        if port not in self._fabric.circuit_ports:
+            self._stale, self._urgent = True, self._urgent or not up
+        elif not up:
+            self._darkened.add(port)
+            self._stale |= not self._wanted or any(port in ends for ends in self._wanted.wires)
+
+    def install(self, wanted: Install) -> Task[bool]:
+        self._wanted, self._stale = wanted, True
+        self._darkened = {p for ends in wanted.wires for p in ends if not self._switches.is_up(p)}
+        yield Until(lambda: not self._stale and not self._busy)
+        return self.ready
+
+    def run(self) -> Task[None]:
+        yield Until(lambda: self._switches.online)
+        yield Until(self._all_gathered, self._clock.now + GATHER_S)
+        while True:
+            self._busy, self._stale, self._retry_at = True, False, math.inf
+            self.ready = yield from self._converge()
+            self._busy = False
+            if self.ready and self._wanted and not self._stale:
+                self.carrying = frozenset(filter(self._darkened.isdisjoint, self._wanted.wires))
+            yield Until(lambda: self._stale, min(self._retry_at, self.links.wake_at))
+
+    def tend(self) -> None:
+        """Once a period: renew what Ethernet cores forget, and notice a host's rule refused."""
+        self._teach_cores()
+        self._stale |= any(switch.connection.refusal for switch in self.programmed.values())
+
+    def _teach_cores(self) -> None:
+        """An Ethernet switch floods a label until it has seen a frame from it."""
+        for link in self._fabric.links:
+            for port, far in ((link.a, link.b), (link.b, link.a)):
+                if port.switch in self.labels and not self._fabric.nodes[far.switch].managed:
+                    label, out = self.labels[port.switch], (Action("output", port.number),)
+                    macs = label.planned_mac, label.fixed_mac
+                    frames = (Frame(mac, mac, PROBE, b"").pack() for mac in macs)
+                    self._switches.send(port.switch, (PacketOut(frame, out) for frame in frames))
+
+    def _all_gathered(self) -> bool:
+        if not self._stale:
+            return False
+        self._stale = False
+        self.links.review(self._is_complete)
+        greeted = {name for name, connection in self._switches.online.items() if connection.greeted}
+        return self._expected() <= greeted
+
+    def _expected(self) -> set[str]:
+        """A switch that the operator has drained may be unplugged."""
+        absent = {port.switch for port in self.drained} - set(self._switches.online)
+        absent -= {port.switch for port in self.lanes.ports if port not in self.drained}
+        return set(self._switches.names.values()) - self.links.gone - absent
+
+    def _is_complete(self, name: str) -> bool:
+        switch = self.programmed.get(name)
+        return bool(switch and switch.complete and self._is_current(switch))
+
+    def _is_current(self, switch: Programmed) -> bool:
+        return self._switches.online.get(switch.connection.name) is switch.connection
+
+    def _converge(self) -> Task[bool]:
+        self._drop_untrusted()
+        yield from self._read_new_switches()
+        self.links.review(self._is_complete)
+        self._teach_cores()
+        urgent, self._urgent = self._urgent, False
+        yield from self._update_fixed(urgent)
+        yield from self._finish_new_switches()
+        yield from self._update_steering()
+        return (yield from self._update_planned())
+
+    def _drop_untrusted(self) -> None:
+        """What a switch holds is unknown after it reconnects or refuses something."""
+        for name, switch in list(self.programmed.items()):
+            if refusal := switch.connection.refusal:
+                self._complain(name, f"it refused a rule or a group: {refusal}")
+            elif not self._is_current(switch):
+                del self.programmed[name]
+
+    def _complain(self, name: str, problem: str) -> None:
+        if self.problems.get(name) != problem:
+            log.error("switch %s: %s", name, problem)
+        self.problems[name] = problem
+        self.programmed.pop(name, None)
+        self._retry_at = self._clock.now + RETRY_S
+
+    def _read_new_switches(self) -> Task[None]:
+        online = self._switches.online
+        new = {name: c for name, c in online.items() if c.greeted and name not in self.programmed}
+        if not new:
+            return
+        rules = yield from self._switches.ask(new, "rules")
+        groups = yield from self._switches.ask(rules, "groups")
+        for name, connection in new.items():
+            try:
+                if name not in groups:
+                    raise Unfit("it does not list its rules and groups")
+                pipeline = pipeline_for(self._fabric, self.labels, connection)
+            except Unfit as unfit:
+                self._complain(name, str(unfit))
+                continue
+            connection.refusal, node = None, self._fabric.index[name]
+            switch = Programmed(
+                connection, pipeline, self.lanes, self._slots[node], rules[name], groups[name]
+            )
+            self.programmed[name] = switch
+            self.inherited |= bool((switch.planned != NOWHERE).any())
+            self.hosts.adopt(filter(None, (Host.read(name, rule) for rule in rules[name])))
+            yield BREATHE
+
+    def _finish_new_switches(self) -> Task[None]:
+        new = [s for s in self.programmed.values() if not s.complete and not s.unwritten.any()]
+        yield from self._write(new, lambda switch: switch.write_rest(self.hosts.known))
+        for switch in new:
+            name = switch.connection.name
+            if self.programmed.get(name) is switch:
+                switch.complete = True
+                self.problems.pop(name, None)
+                self._stale |= bool(self.links.failed)  # its links may now come back
+
+    def _update_fixed(self, urgent: bool) -> Task[None]:
+        """As far as the switches allow: these routes are what is left when all else fails."""
+        lanes, avoided = self.lanes, self.links.on_trial | self.drained
+        conditions = self.links.failed, avoided
+        switches = list(self.programmed.values())
+        if conditions == self._fixed_for and all(switch.complete for switch in switches):
+            return
+        peers = lanes.peers(down=self.links.failed)
+        last_resort = np.array([port in avoided for port in lanes.ports])
+        routes = fixed_routes(lanes, peers, last_resort)
+        for switch in switches:
+            self._fixed[lanes.of(switch.node)] = switch.fixed
+        for step in safe_rounds(lanes, peers, self._fixed, routes):
+            yield from self._pause(step, skip=urgent)
+            yield from self._write(switches, methodcaller("write_fixed", step.rows, routes))
+        for switch in switches:
+            self._fixed[lanes.of(switch.node)] = switch.fixed
+        self._fixed_for = conditions
+
+    def _update_steering(self) -> Task[None]:
+        """A steered pair takes one hop or the fixed links, so no order can make it loop."""
+        steers, known = defaultdict(list), self.hosts.known
+        for (source, destination), optical in self._steered.items():
+            a, b = known.get(source), known.get(destination)
+            if a and b and a.rack != b.rack and source.version == destination.version:
+                steers[a.rack].append(Steer(source, b, optical))
+        if steers or self._steering:
+            self._steering = bool(steers)
+            wires = self._wanted.wires if self._wanted else ()
+            peers = self.lanes.peers(wires, self._darkened)
+            peers[self.lanes.peers() != NOWHERE] = NOWHERE
+            able = [switch for switch in self.programmed.values() if switch.complete]
+            yield from self._write(able, methodcaller("write_steering", steers, peers))
+
+    def _update_planned(self) -> Task[bool]:
+        switches = list(self.programmed.values())
+        for switch in switches:
+            self._planned[switch.node] = switch.planned
+        tables, rounds = self._next_tables()
+        for nth, step in enumerate(rounds):
+            if nth and (self._stale or not all(map(self._is_complete, self._expected()))):
+                return False
+            yield from self._pause(step)
+            able = [switch for switch in switches if switch.complete]
+            yield from self._write(able, methodcaller("write_planned", step.rows, tables))
+        return all(map(self._is_complete, self._expected()))
+
+    def _next_tables(self) -> tuple[Tables, list[Round]]:
+        lanes, wanted, down = self.lanes, self._wanted, self.links.failed | self._darkened
+        if wanted is None:  # an earlier controller's plan stands, less what has gone dark
+            dark = [lanes.index[port] for port in down]
+            kept = [
+                np.where(np.isin(t, dark).any(axis=1, keepdims=True), NOWHERE, t)
+                for t in self._planned
+            ]
+            return kept, [Round(np.ones((lanes.nodes, lanes.racks), bool), wait_first=False)]
+        peers = lanes.peers(wanted.wires, down)
+        routes = planned_routes(lanes, peers, self._slots, wanted.plan)
+        tables = lay_out(lanes, peers, routes, self._planned, wanted.demand)
+        return tables, safe_rounds(lanes, peers, routes_of(lanes, self._planned), routes)
+
+    def _pause(self, step: Round, skip: bool = False) -> Task[None]:
+        if step.wait_first and not skip:
+            yield Until(deadline=self._clock.now + self._fabric.control.drain_s)
+
+    def _write(
+        self, switches: list[Programmed], change: Callable[[Programmed], None]
+    ) -> Task[None]:
+        """Send each switch its difference, and wait for the barriers."""
+        written, routes = [], 0
+        for switch in switches:
+            name = switch.connection.name
+            if self.programmed.get(name) is switch and self._is_current(switch):
+                change(switch)
+                if messages := switch.installed.flush():
+                    self._switches.send(name, messages)
+                    written.append(name)
+                    routes += len(messages)
+            if routes > BREATHE_EVERY:
+                routes = 0
+                yield BREATHE
+        confirmed = yield from self._switches.ask(written, "barrier", BARRIER_TIMEOUT_S)
+        for name in written:
+            if name not in confirmed and name in self._switches.online:
+                self._complain(name, "it does not answer a barrier")
+        self._drop_untrusted()
+
+    def _write_host(self, address: Address, host: Host | None) -> None:
+        self._stale |= bool(self._steered)
+        for name, switch in self.programmed.items():
+            if not switch.unwritten.any() and self._is_current(switch):
+                switch.write_host(address, host)
+                self._switches.send(name, switch.installed.flush())

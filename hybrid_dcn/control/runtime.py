@@ -1,0 +1,243 @@
+"""Runs the controller against real time, threads and devices.
+
+Threads are the standard library's: green under Ryu, native under os-ken.
+"""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from hybrid_dcn.control import requests
+from hybrid_dcn.control.controller import (
+    Call,
+    Compare,
+    Controller,
+    Event,
+    HangUp,
+    Returned,
+    Send,
+    check_controllable,
+)
+from hybrid_dcn.control.counters import ReadSamples
+from hybrid_dcn.control.optics import OpticalSwitches
+from hybrid_dcn.control.state_folder import fabric_folder
+from hybrid_dcn.control.store import Store, Topology
+from hybrid_dcn.control.worker import Worker
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.forwarding.messages import Connected, Disconnected, Message, PacketIn
+from hybrid_dcn.telemetry.service import TelemetryService
+from ocs_drivers import OcsUsageError
+from ocs_drivers.registry import full_address
+from topologies import Fabric, FabricError, load_fabric
+
+log = logging.getLogger(__name__)
+
+ADVISOR = "hybrid_dcn.control.advisor:Advisor"
+MOST_QUEUED = 4096  # beyond this, packet-ins are dropped; nothing else ever is
+LANES = "worker", "optics", "store", "telemetry"  # each does one thing at a time
+EVENTS_A_TURN = 64
+ORDER_TIMEOUT_S = 30.0
+
+_Result = TypeVar("_Result")
+
+
+class Channel(Protocol):
+    """The OpenFlow framework's side. Neither method may block."""
+
+    def send(self, dpid: int, messages: list[Message]) -> None: ...
+    def hang_up(self, dpid: int) -> None: ...
+
+
+def load_for_control(path: Path) -> Fabric:
+    fabric = load_fabric(path)
+    try:
+        check_controllable(fabric)
+        for name, ocs in fabric.ocs.items():
+            try:
+                full_address(ocs.url or "polatis-tl1://localhost")
+            except OcsUsageError as error:
+                raise FabricError(str(error), ("ocs", name, "url")) from None
+    except FabricError as error:
+        raise FabricError(f"{path}: {error}") from None
+    return fabric
+
+
+class Runtime:
+    def __init__(self, fabric_file: Path, channel: Channel) -> None:
+        self.fabric_file, self._channel = fabric_file, channel
+        fabric = load_for_control(fabric_file)
+        folder = fabric_folder(fabric)
+        self.store = Store(folder)
+        self.worker = Worker(ADVISOR, fabric)
+        self.controller = Controller(fabric, time.monotonic(), self.store.recall(fabric.mode))
+        self.telemetry = fabric.telemetry and TelemetryService(fabric, fabric.telemetry, folder)
+        self._optics = OpticalSwitches(fabric, None)
+        self._connected: dict[int, Connected] = {}
+        self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
+        self._pools = {lane: ThreadPoolExecutor(1, lane) for lane in LANES}
+        self._stopping = False
+
+    def start(self, on_mistake: Callable[[InputError], None]) -> None:
+        """`on_mistake` hears of a planner or a model that the worker cannot load."""
+
+        def start_worker() -> None:
+            try:
+                self.worker.start()
+            except InputError as mistake:
+                on_mistake(mistake)
+            except RunError as error:
+                log.error("the worker did not start: %s", error)
+
+        self._pools["worker"].submit(start_worker)
+        if self.telemetry:
+            self.telemetry.start()
+        threading.Thread(target=self._run, name="controller", daemon=True).start()
+
+    def close(self) -> None:
+        """The switches keep their rules, and the optics their circuits."""
+        self._stopping = True
+        self._queue.put(lambda: None)
+        self.worker.close()
+        if self.telemetry:
+            self.telemetry.close()
+        self.store.close()
+
+    def post(self, event: Event) -> None:
+        if isinstance(event, PacketIn) and self._queue.qsize() > MOST_QUEUED:
+            self.controller.counts["packet_ins_over_limit"] += 1
+        else:
+            self._queue.put(event)
+
+    def run(self, action: Callable[[], _Result]) -> _Result:
+        """Do this on the controller's own thread, between two events."""
+        future: Future[_Result] = Future()
+
+        def act() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(action())
+                except Exception as error:
+                    future.set_exception(error)
+
+        self._queue.put(act)
+        try:
+            return future.result(ORDER_TIMEOUT_S)
+        except TimeoutError:
+            future.cancel()
+            raise RunError("the controller is busy; try again") from None
+
+    def reload(self) -> None:
+        """Take up the fabric file anew, as a restart would. A bad file changes nothing."""
+        fabric = load_for_control(self.fabric_file)
+        for key in ("name", "telemetry"):
+            if getattr(fabric, key) != getattr(self.controller.fabric, key):
+                raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
+        worker = Worker(ADVISOR, fabric)
+        worker.start()
+
+        def swap() -> Worker:
+            self._begin_again(fabric)
+            old, self.worker = self.worker, worker
+            return old
+
+        unused = worker
+        try:
+            unused = self.run(swap)
+        finally:
+            self._pools["worker"].submit(unused.close)
+        log.info("reloaded %s", self.fabric_file)
+
+    def ask_worker(self, method: str, *arguments: Any) -> Any:
+        timeout_s = 10 + len(self.controller.fabric.racks) / 4
+        return self.worker.call(method, *arguments, timeout_s=timeout_s)
+
+    def on_optics(self, act: Callable[[OpticalSwitches], _Result]) -> Future[_Result]:
+        """One at a time, so that no read overtakes a change."""
+        fabric, emulation = self.controller.fabric, self.controller.switches.emulation
+
+        def with_optics() -> _Result:
+            if self._optics.fabric is not fabric or self._optics.emulation != emulation:
+                self._optics.close()
+                self._optics = OpticalSwitches(fabric, emulation)
+            return act(self._optics)
+
+        return self._pools["optics"].submit(with_optics)
+
+    def _begin_again(self, fabric: Fabric) -> None:
+        now = time.monotonic()
+        self.controller = Controller(fabric, now, self.store.recall(fabric.mode))
+        for connected in self._connected.values():
+            self.controller.handle(connected, now)
+
+    def _run(self) -> None:
+        while not self._stopping:
+            try:
+                self._turn()
+            except Exception:
+                if self._stopping:
+                    return
+                log.exception("the controller failed, and begins again from what the devices hold")
+                time.sleep(1)
+                with suppress(RunError):
+                    self._begin_again(self.controller.fabric)
+
+    def _turn(self) -> None:
+        wait_s = min(max(self.controller.scheduler.wake_at - time.monotonic(), 0), 60)
+        with suppress(queue.Empty):
+            for nth in range(EVENTS_A_TURN):
+                self._take(self._queue.get(block=not nth and wait_s > 0, timeout=wait_s))
+        self.controller.handle(None, time.monotonic())
+        for command in self.controller.take_commands():
+            match command:
+                case Send(dpid, messages):
+                    self._channel.send(dpid, messages)
+                case HangUp(dpid):
+                    self._channel.hang_up(dpid)
+                case Call():
+                    self._carry_out(command)
+        time.sleep(0)  # green threads run only when they are let
+
+    def _take(self, item: Event | Callable[[], None]) -> None:
+        if callable(item):
+            item()
+            return
+        if isinstance(item, Connected):
+            self._connected[item.dpid] = item
+        elif isinstance(item, Disconnected):
+            self._connected.pop(item.dpid, None)
+        self.controller.handle(item, time.monotonic())
+
+    def _carry_out(self, call: Call) -> None:
+        request, future = call.request, Future[Any]()
+        match request:
+            case requests.Decide(situation):
+                future = self._pools["worker"].submit(self.ask_worker, "decide", situation)
+            case Compare(old, new, demand):
+                future = self._pools["worker"].submit(self.ask_worker, "compare", old, new, demand)
+            case requests.ReadOptics():
+                future = self.on_optics(OpticalSwitches.read)
+            case requests.SwitchOptics():
+                future = self.on_optics(lambda optics: optics.switch(request))
+            case requests.Record(change):
+                future = self._pools["store"].submit(self.store.record, change)
+            case ReadSamples() if self.telemetry:
+                future = self._pools["telemetry"].submit(self.telemetry.rack_traffic)
+            case Topology():
+                future = self._pools["store"].submit(self.store.record_topology, request)
+        future.add_done_callback(lambda done: self._queue.put(lambda: self._return(call, done)))
+
+    def _return(self, call: Call, future: Future[Any]) -> None:
+        try:
+            result = future.result()
+        except (InputError, RunError) as error:
+            log.warning("the plan in force stays: %s", error)
+            result = None
+        self.controller.handle(Returned(call, result), time.monotonic())

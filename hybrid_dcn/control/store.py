@@ -1,0 +1,145 @@
+"""What outlives the controller, in SQLite: the operator's intent, and the log of changes."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import sqlite3
+import threading
+import time
+from dataclasses import astuple, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.requests import Change
+from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.errors import InputError, RunError
+from topologies.fabric import Mode
+
+FORMAT_VERSION = 1
+ROWS_KEPT = 100_000  # in each log
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE intents (id INTEGER PRIMARY KEY, time REAL, who TEXT, intent TEXT, file_mode TEXT);
+CREATE TABLE topologies (id INTEGER PRIMARY KEY, time REAL, circuits TEXT);
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY, who TEXT, reason TEXT, before TEXT, after TEXT, expected_gain REAL,
+    state TEXT, detail TEXT, seconds REAL, measured_gain REAL, time REAL
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Topology(NamedTuple):
+    version: int = 0
+    circuits: tuple[RackPair, ...] = ()
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a controller starts from."""
+
+    intent: Intent = field(default_factory=Intent)
+    changes: int = 0
+    topology: Topology = field(default_factory=Topology)
+    interrupted: Change | None = None
+
+
+class Store:
+    """Threads may share it. While it is open, no other controller can have the same folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path, self._lock = folder / "state.sqlite", threading.Lock()
+        self.error: str | None = None  # why the last write failed, if it did
+        self._claim = (folder / "lock").open("a")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._open()
+        except (BlockingIOError, sqlite3.Error, InputError) as error:
+            self._claim.close()
+            taken = isinstance(error, BlockingIOError)
+            cause = "another controller is running this fabric" if taken else error
+            raise InputError(f"{self._path}: {cause}") from None
+
+    def _open(self) -> None:
+        self._db = sqlite3.connect(self._path, check_same_thread=False, timeout=1)
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise InputError(f"a newer xWeaver wrote it (format {version}); upgrade this one")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if not version:
+            self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+            self._claim.close()
+
+    def recall(self, file_mode: Mode) -> Memory:
+        """A change that was under way is marked as interrupted, and handed back to be finished."""
+        intent = Intent()
+        for text, mode_then in self._read("SELECT intent, file_mode FROM intents", limit=1):
+            intent = Intent.model_validate_json(text)
+            if mode_then != file_mode:  # the edit to the file is the newer wish
+                intent = intent.model_copy(update={"mode": None})
+                self.save_intent(intent, "the fabric file", file_mode)
+        last = next((change for _, change in self.changes(limit=1)), None)
+        interrupted = last if last and last.state == "started" else None
+        if interrupted:
+            self.record(replace(interrupted, state="interrupted"))
+        return Memory(intent, last.id if last else 0, self.topology_at(), interrupted)
+
+    def save_intent(self, intent: Intent, who: str, file_mode: Mode) -> None:
+        row = time.time(), who, intent.model_dump_json(), file_mode
+        if not self._write("intents", "INSERT INTO intents VALUES (NULL, ?, ?, ?, ?)", row):
+            raise RunError(f"nothing was changed, since it could not be stored: {self.error}")
+
+    def record(self, change: Change) -> bool:
+        row = [json.dumps(cell) if isinstance(cell, tuple) else cell for cell in astuple(change)]
+        updates = ", ".join(f"{f.name} = excluded.{f.name}" for f in fields(Change))
+        insert = f"INSERT INTO changes VALUES ({'?, ' * len(row)}?)"
+        statement = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates}"
+        return self._write("changes", statement, (*row, time.time()))
+
+    def record_topology(self, topology: Topology) -> bool:
+        row = topology.version, time.time(), json.dumps(topology.circuits)
+        return self._write("topologies", "REPLACE INTO topologies VALUES (?, ?, ?)", row)
+
+    def changes(self, limit: int, before: int = 1 << 62) -> list[tuple[float, Change]]:
+        """Newest first, each with the Unix time at which it began."""
+        rows = self._read("SELECT * FROM changes WHERE id < ?", before, limit=limit)
+        stored = [(row[-1], Change(*row[:-1])) for row in rows]
+        return [(t, replace(c, before=_pairs(c.before), after=_pairs(c.after))) for t, c in stored]
+
+    def intents(self, limit: int) -> list[tuple[float, str, Intent]]:
+        rows = self._read("SELECT time, who, intent FROM intents", limit=limit)
+        return [(when, who, Intent.model_validate_json(text)) for when, who, text in rows]
+
+    def topology_at(self, unix_s: float = float("inf")) -> Topology:
+        rows = self._read("SELECT id, circuits FROM topologies WHERE time <= ?", unix_s, limit=1)
+        return Topology(rows[0][0], _pairs(rows[0][1])) if rows else Topology()
+
+    def _read(self, query: str, *values: Any, limit: int) -> list[Any]:
+        with self._lock:
+            return self._db.execute(
+                f"{query} ORDER BY id DESC LIMIT ?", (*values, limit)
+            ).fetchall()
+
+    def _write(self, table: str, statement: str, row: tuple[Any, ...]) -> bool:
+        prune = f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - {ROWS_KEPT}"
+        try:
+            with self._lock, self._db:
+                self._db.execute(statement, row)
+                self._db.execute(prune)
+        except sqlite3.Error as error:
+            self.error = f"{self._path}: {error}"
+            return False
+        self.error = None
+        return True
+
+
+def _pairs(text: Any) -> tuple[RackPair, ...]:
+    return tuple((a, b) for a, b in json.loads(text))

@@ -1,0 +1,31 @@
+"""Layer 1 of an emulated optical switch: a light path copies every frame, and darkness is felt."""
+
+from __future__ import annotations
+
+from hybrid_dcn.emulation.layout import Layout
+from hybrid_dcn.emulation.namespaces import Namespaces
+from topologies import Ocs
+
+
+class CrossConnect:
+    def __init__(self, ocs: Ocs, layout: Layout, namespaces: Namespaces) -> None:
+        self._namespaces = namespaces
+        self._sending = {fibres.tx: layout.fibre_ends[port] for port, fibres in ocs.ports.items()}
+        self._hearing = {fibres.rx: layout.fibre_ends[port] for port, fibres in ocs.ports.items()}
+        self._lit: set[tuple[str, str]] = set()
+
+    def show(self, paths: frozenset[tuple[str, str]]) -> None:
+        """A rack's port has carrier while light reaches it."""
+        ours = (path for path in paths if path[0] in self._sending and path[1] in self._hearing)
+        lit = {(self._sending[tx], self._hearing[rx]) for tx, rx in ours}
+        lost, gained, self._lit = self._lit - lit, lit - self._lit, lit
+        self._batch("ip", [f"link set {sink} down" for _, sink in lost])
+        filters = [f"filter del dev {source} ingress" for source, _ in lost]
+        redirect = "u32 match u32 0 0 action mirred egress redirect dev"
+        filters += [f"filter add dev {a} ingress protocol all {redirect} {b}" for a, b in gained]
+        self._batch("tc", filters)
+        self._batch("ip", [f"link set {sink} up" for _, sink in gained])
+
+    def _batch(self, tool: str, lines: list[str]) -> None:
+        if lines:
+            self._namespaces.run(tool, "-batch", "-", script="\n".join(lines) + "\n")

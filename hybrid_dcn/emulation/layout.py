@@ -1,0 +1,85 @@
+"""How a fabric is laid out in an emulation: its names, its hosts and its rates."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from hybrid_dcn.errors import InputError
+from topologies import Fabric, Port, Rack
+
+MOST_SWITCHES = 64  # even idle bridges slow the userspace datapath
+MOST_PORT_NUMBER = 65279  # Open vSwitch's
+HOSTS_A_RACK = 2
+# Over all racks' uplinks: the userspace datapath carries about 500 Mbit/s in all.
+TOTAL_MBPS = 320.0
+
+
+@dataclass(frozen=True)
+class EmulatedHost:
+    name: str
+    port: Port
+    address: str
+    prefix: int
+    gateway: str
+
+
+class Layout:
+    def __init__(self, fabric: Fabric, total_mbps: float = TOTAL_MBPS) -> None:
+        if len(fabric.nodes) > MOST_SWITCHES:
+            raise InputError(
+                f"{fabric.name} has {len(fabric.nodes)} switches, and the emulation holds "
+                f"{MOST_SWITCHES}; `xweaver replay` has no such limit"
+            )
+        self.fabric = fabric
+        # Mininet puts names in shell commands, and Linux allows an interface 15 characters.
+        plain = all(re.fullmatch(r"[a-z]{1,3}\d{1,3}|[a-z]{3,6}", name) for name in fabric.nodes)
+        self.names = {name: name if plain else f"sw{n}" for name, n in fabric.index.items()}
+        self.hosts = [h for name, rack in fabric.racks.items() for h in self._hosts(name, rack)]
+        gbps = {port: ocs.gbps for ocs in fabric.ocs.values() for port in ocs.ports}
+        gbps |= {port: link.gbps for link in fabric.links for port in (link.a, link.b)}
+        uplinks = sum(rate for port, rate in gbps.items() if port.switch in fabric.racks)
+        self.scale = min(total_mbps / 1000 / uplinks, 1.0)
+        self.mbps = {port: rate * 1000 * self.scale for port, rate in gbps.items()}
+        optical = (port for ocs in fabric.ocs.values() for port in ocs.ports)
+        self.fibre_ends = {port: f"optics-{nth}" for nth, port in enumerate(optical)}
+        for port in (*gbps, *(host.port for host in self.hosts)):
+            if port.number > MOST_PORT_NUMBER:
+                raise InputError(f"{port}: Open vSwitch numbers ports up to {MOST_PORT_NUMBER}")
+
+    def interface(self, port: Port) -> str:
+        return f"{self.names[port.switch]}-eth{port.number}"
+
+    def host(self, rack: str, nth: int = 0) -> EmulatedHost:
+        return [host for host in self.hosts if host.port.switch == rack][nth]
+
+    def fixed_mbps(self, rack: str) -> float:
+        ports = (port for port in self.mbps if port not in self.fabric.circuit_ports)
+        return sum(self.mbps[port] for port in ports if port.switch == rack)
+
+    def describe_rates(self) -> str:
+        def kinds(optical: bool) -> str:
+            ports = (p for p in self.mbps if (p in self.fabric.circuit_ports) == optical)
+            rates = Counter(self.mbps[port] for port in ports)
+            return " and ".join(f"{mbps:.3g}" for mbps in sorted(rates)) + " Mbit/s"
+
+        circuits = f", circuits {kinds(True)}" if self.fabric.circuit_ports else ""
+        return f"fixed links {kinds(False)}{circuits} (1/{1 / self.scale:.0f} of the fabric's)"
+
+    def _hosts(self, name: str, rack: Rack) -> list[EmulatedHost]:
+        subnet = rack.subnet
+        if subnet.num_addresses < 8:
+            raise InputError(f"racks.{name}.subnet: the emulation needs a /29 or larger")
+        places = islice(zip(rack.host_ports, subnet.hosts(), strict=False), HOSTS_A_RACK)
+        return [
+            EmulatedHost(
+                f"{self.names[name]}h{nth}",
+                Port(name, n),
+                str(ip),
+                subnet.prefixlen,
+                str(subnet[-2]),
+            )
+            for nth, (n, ip) in enumerate(places, 1)
+        ]

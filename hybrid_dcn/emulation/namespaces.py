@@ -1,0 +1,85 @@
+"""The emulation's own network, mount and process namespaces, and running commands in them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from hybrid_dcn.errors import InputError, RunError
+
+OVS_FOLDER = "/run/openvswitch"
+OPENFLOW_SOCKET = f"{OVS_FOLDER}/controller.sock"
+COMMAND_TIMEOUT_S = 30
+PACKAGES = {
+    "mnexec": "mininet",
+    "ovs-vswitchd": "openvswitch-switch",
+    "ethtool": "ethtool",
+    "tc": "iproute2",
+    "unshare": "util-linux",
+}
+
+
+def environment() -> dict[str, str]:
+    ovs = dict.fromkeys(("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"), OVS_FOLDER)
+    return {**os.environ, **ovs, "PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
+
+
+def check_machine() -> None:
+    if sys.platform != "linux":
+        raise InputError("the emulation needs Linux")
+    path = environment()["PATH"]
+    missing = [package for tool, package in PACKAGES.items() if not shutil.which(tool, path=path)]
+    if missing:
+        raise InputError(f"the emulation needs: sudo apt-get install {' '.join(missing)}")
+    if os.geteuid() != 0:
+        command = " ".join([str(Path(sys.argv[0]).absolute()), *sys.argv[1:]])
+        raise InputError(f"the emulation makes network namespaces, so needs root: sudo {command}")
+
+
+class Namespaces:
+    """They last as long as their first process, which dies with ours however ours ends."""
+
+    def __init__(self, module: str) -> None:
+        self.channel, theirs = socket.socketpair()
+        isolate = "unshare", "--net", "--pid", "--mount-proc", "--kill-child"
+        first = sys.executable, "-P", "-m", module, str(theirs.fileno())
+        with theirs:
+            self._holder = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", *isolate, *first],
+                pass_fds=[theirs.fileno()],
+                env=environment(),
+            )
+
+    def path(self, inner: str) -> str:
+        return f"/proc/{self._holder.pid}/root{inner}"
+
+    def command(self, *command: str) -> list[str]:
+        own = f"/proc/{self._holder.pid}/ns"
+        spaces = f"--net={own}/net", f"--mount={own}/mnt", f"--pid={own}/pid_for_children"
+        return ["nsenter", *spaces, "--", *command]
+
+    def run(self, *command: str, script: str | None = None) -> str:
+        done = subprocess.run(
+            self.command(*command),
+            input=script or "",
+            env=environment(),
+            text=True,
+            capture_output=True,
+            timeout=COMMAND_TIMEOUT_S,
+            process_group=0,
+        )
+        if done.returncode:
+            raise RunError(f"`{' '.join(command)}` failed: {(done.stderr or done.stdout).strip()}")
+        return done.stdout
+
+    def close(self) -> None:
+        self.channel.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._holder.wait(2)
+        self._holder.kill()
+        self._holder.wait()

@@ -1,0 +1,115 @@
+"""A controller started for one emulation: the real `ryu-manager`, on free loopback ports."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from hybrid_dcn.errors import InputError, RunError
+from topologies import Fabric, save_fabric
+
+READY_TIMEOUT_S = 300  # the first start after installing compiles the planner
+LOOPBACK = "127.0.0.1"
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+class OwnController:
+    def __init__(
+        self, fabric: Fabric, folder: Path, arguments: Sequence[str], variables: Mapping[str, str]
+    ) -> None:
+        self.folder, self.fabric_file = folder, folder / "fabric.yaml"
+        save_fabric(fabric, self.fabric_file)
+        self.openflow, api_port = (LOOPBACK, free_port()), free_port()
+        self.url = f"http://{LOOPBACK}:{api_port}"
+        self._command = [
+            *("setpriv", "--pdeathsig", "TERM", sys.executable, "-P", "-m", "ryu_apps.launcher"),
+            *("--ofp-listen-host", LOOPBACK, "--ofp-tcp-listen-port", str(self.openflow[1])),
+            *("--wsapi-host", LOOPBACK, "--wsapi-port", str(api_port)),
+            *("ryu_apps.xweaver", *arguments),
+        ]
+        own = {"XWEAVER_FABRIC": str(self.fabric_file), "XWEAVER_STATE_DIR": str(folder)}
+        self._variables = {**os.environ, **variables, **own}
+        self._session = requests.Session()
+        self._session.trust_env = False  # loopback is never behind a proxy
+        self.start()
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "controller.log").read_text(errors="replace")
+
+    def start(self) -> None:
+        with (self.folder / "controller.log").open("a") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                env=self._variables,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+
+    def stop(self) -> None:
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(10)
+        self.process.kill()
+        self.process.wait()
+
+    def request(self, path: str, method: str = "GET", body: Any = None) -> Any:
+        token = (self.folder / "token").read_text().strip()
+        headers = {"Authorization": f"Bearer {token}"}
+        reply = self._session.request(
+            method, self.url + path, json=body, headers=headers, timeout=60
+        )
+        if not reply.ok:
+            raise RunError(reply.json()["error"])
+        return reply.json() if reply.content else None
+
+    def wait_ready(self) -> None:
+        """Until every switch has its rules and the first plan is in force."""
+        deadline, problems = time.monotonic() + READY_TIMEOUT_S, []
+        while time.monotonic() < deadline:
+            if self.process.poll() is not None:
+                last = self.log.strip().rpartition("\n")[2].removeprefix("ryu-manager: ")
+                raise (InputError if self.process.returncode == 2 else RunError)(last)
+            with suppress(OSError):
+                health = self.request("/healthz")
+                problems = health["problems"]
+                if health["ready"]:
+                    return
+            time.sleep(0.1)
+        raise RunError(f"the controller did not become ready: {'; '.join(problems)}")
+
+
+@contextmanager
+def own_controller(
+    fabric: Fabric, arguments: Sequence[str] = (), variables: Mapping[str, str] | None = None
+) -> Iterator[OwnController]:
+    """`arguments` go to `ryu-manager`. Its state is thrown away afterwards."""
+    with tempfile.TemporaryDirectory(prefix="xweaver-") as folder:
+        controller = OwnController(fabric, Path(folder), arguments, variables or {})
+        try:
+            yield controller
+        finally:
+            controller.stop()
+
+
+def with_control(fabric: Fabric, **settings: Any) -> Fabric:
+    """The fabric in mode auto, with those control settings that are not None."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    control = fabric.control.model_copy(update=given)
+    return fabric.model_copy(update={"mode": "auto", "control": control})

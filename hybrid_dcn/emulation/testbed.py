@@ -1,0 +1,94 @@
+"""An emulated fabric: Mininet, Open vSwitch and optical switches, wired to a controller."""
+
+from __future__ import annotations
+
+import secrets
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hybrid_dcn.control.emulated import Emulation, is_local, stand_in_url
+from hybrid_dcn.control.worker import receive, send
+from hybrid_dcn.emulation.cross_connect import CrossConnect
+from hybrid_dcn.emulation.layout import EmulatedHost, Layout
+from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_machine, environment
+from hybrid_dcn.emulation.relay import relay
+from hybrid_dcn.errors import RunError
+from ocs_drivers.address import Address, find_password
+from ocs_drivers.emulator import EmulatedSwitch, ports_needed, serve
+from topologies import Ocs
+
+START_TIMEOUT_S = 180
+SPARE_OCS_PORTS = 4
+
+
+@dataclass(frozen=True)
+class Testbed:
+    __test__ = False  # not a test case, whatever pytest makes of the name
+
+    layout: Layout
+    namespaces: Namespaces
+    optics: dict[str, EmulatedSwitch]
+    host_pids: dict[str, int]
+
+    def run(self, *command: str, on: EmulatedHost | None = None) -> str:
+        """On a host, or else beside the switches, where `ovs-vsctl` and `ip link` reach them."""
+        return self.namespaces.run(*self._entering(on), *command)
+
+    def popen(self, *command: str, on: EmulatedHost | None = None, **options: Any) -> Any:
+        """It ends with the emulation at the latest."""
+        whole = self.namespaces.command(*self._entering(on), *command)
+        return subprocess.Popen(whole, env=environment(), process_group=0, **options)
+
+    def prompt(self) -> None:
+        """Mininet's own, until the user leaves it. Ctrl-C there stops only the command."""
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            send(self.namespaces.channel, "prompt")
+            receive(self.namespaces.channel)
+        except EOFError:
+            raise RunError("Mininet ended unexpectedly") from None
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+    def _entering(self, host: EmulatedHost | None) -> tuple[str, ...]:
+        return ("mnexec", "-a", str(self.host_pids[host.name])) if host else ()
+
+
+@contextmanager
+def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
+    """The controller need not be running yet."""
+    check_machine()
+    password = secrets.token_hex(8)
+    with ExitStack() as stack:
+        namespaces = Namespaces("hybrid_dcn.emulation.inside")
+        stack.callback(namespaces.close)
+        optics = {
+            name: stack.enter_context(_serve(ocs, CrossConnect(ocs, layout, namespaces), password))
+            for name, ocs in layout.fabric.ocs.items()
+        }
+        ports = tuple(Address.parse(switch.url).port or 0 for switch in optics.values())
+        try:
+            send(namespaces.channel, (layout, Emulation(layout.scale, password, ports).describe()))
+            answer = receive(namespaces.channel, time.monotonic() + START_TIMEOUT_S)
+        except (EOFError, OSError):
+            answer = "in a container, it needs --privileged"
+        if isinstance(answer, str):
+            raise RunError(f"the emulation did not start: {answer}")
+        stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller))
+        yield Testbed(layout, namespaces, optics, answer)
+
+
+def _serve(ocs: Ocs, wires: CrossConnect, password: str) -> Any:
+    url = stand_in_url(ocs, 0)
+    if ocs.url and is_local(ocs):
+        file = ocs.password_file
+        url, password = ocs.url, find_password(None, Path(file) if file else None)
+    ids = [port for fibres in ocs.ports.values() for port in (fibres.tx, fibres.rx)]
+    size = ports_needed(url, ids) + SPARE_OCS_PORTS
+    return serve(url, ports=size, password=password, dark_s=ocs.dark_s, on_light=wires.show)

@@ -1,0 +1,134 @@
+"""Real TCP transfers and UDP probes between the emulated hosts."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from hybrid_dcn.emulation import agent
+from hybrid_dcn.emulation.layout import EmulatedHost
+from hybrid_dcn.emulation.shaping import PROBE_CLASS
+from hybrid_dcn.emulation.testbed import Testbed
+from hybrid_dcn.errors import RunError
+
+ANSWER_TIMEOUT_S = 60
+PROBES_PER_S = 200
+IN_FLIGHT_S = 0.5
+
+Pair = tuple[str, str]  # racks, or hosts by name
+
+
+class Traffic:
+    """A rack's name stands for its first host."""
+
+    def __init__(self, testbed: Testbed, hosts: Sequence[EmulatedHost]) -> None:
+        self._testbed, self._hosts = testbed, {host.name: host for host in hosts}
+        self._by_name = {h.port.switch: h for h in reversed(hosts)} | self._hosts
+        self._waiting: dict[int, Future[Any]] = {}
+        self._numbers = itertools.count()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        command = sys.executable, "-I", "-S", agent.__file__
+        self._agents = {host.name: testbed.popen(*command, on=host, **pipes) for host in hosts}
+        for process in self._agents.values():
+            threading.Thread(target=self._listen, args=[process], daemon=True).start()
+        self.counts("bytes")  # answered once every agent listens
+
+    def close(self) -> None:
+        for process in self._agents.values():
+            with suppress(OSError):
+                process.stdin.close()
+        for process in self._agents.values():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+
+    def all_reachable(self) -> bool:
+        names = list(self._hosts)
+        ring = zip(names, names[1:] + names[:1], strict=True)
+        tries = [self._ask(a, "reach", self._by_name[b].address) for a, b in ring]
+        return all(attempt.result(ANSWER_TIMEOUT_S) for attempt in tries)
+
+    def start(
+        self, sizes: Mapping[Pair, float], flows: int = 8, shared: bool = True
+    ) -> dict[Pair, Future[float]]:
+        """Each future gives its transfer's seconds. Unless `shared`, flows get equal parts."""
+        return {
+            (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows, shared)
+            for (a, b), size in sizes.items()
+        }
+
+    def stop_transfers(self) -> None:
+        self._ask_all("stop_transfers")
+
+    def probe(self, pairs: Iterable[Pair], per_s: float = PROBES_PER_S) -> None:
+        """From now on, probe these pairs both ways, and no others."""
+        targets: dict[str, set[str]] = {name: set() for name in self._hosts}
+        for pair in pairs:
+            for a, b in (pair, pair[::-1]):
+                targets[self._by_name[a].name].add(self._by_name[b].address)
+        for asked in [self._ask(a, "probe", sorted(b), per_s) for a, b in targets.items()]:
+            asked.result(ANSWER_TIMEOUT_S)
+
+    def end_probes(self) -> tuple[int, Counter[Pair]]:
+        """How many were ever sent, and how many were lost from each host to each other."""
+        self.probe([])
+        time.sleep(IN_FLIGHT_S)
+        sent, lost = self.counts("probes_sent"), self.counts("probes_sent")
+        for (b, a), heard in self.counts("probes_heard").items():
+            lost[a, b] = abs(lost[a, b] - heard)  # a duplicate is a fault too
+        return sent.total(), +lost
+
+    def counts(self, what: str) -> Counter[Pair]:
+        """By (the host that counted, the other host)."""
+        names = {host.address: name for name, host in self._hosts.items()}
+        counts = self._ask_all("counts").items()
+        return Counter({(a, names[b]): n for a, own in counts for b, n in own[what].items()})
+
+    def probes_on_circuits(self) -> int:
+        """How many times a probe left by an optical port."""
+        layout = self._testbed.layout
+        optical = {layout.interface(port) for port in layout.fabric.circuit_ports}
+        queues = json.loads(self._testbed.run("tc", "-s", "-json", "qdisc", "show"))
+        probes = (q for q in queues if q["dev"] in optical and q.get("parent") == PROBE_CLASS)
+        return sum(queue["packets"] for queue in probes)
+
+    def _ask_all(self, method: str) -> dict[str, Any]:
+        asked = {name: self._ask(name, method) for name in self._hosts}
+        return {name: future.result(ANSWER_TIMEOUT_S) for name, future in asked.items()}
+
+    def _ask(self, name: str, method: str, *arguments: Any) -> Future[Any]:
+        number = next(self._numbers)
+        future = self._waiting[number] = Future[Any]()
+        print(
+            json.dumps([number, method, arguments]),
+            file=self._agents[self._by_name[name].name].stdin,
+        )
+        return future
+
+    def _listen(self, process: Any) -> None:
+        with process.stdout:
+            for line in process.stdout:
+                number, result, error = json.loads(line)
+                if error:
+                    self._waiting.pop(number).set_exception(RunError(f"a transfer failed: {error}"))
+                else:
+                    self._waiting.pop(number).set_result(result)
+
+
+@contextmanager
+def traffic_on(testbed: Testbed, hosts: Sequence[EmulatedHost] = ()) -> Iterator[Traffic]:
+    """Between these hosts; by default, the first of each rack."""
+    layout = testbed.layout
+    traffic = Traffic(testbed, hosts or [layout.host(rack) for rack in layout.fabric.racks])
+    try:
+        yield traffic
+    finally:
+        traffic.close()

@@ -1,0 +1,158 @@
+"""The part of OpenFlow 1.3 that xWeaver speaks, as plain values that no framework defines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple
+
+IN_PORT = 0xFFFFFFF8
+CONTROLLER = 0xFFFFFFFD
+ANY = 0xFFFFFFFF
+VLAN_PRESENT = 0x1000
+CHANGE_XID = 0x78000000  # of all that we send but questions, so that a refusal is known as ours
+
+# A cookie is our tag, a flag for the rules whose bytes are counted, and a digest of the rule.
+COOKIE_TAG = 0x7877 << 48
+COOKIE_TAG_MASK = 0xFFFF << 48
+COOKIE_COUNTED = 1 << 47
+
+
+class Action(NamedTuple):
+    kind: Literal["output", "group", "eth_dst", "eth_src", "vlan_vid", "push_vlan", "pop_vlan"]
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    table: int
+    priority: int
+    match: tuple[tuple[str, Any], ...]  # OXM names; a masked value is (value, mask)
+    actions: tuple[Action, ...] = ()
+    goto: int | None = None
+    counts: str | None = None  # the rack that this rule's bytes are bound for
+
+    @cached_property
+    def cookie(self) -> int:
+        """Equal for equal rules, so a switch's cookies say which rules it has."""
+        digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 1
+        return COOKIE_TAG | COOKIE_COUNTED * (self.counts is not None) | digest
+
+
+class Bucket(NamedTuple):
+    actions: tuple[Action, ...]
+    watch_port: int = ANY
+    watch_group: int = ANY
+
+
+class Group(NamedTuple):
+    id: int
+    kind: Literal["select", "failover"]
+    buckets: tuple[Bucket, ...]  # in a select group, each has weight 1
+
+
+class PutGroup(NamedTuple):
+    group: Group
+    exists: bool
+
+
+@dataclass(frozen=True)
+class DeleteGroup:
+    id: int
+
+
+@dataclass(frozen=True)
+class DeleteRule:
+    cookie: int
+
+
+@dataclass(frozen=True)
+class PacketOut:
+    frame: bytes
+    actions: tuple[Action, ...]
+
+
+Subject = Literal[
+    "barrier", "rules", "counters", "groups", "ports", "port_counters", "description", "features"
+]
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A request whose `Reply` carries the same xid."""
+
+    subject: Subject
+    xid: int = 0
+
+
+Message = Rule | PutGroup | DeleteGroup | DeleteRule | PacketOut | Ask
+
+
+class RuleStats(NamedTuple):
+    """An item of a reply to `rules`, or to `counters`, which leaves out the last two."""
+
+    cookie: int
+    bytes: int
+    age_s: float
+    match: Mapping[str, Any] = {}
+    actions: tuple[Action, ...] = ()
+
+
+class PortState(NamedTuple):
+    number: int
+    up: bool
+
+
+class PortCounters(NamedTuple):
+    number: int
+    sent_bytes: int
+
+
+class GroupFeatures(NamedTuple):
+    select: bool
+    fast_failover: bool  # and groups that lead to groups, which it is of no use without
+    max_groups: int
+
+
+@dataclass(frozen=True)
+class Connected:
+    dpid: int
+    tables: int
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    dpid: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    dpid: int
+    xid: int
+    items: list[Any] = field(default_factory=list)
+    more: bool = False  # another part follows
+
+
+@dataclass(frozen=True)
+class Refused:
+    dpid: int
+    xid: int
+    error: str
+
+
+@dataclass(frozen=True)
+class PortChanged:
+    dpid: int
+    state: PortState
+
+
+@dataclass(frozen=True)
+class PacketIn:
+    dpid: int
+    port: int
+    frame: bytes
+
+
+SwitchEvent = Connected | Disconnected | Reply | Refused | PortChanged | PacketIn

@@ -1,0 +1,258 @@
+"""The rules and groups of one switch.
+
+A packet from a host is matched on its IP destination, counted, and given its rack's label as
+destination MAC. Every later hop follows the label. Replanning rewrites select groups alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from typing import Any, NamedTuple
+
+from hybrid_dcn.forwarding import packets
+from hybrid_dcn.forwarding.labels import FABRIC_MAC, OWN_LABELS_MASK, Label
+from hybrid_dcn.forwarding.messages import (
+    CONTROLLER,
+    IN_PORT,
+    VLAN_PRESENT,
+    Action,
+    Bucket,
+    Group,
+    Rule,
+    RuleStats,
+)
+from hybrid_dcn.forwarding.packets import Address
+from topologies import Fabric
+
+Entry = Rule | Group
+Match = tuple[tuple[str, Any], ...]
+
+# Priorities, highest first. Other apps' rules go above or below these.
+NEIGHBOURS = 20_900
+NO_MULTICAST = 20_850
+HAIRPIN = 20_830
+STEERED = 20_825
+TO_HOST = 20_820
+TO_SUBNET = 20_810
+TO_GATEWAY = 20_800
+FROM_HOST = 20_700
+PROBES = 20_600
+DELIVER = 20_520
+DELIVER_UNKNOWN = 20_510
+DELIVER_GATEWAY = 20_500
+DELIVER_STRAY = 20_490
+RETURN = 20_410
+ROUTE = 20_400
+
+PUNT = (Action("output", CONTROLLER),)
+# Adding this again makes Open vSwitch bring its flow counters up to date.
+REFRESH = Rule(0, 1, (("eth_type", packets.PROBE), ("eth_dst", "0e:78:00:00:00:00")))
+
+
+class Host(NamedTuple):
+    address: Address
+    mac: str
+    rack: str
+    port: int
+    vlan: int | None = None
+
+    def delivery(self, port: int | None = None) -> tuple[Action, ...]:
+        tag = (
+            (Action("push_vlan"), Action("vlan_vid", VLAN_PRESENT | self.vlan)) if self.vlan else ()
+        )
+        macs = Action("eth_dst", self.mac), Action("eth_src", FABRIC_MAC)
+        return (*macs, *tag, Action("output", port or self.port))
+
+    @classmethod
+    def read(cls, rack: str, rule: RuleStats) -> Host | None:
+        """The host that an installed rule delivers to, if it is such a rule."""
+        address, done = rule.match.get("ipv4_dst") or rule.match.get("ipv6_dst"), dict(rule.actions)
+        if "eth_dst" not in rule.match or "eth_src" not in done or not isinstance(address, str):
+            return None
+        vlan = done.get("vlan_vid", 0) & 0xFFF or None
+        return cls(ip_address(address), done["eth_dst"], rack, done["output"], vlan)
+
+
+class Steer(NamedTuple):
+    """One host's traffic to another, sent over their racks' circuit or kept to the fixed links."""
+
+    source: Address
+    destination: Host
+    optical: bool
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    fabric: Fabric
+    labels: dict[str, Label]
+    switch: str
+    one_table: bool
+    fast_failover: bool
+
+    def base(self) -> Iterator[Entry]:
+        """What changes with neither the hosts nor the routes."""
+        rack = self.fabric.racks.get(self.switch)
+        if rack is None:
+            return
+        yield REFRESH
+        for port in self.fabric.circuit_ports:
+            if port.switch == self.switch:
+                yield Rule(0, PROBES, (("in_port", port.number), ("eth_type", packets.PROBE)), PUNT)
+        for match, untag in self._arrivals():
+            yield from self._neighbour_rules(match)
+            yield (
+                Rule(0, FROM_HOST, match) if self.one_table else Rule(0, FROM_HOST, match, untag, 1)
+            )
+        multicast = ("01:00:00:00:00:00", "01:00:00:00:00:00")
+        yield from self._from_hosts(Rule(1, NO_MULTICAST, (("eth_dst", multicast),)))
+        for name, other in self.fabric.racks.items():
+            for subnet in other.subnets:
+                yield from self._from_hosts(self._towards(name, TO_SUBNET, _to(subnet)))
+        for subnet in rack.subnets:
+            yield Rule(0, DELIVER_UNKNOWN, self._arrived + _to(subnet), PUNT)
+        yield Rule(0, DELIVER_STRAY, self._arrived, PUNT)
+
+    def host(self, host: Host) -> Iterator[Entry]:
+        to_host = _to(ip_network(host.address))
+        if host.rack == self.switch:
+            yield from self._delivery(host, to_host, TO_HOST, DELIVER)
+            back = Rule(1, HAIRPIN, to_host, host.delivery(IN_PORT))
+            yield from self._from_hosts(back, only_port=host.port)
+        elif host.rack != self.fabric.home_of(host.address):
+            yield from self._from_hosts(self._towards(host.rack, TO_HOST, to_host))
+
+    def gateway(self, address: Address, host: Host | None) -> Iterator[Entry]:
+        """The default route: whatever is for no rack's subnet goes to this router."""
+        anywhere = (("eth_type", packets.IPV4 if address.version == 4 else packets.IPV6),)
+        rack = host.rack if host else self.fabric.home_of(address) or self.switch
+        if host and rack == self.switch:
+            yield from self._delivery(host, anywhere, TO_GATEWAY, DELIVER_GATEWAY)
+            return
+        yield from self._from_hosts(self._towards(rack, TO_GATEWAY, anywhere))
+
+    def steering(
+        self, steers: Iterable[Steer], direct: dict[str, tuple[int, ...]]
+    ) -> Iterator[Entry]:
+        """`direct` has the ports of the circuits to each rack. Without one, fixed links serve."""
+        for source, host, optical in steers:
+            label, ports = self.labels[host.rack], direct.get(host.rack) if optical else None
+            actions = Action("eth_dst", label.fixed_mac), Action("group", label.fixed_group)
+            if ports:
+                yield Group(label.direct_group, "select", _buckets(ports))
+                actions = Action("eth_dst", label.planned_mac), Action("group", label.direct_group)
+            match = (*_to(ip_network(host.address)), (f"ipv{source.version}_src", str(source)))
+            yield from self._from_hosts(Rule(1, STEERED, match, actions, counts=host.rack))
+
+    def route(self, rack: str, planned: Sequence[int], fixed: tuple[int, ...]) -> Iterator[Entry]:
+        """`planned` has a port for each slot. With none, packets take the `fixed` ports."""
+        label = self.labels[rack]
+        if self.fast_failover:
+            yield self.planned_group(rack, planned)
+            yield from _failover_route(label, fixed)
+            return
+        relabel = Action("eth_dst", label.fixed_mac)
+        fallback = tuple(b._replace(actions=(relabel, *b.actions)) for b in _buckets(fixed))
+        yield Group(label.planned_group, "select", _buckets(planned) or fallback)
+        yield from _route(label, label.planned_group, fixed)
+        if not planned:
+            yield from _returns(label, fixed, (relabel, Action("output", IN_PORT)))
+
+    def planned_group(self, rack: str, planned: Sequence[int]) -> Group:
+        """With fast failover, all that a new plan changes."""
+        return Group(self.labels[rack].planned_group, "select", _buckets(planned))
+
+    @property
+    def _arrived(self) -> Match:
+        return (("eth_dst", (self.labels[self.switch].planned_mac, OWN_LABELS_MASK)),)
+
+    def _towards(self, rack: str, priority: int, match: Match) -> Rule:
+        if rack == self.switch:
+            return Rule(1, priority, match, PUNT)
+        return _entering(self.labels[rack], rack, priority, match, self.fast_failover)
+
+    def _delivery(self, host: Host, match: Match, local: int, remote: int) -> Iterator[Rule]:
+        yield from self._from_hosts(Rule(1, local, match, host.delivery()))
+        yield Rule(0, remote, self._arrived + match, host.delivery())
+
+    def _arrivals(self, only_port: int | None = None) -> Iterator[tuple[Match, tuple[Action, ...]]]:
+        """Each way in from a host, with what strips its tag. The fabric carries no tags."""
+        rack = self.fabric.racks[self.switch]
+        for port in (only_port,) if only_port else rack.host_ports:
+            yield (("in_port", port), ("vlan_vid", 0)), ()
+            for vlan in rack.vlans:
+                yield (("in_port", port), ("vlan_vid", VLAN_PRESENT | vlan)), (Action("pop_vlan"),)
+
+    def _from_hosts(self, rule: Rule, only_port: int | None = None) -> Iterator[Rule]:
+        """A rule of the hosts' table; on a switch with one table, a copy for each way in."""
+        if not self.one_table:
+            port: Match = (("in_port", only_port),) if only_port else ()
+            yield replace(rule, match=port + rule.match) if port else rule
+            return
+        for match, untag in self._arrivals(only_port):
+            actions = untag + rule.actions if rule.actions else ()
+            yield replace(rule, table=0, match=match + rule.match, actions=actions)
+
+    def _neighbour_rules(self, arrival: Match) -> Iterator[Rule]:
+        kinds: list[Match] = [(("eth_type", packets.ARP),), (("eth_type", packets.RARP),)]
+        if self.fabric.racks[self.switch].subnet6:
+            icmp = ("eth_type", packets.IPV6), ("ip_proto", packets.ICMPV6)
+            for kind in (packets.SOLICITATION, packets.ADVERTISEMENT):
+                kinds.append((*icmp, ("icmpv6_type", kind)))
+        return (Rule(0, NEIGHBOURS, arrival + kind, PUNT) for kind in kinds)
+
+
+@lru_cache(maxsize=1 << 14)
+def _to(network: IPv4Network | IPv6Network) -> Match:
+    kind, field = (packets.IPV4, "ipv4_dst") if network.version == 4 else (packets.IPV6, "ipv6_dst")
+    address = str(network.network_address)
+    value = address if network.num_addresses == 1 else (address, str(network.netmask))
+    return ("eth_type", kind), (field, value)
+
+
+# Most switches get the same entries for a rack, so each is built, and later encoded, once.
+@lru_cache(maxsize=1 << 14)
+def _entering(label: Label, rack: str, priority: int, match: Match, fast_failover: bool) -> Rule:
+    group = label.entry_group if fast_failover else label.planned_group
+    actions = Action("eth_dst", label.planned_mac), Action("group", group)
+    return Rule(1, priority, match, actions, counts=rack)
+
+
+@lru_cache(maxsize=1 << 14)
+def _route(label: Label, group: int, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
+    return (
+        Group(label.fixed_group, "select", _buckets(fixed)),
+        Rule(0, ROUTE, (("eth_dst", label.fixed_mac),), (Action("group", label.fixed_group),)),
+        Rule(0, ROUTE, (("eth_dst", label.planned_mac),), (Action("group", group),)),
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def _failover_route(label: Label, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
+    relabel = Action("eth_dst", label.fixed_mac)
+    planned = Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
+    onward = Bucket((relabel, Action("group", label.fixed_group)), watch_group=label.fixed_group)
+    back = onward._replace(actions=(relabel, Action("output", IN_PORT)))
+    return (
+        *_route(label, label.entry_group, fixed),
+        Group(label.entry_group, "failover", (planned, onward)),
+        Group(label.return_group, "failover", (planned, back)),
+        *_returns(label, fixed, (Action("group", label.return_group),)),
+    )
+
+
+def _returns(label: Label, ports: Iterable[int], actions: tuple[Action, ...]) -> Iterator[Rule]:
+    """A switch drops what a bucket sends out of the port that it came in on, unless by IN_PORT."""
+    for port in ports:
+        yield Rule(0, RETURN, (("in_port", port), ("eth_dst", label.planned_mac)), actions)
+
+
+@lru_cache(maxsize=1 << 12)
+def _bucket(port: int) -> Bucket:
+    return Bucket((Action("output", port),), watch_port=port)
+
+
+def _buckets(ports: Sequence[int]) -> tuple[Bucket, ...]:
+    return tuple(map(_bucket, ports[:1] if len(set(ports)) == 1 else ports))

@@ -1,0 +1,67 @@
+"""Sends to the switches without ever blocking the controller: each has a thread and a queue."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from hybrid_dcn.forwarding.messages import Message
+from ryu_apps import codec
+
+log = logging.getLogger(__name__)
+
+MOST_BATCHES = 10_000
+MESSAGES_A_WRITE = 128
+
+
+class Datapaths:
+    def __init__(self) -> None:
+        self._sessions: dict[int, tuple[Any, queue.Queue[list[Message] | None]]] = {}
+
+    def add(self, datapath: Any) -> bool:
+        """False if another switch with the same id is still connected."""
+        if datapath.id in self._sessions:
+            address = datapath.address[0]
+            log.error("refused the switch at %s: dpid %#x is already in use", address, datapath.id)
+            _cut(datapath)
+            return False
+        batches: queue.Queue[list[Message] | None] = queue.Queue()
+        self._sessions[datapath.id] = datapath, batches
+        threading.Thread(target=_write, args=(datapath, batches), daemon=True).start()
+        return True
+
+    def has(self, datapath: Any) -> bool:
+        return self._sessions.get(datapath.id, (None,))[0] is datapath
+
+    def remove(self, datapath: Any) -> None:
+        self._sessions.pop(datapath.id)[1].put(None)
+
+    def send(self, dpid: int, messages: list[Message]) -> None:
+        if session := self._sessions.get(dpid):
+            session[1].put(messages)
+            if session[1].qsize() > MOST_BATCHES:
+                _cut(session[0])  # it is read back when it reconnects
+
+    def hang_up(self, dpid: int) -> None:
+        if session := self._sessions.get(dpid):
+            _cut(session[0])
+
+
+def _cut(datapath: Any) -> None:
+    with suppress(OSError):
+        datapath.socket.shutdown(socket.SHUT_RDWR)
+
+
+def _write(datapath: Any, batches: queue.Queue[list[Message] | None]) -> None:
+    try:
+        for batch in iter(batches.get, None):
+            for start in range(0, len(batch), MESSAGES_A_WRITE):
+                datapath.send(b"".join(map(codec.encode, batch[start : start + MESSAGES_A_WRITE])))
+                time.sleep(0)  # green threads run only when they are let
+    finally:
+        _cut(datapath)

@@ -1,0 +1,117 @@
+"""The xWeaver controller: `ryu-manager ryu_apps/xweaver.py`."""
+
+from __future__ import annotations
+
+from ryu_apps import framework  # isort: skip
+
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+from hybrid_dcn.api.server import ApiServer
+from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.forwarding import messages as m
+from ryu_apps import codec, main_thread
+from ryu_apps.channel import Datapaths
+from ryu_apps.framework import CONF, ofp_event, ofproto
+from topologies import FabricError
+from topologies.file import DEMO_FABRIC
+
+log = logging.getLogger("xweaver")
+
+on = framework.handler.set_ev_cls
+CONFIG, MAIN = framework.handler.CONFIG_DISPATCHER, framework.handler.MAIN_DISPATCHER
+DEAD = framework.handler.DEAD_DISPATCHER
+MULTIPART_REPLIES = [
+    getattr(ofp_event, f"EventOFP{name}StatsReply")
+    for name in ("Flow", "GroupDesc", "PortDesc", "Port", "Desc", "GroupFeatures")
+]
+
+
+class XWeaver(framework.App):
+    """Only translates: the framework's events go to the runtime, and its messages come back."""
+
+    OFP_VERSIONS = (ofproto.OFP_VERSION,)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.name = "xweaver"
+        self._datapaths = Datapaths()
+        self._fabric_file = os.environ.get("XWEAVER_FABRIC")
+        self.runtime = Runtime(Path(self._fabric_file or DEMO_FABRIC).absolute(), self._datapaths)
+        control = self.runtime.controller.fabric.control
+        CONF.set_default("ofp_listen_host", control.openflow_host)
+        CONF.set_default("wsapi_host", control.api_host)
+        tls = CONF.wsapi_cert, CONF.wsapi_privkey
+        self.api = ApiServer(self.runtime, CONF.wsapi_host, CONF.wsapi_port, *tls)
+
+    def start(self) -> None:
+        super().start()
+        self.runtime.start(on_mistake=main_thread.stop)
+        others = framework.app_manager.AppManager.get_instance().contexts.get("wsgi")
+        main_thread.defer(lambda: self.api.start(others))  # after every app has added its routes
+        signal.signal(signal.SIGHUP, lambda *_: main_thread.defer(self._reload))
+        fabric = self.runtime.controller.fabric
+        mode = self.runtime.controller.loop.mode
+        log.info("xWeaver runs the fabric %r on %s, in mode %s", fabric.name, framework.NAME, mode)
+        log.info("The dashboard and the REST API are at %s", self.api.url)
+        if not self._fabric_file:
+            port = CONF.ofp_tcp_listen_port or 6653
+            log.info(
+                "This is the built-in demo fabric; XWEAVER_FABRIC names your own. Next, in another "
+                "terminal:\n  sudo xweaver emulate --controller 127.0.0.1:%d --workload hot-spots",
+                port,
+            )
+
+    def close(self) -> None:
+        self.runtime.close()
+
+    def _reload(self) -> None:
+        try:
+            self.runtime.reload()
+        except (InputError, FabricError, RunError) as error:
+            log.error("nothing was reloaded: %s", error)
+
+    @on(ofp_event.EventOFPSwitchFeatures, CONFIG)
+    def _on_features(self, event: Any) -> None:
+        event.msg.datapath.tables = event.msg.n_tables
+
+    @on(ofp_event.EventOFPStateChange, [MAIN, DEAD])
+    def _on_state(self, event: Any) -> None:
+        datapath = event.datapath
+        if event.state == MAIN and self._datapaths.add(datapath):
+            self.runtime.post(m.Connected(datapath.id, datapath.tables))
+        elif event.state == DEAD and self._datapaths.has(datapath):
+            self._datapaths.remove(datapath)
+            self.runtime.post(m.Disconnected(datapath.id))
+
+    @on(MULTIPART_REPLIES, MAIN)
+    def _on_reply(self, event: Any) -> None:
+        reply = event.msg
+        more = bool(reply.flags & ofproto.OFPMPF_REPLY_MORE)
+        self._post(reply, m.Reply, reply.xid, codec.decode(reply), more)
+
+    @on(ofp_event.EventOFPBarrierReply, MAIN)
+    def _on_barrier(self, event: Any) -> None:
+        self._post(event.msg, m.Reply, event.msg.xid)
+
+    @on(ofp_event.EventOFPErrorMsg, MAIN)
+    def _on_error(self, event: Any) -> None:
+        self._post(event.msg, m.Refused, event.msg.xid, codec.error_text(event.msg))
+
+    @on(ofp_event.EventOFPPortStatus, MAIN)
+    def _on_port(self, event: Any) -> None:
+        deleted = event.msg.reason == ofproto.OFPPR_DELETE
+        self._post(event.msg, m.PortChanged, codec.port_state(event.msg.desc, deleted))
+
+    @on(ofp_event.EventOFPPacketIn, MAIN)
+    def _on_packet(self, event: Any) -> None:
+        packet = event.msg
+        self._post(packet, m.PacketIn, packet.match["in_port"], bytes(packet.data))
+
+    def _post(self, message: Any, kind: Any, *fields: Any) -> None:
+        if self._datapaths.has(message.datapath):
+            self.runtime.post(kind(message.datapath.id, *fields))
