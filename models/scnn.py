@@ -2,78 +2,70 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-
-@dataclass(frozen=True)
-class Shape:
-    """The size of a network that is tied to one fabric."""
-
-    racks: int
-    width: int = 128
-    channels: int = 16
-
-
-def relative(demand: Tensor) -> Tensor:
-    """Each pair's demand as a share of the mean pair's, centred on zero."""
-    return demand / demand.mean((-2, -1), keepdim=True).clamp(min=1e-9) - 1
+from models.convolution import WIDTH, Convolution, Layout, Tower, busiest, relative
 
 
 def perceptron(*widths: int) -> nn.Sequential:
-    """Fully connected layers, each after an activation."""
-    layers = (nn.Linear(*pair) for pair in zip(widths, widths[1:], strict=False))
-    return nn.Sequential(*(part for layer in layers for part in (nn.SiLU(), layer)))
+    """Fully connected layers, with an activation between each two."""
+    parts = [part for pair in pairwise(widths) for part in (nn.ReLU(), nn.Linear(*pair))]
+    return nn.Sequential(*parts[1:])
 
 
-class Tower(nn.Module):
-    """Two convolutions over a rack-by-rack matrix: the paper's T-SCNN or P-SCNN.
+class ScoringNetwork(nn.Module):
+    """Gives the log of the score. A subclass `judge`s inputs and outputs that have no units."""
 
-    Link loads are linear in the demand, so the matrix also passes the convolutions by.
+    def __init__(self) -> None:
+        super().__init__()
+        self.scales = nn.Buffer(torch.tensor([0.0, 1.0, 0.0, 0.0, 1.0]))
+
+    def calibrate(self, demand: Tensor, log_score: Tensor) -> None:
+        """Fit the score to the volume alone, so that the network learns only what is left."""
+        volume = busiest(demand).log()
+        centre, spread = volume.mean(), volume.std(correction=0) + 1e-3
+        volume = (volume - centre) / spread
+        mean, slope = log_score.mean(), (volume * (log_score - log_score.mean())).mean()
+        left = (log_score - slope * volume).std(correction=0) + 1e-3
+        self.scales.copy_(torch.stack([centre, spread, mean, slope, left]))
+
+    def forward(self, demand: Tensor, topology: Tensor) -> Tensor:
+        """[matrices, racks, racks] of bytes and [matrices or 1, choices, racks, racks] of circuits.
+
+        Returns [matrices, choices].
+        """
+        centre, spread, mean, slope, left = self.scales
+        volume = (busiest(demand).log()[:, None] - centre) / spread
+        return mean + slope * volume + left * self.judge(relative(demand), volume, topology).float()
+
+    def judge(self, traffic: Tensor, volume: Tensor, topology: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Scnn(ScoringNetwork):
+    """Separate towers for traffic and topology, joined pair by pair, then three full layers.
+
+    A matrix passes its tower once, for any number of topologies.
     """
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.convolve = nn.Sequential(
-            nn.ZeroPad2d((0, -shape.racks % 4) * 2),
-            nn.Conv2d(1, shape.channels, 2, stride=2),
-            nn.ReLU(),
-            nn.Conv2d(shape.channels, 2 * shape.channels, 2, stride=2),
+        self.layout = layout
+        self.traffic, self.topology = Tower(), Tower()
+        self.gate = nn.Linear(WIDTH, WIDTH)
+        self.join = Convolution()
+        self.head = perceptron(2 * WIDTH + 1, 2 * WIDTH, WIDTH, 1)
+
+    def judge(self, traffic: Tensor, volume: Tensor, topology: Tensor) -> Tensor:
+        demand = self.traffic(traffic, self.layout)[:, None]
+        circuits = self.topology(topology.flatten(0, 1), self.layout).unflatten(
+            0, topology.shape[:2]
         )
-        maps = 2 * shape.channels * math.ceil(shape.racks / 4) ** 2
-        self.project = nn.Linear(shape.racks**2 + maps, shape.width)
-
-    def forward(self, matrix: Tensor) -> Tensor:
-        """[..., racks, racks] to [..., width]."""
-        image = matrix.reshape(-1, 1, *matrix.shape[-2:])
-        maps = torch.cat([image.flatten(1), self.convolve(image).flatten(1)], 1)
-        return self.project(maps).reshape(*matrix.shape[:-2], -1)
-
-
-class Scnn(nn.Module):
-    """Separate towers for traffic and topology, joined by three fully connected layers."""
-
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.traffic = self.make_tower(shape)
-        self.topology = self.make_tower(shape)
-        self.volume = nn.Linear(1, shape.width)
-        self.gate = nn.Linear(shape.width, shape.width)
-        self.head = perceptron(shape.width, shape.width, shape.width // 2, 1)
-
-    @staticmethod
-    def make_tower(shape: Shape) -> nn.Module:
-        return Tower(shape)
-
-    def forward(self, traffic: Tensor, volume: Tensor, topology: Tensor) -> Tensor:
-        """A standardised score, from `relative` demand, its standardised total and the circuits.
-
-        Leading axes broadcast, so a matrix passes its tower once for any number of topologies.
-        """
-        demand = self.traffic(traffic) + self.volume(volume[..., None])
-        circuits = self.topology(topology)
         # The topology decides which pairs' traffic meets on a link, hence a product.
-        return self.head(demand * (1 + self.gate(circuits)) + circuits)[..., 0]
+        maps = demand * (1 + self.gate(circuits)) + circuits
+        pairs = self.join(maps.flatten(0, 1), self.layout.near).flatten(1, 2)
+        pooled = torch.cat([pairs.mean(1), pairs.max(1).values], -1).unflatten(0, maps.shape[:2])
+        return self.head(torch.cat([pooled, volume.expand(maps.shape[:2])[..., None]], -1))[..., 0]

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal.rounds import Round, Weights, propose
 from hybrid_dcn.training.checkpoint import tensors_of
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
+from hybrid_dcn.training.scoring import Score, log_of
 from models.links import Shortlist
 from models.size_free import SizeFreeFpnn
 from topologies.fabric import Routing
@@ -35,14 +35,14 @@ class Problem(NamedTuple):
 @dataclass(frozen=True)
 class Course:
     routing: Routing
-    score: Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
+    score: Score
     draw: Callable[[np.random.Generator], Problem]
     held_out: Sequence[Problem]
 
     def log_scores(self, weights: Weights, problems: Sequence[Problem]) -> np.ndarray:
         """Of the model's own proposal for each problem."""
         scores = (self.score(*each, [propose(weights, self.routing, *each)]) for each in problems)
-        return _log(np.concatenate(list(scores)))
+        return log_of(np.concatenate(list(scores)))
 
 
 def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> Weights:
@@ -67,17 +67,13 @@ def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> W
     return tensors_of(model)
 
 
-def _log(scores: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(scores, 1e-30))
-
-
 def _lesson(
     weights: Weights, course: Course, problem: Problem, rng: np.random.Generator
 ) -> list[tuple[Round, np.ndarray]]:
     """The rounds of several draws, each with the pull on its logits."""
     draws: list[list[Round]] = [[] for _ in range(DRAWS)]
     drawn = [propose(weights, course.routing, *problem, rng, rounds.append) for rounds in draws]
-    costs = _log(course.score(*problem, drawn))
+    costs = log_of(course.score(*problem, drawn))
     advantages = (costs.mean() - costs) / (costs.std() + QUIET)
     return [
         (each, advantage / np.sqrt(len(topology)) * likelihood_gradient(each))

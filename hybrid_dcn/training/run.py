@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from torch import distributed
 from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 
 Arrays = Mapping[str, np.ndarray]
+Result = TypeVar("Result")
 Curve = list[dict[str, float]]
 PEER_TIMEOUT = timedelta(hours=12)  # the other ranks wait while the first one labels
 
@@ -26,36 +28,33 @@ class Run:
     seed: int = 0
     scratch: Path | None = None  # where the stages keep their state; None: a kill loses it
     progress: Progress | None = None
+    workers: int = 1  # local processes that simulate and label
+    dask: str | None = None  # a scheduler's address, to use in their place
     device: str = "cpu"
     rank: int = 0
     ranks: int = 1
     curves: dict[str, Curve] = field(default_factory=dict)
 
-    def recall(self, stage: str) -> Checkpoint | None:
-        """What the first rank kept of this stage before a kill."""
-        found = [None]
-        if self.scratch and self.rank == 0 and (path := self._file(stage)).exists():
-            found[0] = load_checkpoint(path, "progress")
-        if self.ranks > 1:
-            distributed.broadcast_object_list(found)
-        return found[0]
-
-    def keep(self, stage: str, tensors: Arrays, **notes: object) -> None:
-        if self.scratch and self.rank == 0:
-            save_checkpoint(self._file(stage), Checkpoint("progress", tensors, notes=notes))
-
-    def _file(self, stage: str) -> Path:
-        return Path(self.scratch or "") / f"{stage}.safetensors"
-
-    def once(self, stage: str, compute: Callable[[Run], Arrays]) -> Arrays:
-        """The first rank computes this alone, unless it has before; every rank gets it."""
-        if kept := self.recall(stage):
-            return kept.tensors
-        result = [compute(replace(self, ranks=1)) if self.rank == 0 else {}]
-        self.keep(stage, result[0])
+    def on_first_rank(self, compute: Callable[[Run], Result]) -> Result:
+        """The first rank computes this alone, and every rank gets it."""
+        result: list[Any] = [compute(replace(self, ranks=1)) if self.rank == 0 else None]
         if self.ranks > 1:
             distributed.broadcast_object_list(result)
         return result[0]
+
+    def recall(self, stage: str) -> Checkpoint | None:
+        """What was kept of this stage before a kill."""
+        if self.scratch is None:
+            return None
+        path = self.scratch / f"{stage}.safetensors"
+        return self.on_first_rank(
+            lambda _: load_checkpoint(path, "progress") if path.exists() else None
+        )
+
+    def keep(self, stage: str, tensors: Arrays, **notes: object) -> None:
+        if self.scratch and self.rank == 0:
+            state = Checkpoint("progress", tensors, notes=notes)
+            save_checkpoint(self.scratch / f"{stage}.safetensors", state)
 
     def bar(self, stage: str, total: int, done: int = 0) -> Callable[[int], None]:
         """Shows a progress bar, and returns what advances it."""

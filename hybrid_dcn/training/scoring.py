@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +14,8 @@ from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.routing import route, routed_bottleneck_s
 from topologies.fabric import Routing
+
+Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
 
 _objective = cache(load_objective)
 
@@ -38,3 +40,8 @@ class Exact:
         if self.objective == "bottleneck":
             return routed_bottleneck_s(network, circuits, demand)
         return _objective(self.objective)(network, route(network, circuits, demand), demand)
+
+
+def log_of(scores: np.ndarray) -> np.ndarray:
+    """An objective may give zero."""
+    return np.log(np.maximum(scores, 1e-30))

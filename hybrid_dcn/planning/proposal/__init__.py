@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
+from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import rounds
-from hybrid_dcn.planning.proposal.folder import identity, load_fpnn
+from hybrid_dcn.planning.proposal.folder import SIZE_FREE, identity, load_fpnn, rates
 from hybrid_dcn.training.checkpoint import Checkpoint
 from topologies.fabric import Routing
 
@@ -25,11 +26,26 @@ def load_proposer(model: Path | None, routing: Routing = "weighted") -> Proposer
 
 def proposer_of(checkpoint: Checkpoint) -> Proposer:
     @lru_cache(maxsize=4)
-    def check(network: Network) -> None:
+    def suited_to(network: Network) -> Proposer:
         checkpoint.require_fit(**identity(network))
+        routing = checkpoint.fits["routing"]
+        if checkpoint.kind == SIZE_FREE:
+            return partial(rounds.propose, checkpoint.tensors, routing)
+        if _has_failures(checkpoint, network):  # which the paper's FPNN cannot see
+            return load_proposer(None, routing)
+        from hybrid_dcn.planning.proposal.paper import Mapping  # imports torch
 
-    def propose(network: Network, demand: np.ndarray) -> Topology:
-        check(network)
-        return rounds.propose(checkpoint.tensors, checkpoint.fits["routing"], network, demand)
+        return Mapping.load(checkpoint).propose
 
-    return propose
+    return lambda network, demand: suited_to(network)(network, demand)
+
+
+def _has_failures(checkpoint: Checkpoint, network: Network) -> bool:
+    """Failures only take capacity away, so more of it anywhere means another fabric."""
+    trained, now = checkpoint.settings["rates"], rates(network)
+    if place := next((place for place in now if now[place] > trained.get(place, 0)), None):
+        raise InputError(
+            f"{checkpoint.source}: trained with {trained.get(place, 0):g} Gbit/s {place}, but this "
+            f"fabric has {now[place]:g}; train a model for it, or use the shipped one"
+        )
+    return now != trained

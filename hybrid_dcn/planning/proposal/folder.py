@@ -6,9 +6,12 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import models
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.score import optical_gbps
 from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint
 from topologies.fabric import Routing
 
@@ -41,3 +44,11 @@ def identity(network: Network) -> dict[str, Any]:
         "switches": len(network.names),
         "switch names": f"{network.names[0]} ... {network.names[-1]} (checksum {names:08x})",
     }
+
+
+def rates(network: Network) -> dict[str, float]:
+    """The Gbit/s of every fixed link and of every rack's optical ports, by where it is."""
+    names, links = network.names, np.argwhere(np.triu(network.fixed))
+    fixed = {f"from {names[a]} to {names[b]}": float(network.fixed[a, b]) for a, b in links}
+    optical = enumerate(optical_gbps(network).tolist())
+    return fixed | {f"of optical ports at {names[rack]}": gbps for rack, gbps in optical}

@@ -1,0 +1,104 @@
+"""An experiment's results as a CSV file, a figure and a printed table."""
+
+from __future__ import annotations
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from hybrid_dcn.experiments.frame import Experiment, Panel, Row
+
+COLUMNS = 3
+Series = dict[str, list[Row]]
+
+
+def write_csv(rows: Sequence[Row], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow([*Row._fields, "agrees"])
+        writer.writerows([*row, row.agrees] for row in rows)
+
+
+def table(experiment: Experiment, rows: Sequence[Row]) -> Table:
+    """The bars and tables, and any point of a curve for which the paper gives a value."""
+    shown = Table("", "", "", "ours", "paper", "", box=None)
+    last = None
+    for row in sorted(rows, key=lambda row: list(experiment.panels).index(row.panel)):
+        panel = experiment.panels[row.panel]
+        if panel.kind in ("bars", "table") or row.paper is not None:
+            margin = "" if row.high is None else f" ± {row.high - row.mean:.2g}"
+            verdict = {None: "", True: "[green]agrees", False: "[yellow]differs"}[row.agrees]
+            title, last = panel.title if row.panel != last else "", row.panel
+            paper = "" if row.paper is None else str(row.paper)
+            shown.add_row(title, row.series, str(row.x), f"{row.mean:.4g}{margin}", paper, verdict)
+    return shown
+
+
+def draw(experiment: Experiment, rows: Sequence[Row], path: Path) -> None:
+    panels: dict[str, Series] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        if experiment.panels[row.panel].kind != "table":
+            panels[row.panel][row.series].append(row)
+    if not panels:
+        return
+    columns = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
+    lines = -(-len(panels) // columns)
+    figure = Figure(figsize=(5.2 * columns, 3.9 * lines + 0.3), layout="constrained")
+    figure.suptitle(experiment.title, wrap=True)
+    names = (
+        row.series for row in rows if experiment.panels[row.panel].kind not in ("heat", "table")
+    )
+    colours = {name: f"C{nth}" for nth, name in enumerate(dict.fromkeys(names))}
+    for nth, name in enumerate(name for name in experiment.panels if name in panels):
+        axes = figure.add_subplot(lines, columns, nth + 1)
+        _draw_panel(axes, experiment.panels[name], panels[name], colours)
+    figure.savefig(path, dpi=110)
+
+
+def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str]) -> None:
+    axes.set_title(panel.title, fontsize="medium")
+    if panel.kind == "heat":
+        image = axes.imshow([[row.mean for row in rows] for rows in series.values()])
+        axes.figure.colorbar(image, label=panel.value_label)
+        return
+    scale = "log" if panel.log else "linear"
+    if panel.kind == "cdf":
+        axes.set(xlabel=panel.value_label, ylabel="share at or under", xscale=scale)
+    else:
+        axes.set(xlabel=panel.x_label, ylabel=panel.value_label, yscale=scale)
+    if panel.kind == "bars":
+        _draw_bars(axes, series, colours)
+    else:
+        _draw_curves(axes, series, colours, sideways=panel.kind == "cdf")
+    axes.legend(fontsize="small")
+
+
+def _bounds(rows: list[Row]) -> np.ndarray:
+    """Mean, low and high; with one seed the last two are NaN, which draws nothing."""
+    return np.array([(row.mean, row.low, row.high) for row in rows], float).T
+
+
+def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
+    groups = list(dict.fromkeys(row.x for rows in series.values() for row in rows))
+    width = 0.8 / len(series)
+    for nth, (name, rows) in enumerate(series.items()):
+        places = [groups.index(row.x) - 0.4 + (nth + 0.5) * width for row in rows]
+        mean, _, high = _bounds(rows)
+        axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
+    labels = [str(group) for group in groups]
+    axes.set_xticks(range(len(groups)), labels, rotation=20 * (len("".join(labels)) > 40))
+    axes.margins(y=0.3)
+
+
+def _draw_curves(axes: Axes, series: Series, colours: dict[str, str], sideways: bool) -> None:
+    for name, rows in series.items():
+        x, (mean, low, high) = np.array([row.x for row in rows]), _bounds(rows)
+        axes.plot(*((mean, x) if sideways else (x, mean)), label=name, color=colours[name])
+        fill = axes.fill_betweenx if sideways else axes.fill_between
+        fill(x, low, high, alpha=0.2, color=colours[name], linewidth=0)

@@ -1,0 +1,133 @@
+"""Training the paper's three models: the SCNN on samples, then the FPNN and the CRF on labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hybrid_dcn.planning.decode import Topology
+from hybrid_dcn.planning.ecmp import pack
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal.paper import Mapping, adjacency
+from hybrid_dcn.training.fitting import Schedule, fast_matmul, fit
+from hybrid_dcn.training.run import Curve, Run
+from hybrid_dcn.training.samples import Scored
+from hybrid_dcn.training.scoring import log_of
+from models.scnn import ScoringNetwork
+
+SOFTNESS = 0.004  # a topology that is this much worse than the best has 1/e of its weight
+TIED = 1e-6
+PAIRS_AT_ONCE = 2**17  # rack pairs in one pass, which bounds the memory
+CRF_MATRICES = 2000
+
+
+class _Batch(NamedTuple):
+    demands: Tensor
+    topologies: Tensor
+    log_scores: Tensor
+
+    @classmethod
+    def of(cls, scored: Scored, device: str) -> _Batch:
+        demands, topologies, scores = scored
+        parts = torch.tensor(demands), adjacency(topologies, demands.shape[-1])
+        return cls(*(part.to(device) for part in (*parts, torch.tensor(log_of(scores)))))
+
+    @property
+    def gaps(self) -> Tensor:
+        return (self.log_scores - self.log_scores.amin(1, keepdim=True)).expm1()
+
+    @property
+    def labels(self) -> Tensor:
+        """Soft, since near-optimal topologies share their critical links (Observation 2)."""
+        return (-self.gaps / SOFTNESS).softmax(1)
+
+
+def _batches(scored: Scored, device: str, cost: int) -> Iterator[_Batch]:
+    """All the rows in turn, each of which takes `cost` passes over its pairs."""
+    size = max(1, PAIRS_AT_ONCE // (cost * scored.demands[0].size))
+    for first in range(0, len(scored.demands), size):
+        yield _Batch.of(scored.rows(slice(first, first + size)), device)
+
+
+def train_scorer(
+    model: ScoringNetwork, samples: Scored, held_out: Scored, schedule: Schedule, run: Run
+) -> Curve:
+    model.calibrate(torch.tensor(samples.demands), torch.tensor(log_of(samples.scores[:, 0])))
+
+    def loss(rng: np.random.Generator, size: int) -> Tensor:
+        rows, choices = (rng.integers(count, size=size) for count in samples.scores.shape)
+        picked = (part[rows, choices, None] for part in samples[1:])
+        batch = _Batch.of(Scored(samples.demands[rows], *picked), run.device)
+        with fast_matmul(run.device):
+            return (model(batch.demands, batch.topologies) - batch.log_scores).square().mean()
+
+    def validate() -> dict[str, float]:
+        return scoring_figures(model, held_out, run.device)
+
+    curve = fit(type(model).__name__.upper(), model, loss, validate, schedule, run)
+    model.cpu()
+    return curve
+
+
+@torch.no_grad()
+def scoring_figures(model: ScoringNetwork, samples: Scored, device: str) -> dict[str, float]:
+    batches = _batches(samples, device, cost=4 * samples.scores.shape[1])
+    errors = torch.cat([model(each.demands, each.topologies) - each.log_scores for each in batches])
+    close = errors.expm1().abs() < 0.05
+    return {"loss": errors.square().mean().item(), "within 5%": close.double().mean().item()}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A trained scoring network, in the place of an exact score."""
+
+    model: ScoringNetwork
+
+    @torch.inference_mode()
+    def __call__(
+        self, network: Network, demand: np.ndarray, topologies: Sequence[Topology]
+    ) -> np.ndarray:
+        matrix = torch.tensor(demand[None], dtype=torch.float32)
+        circuits = adjacency(pack(topologies), network.racks)[None]
+        return self.model(matrix, circuits)[0].exp().numpy()
+
+
+def train_mapping(
+    mapping: Mapping, labels: Scored, held_out: Scored, schedule: Schedule, run: Run
+) -> Curve:
+    """The FPNN learns through the CRF; then the CRF's own weights are fitted to convergence."""
+
+    def loss(rng: np.random.Generator, size: int) -> Tensor:
+        batch = _Batch.of(labels.rows(rng.integers(len(labels.scores), size=size)), run.device)
+        with fast_matmul(run.device):
+            logits = mapping.fpnn(batch.demands)
+        return -(batch.labels * mapping.crf(logits, batch.topologies)).sum(1).mean()
+
+    def validate() -> dict[str, float]:
+        return mapping_figures(mapping, held_out, run.device)
+
+    curve = fit("FPNN", mapping, loss, validate, schedule, run)
+    with torch.no_grad():
+        parts = [
+            (mapping.crf.features(mapping.fpnn(each.demands), each.topologies), each.labels)
+            for each in _batches(labels.rows(slice(CRF_MATRICES)), run.device, cost=16)
+        ]
+    mapping.crf.fit(*(torch.cat(part) for part in zip(*parts, strict=True)))
+    mapping.cpu()
+    return curve
+
+
+@torch.no_grad()
+def mapping_figures(mapping: Mapping, labels: Scored, device: str) -> dict[str, float]:
+    """How the model's pick compares with the best of each matrix's scored topologies."""
+    parts = []
+    for batch in _batches(labels, device, cost=16):
+        picks = mapping.crf(mapping.fpnn(batch.demands), batch.topologies).argmax(1, keepdim=True)
+        parts.append(batch.gaps.gather(1, picks))
+    gaps = torch.cat(parts)
+    return {"gap": gaps.mean().item(), "optimal": (gaps < TIED).double().mean().item()}
