@@ -33,7 +33,7 @@ def decode(network: Network, scores: np.ndarray, keep: Iterable[Circuit] = ()) -
     return wiring.circuits()
 
 
-class _Rules(NamedTuple):
+class Rules(NamedTuple):
     """Pair `p = a * racks + b` counts against the limits `member[first[p]:first[p + 1]]`."""
 
     ports: np.ndarray  # [optical switches, 2 sides, racks]; without sides, all on the first
@@ -49,28 +49,23 @@ class Wiring:
 
     def __init__(self, network: Network, keep: Iterable[Circuit] = ()) -> None:
         """Starts from the pinned circuits and `keep`, which must be feasible together."""
-        rules = _rules(network)
+        rules = rules_of(network)
         self._kept = [*keep]
         if network.pinned:
             self._kept += (Counter(network.pinned) - Counter(self._kept)).elements()
-        self._rules = rules._replace(ports=rules.ports.copy(), room=rules.room.copy())
-        _spend(self._rules, circuit_table(self._kept))
-        self._made = np.empty((self._rules.ports.clip(0).sum() // 2, 3), np.int64)
+        self.rules = rules._replace(ports=rules.ports.copy(), room=rules.room.copy())
+        _spend(self.rules, circuit_table(self._kept))
+        self._made = np.empty((self.rules.ports.clip(0).sum() // 2, 3), np.int64)
         self._count = 0
-
-    @property
-    def ports(self) -> np.ndarray:
-        """Free ports, [optical switches, 2 sides, racks]."""
-        return self._rules.ports
 
     @property
     def free(self) -> np.ndarray:
         """Free ports of each rack."""
-        return self._rules.ports.sum(axis=(0, 1))
+        return self.rules.ports.sum(axis=(0, 1))
 
     def open_pairs(self) -> np.ndarray:
         """[racks, racks]: whether one more circuit between the two would be legal."""
-        ports, far_side, _, first, member, room = self._rules
+        ports, far_side, _, first, member, room = self.rules
         racks = ports.shape[2]
         legal = np.zeros((racks, racks), bool)
         for sides, far in zip(ports > 0, far_side, strict=True):
@@ -85,7 +80,7 @@ class Wiring:
         """Lights each pair that still fits, in turn, on the fastest switch. Returns which did."""
         made = self._made[self._count :][:most]
         a, b = np.ascontiguousarray(a, np.int64), np.ascontiguousarray(b, np.int64)
-        taken = _take(self._rules, a, b, once_a_rack, made)
+        taken = _take(self.rules, a, b, once_a_rack, made)
         self._count += len(taken)
         return taken
 
@@ -113,6 +108,11 @@ def movable(network: Network, circuits: Iterable[Circuit]) -> list[Circuit]:
     return list((Counter(circuits) - Counter(network.pinned)).elements())
 
 
+def count_moves(before: Iterable[Circuit], after: Iterable[Circuit]) -> int:
+    """How many circuits have to be made."""
+    return (Counter(after) - Counter(before)).total()
+
+
 def joining(network: Network, a: int, b: int, ocs: int) -> Circuit:
     """The circuit from `a` to `b`, with its ends in the order that `Circuit` asks for."""
     if a > b and network.optics[ocs].b_ports is None:
@@ -126,14 +126,14 @@ def rack_pairs(racks: int) -> tuple[np.ndarray, ...]:
 
 
 @lru_cache(maxsize=4)
-def _rules(network: Network) -> _Rules:
+def rules_of(network: Network) -> Rules:
     racks, limits = network.racks, network.limits
     ports = np.zeros((len(network.optics), 2, racks), np.int64)
     for sides, optics in zip(ports, network.optics, strict=True):
         sides[0], sides[1] = optics.ports, 0 if optics.b_ports is None else optics.b_ports
     uses = sorted((a * racks + b, nth) for nth, (pairs, _) in enumerate(limits) for a, b in pairs)
     pair, member = np.array(uses, np.int64).reshape(-1, 2).T.copy()
-    return _Rules(
+    return Rules(
         ports,
         far_side=np.array([optics.b_ports is not None for optics in network.optics], np.int64),
         by_speed=np.argsort([-optics.gbps for optics in network.optics], kind="stable"),
@@ -144,13 +144,13 @@ def _rules(network: Network) -> _Rules:
 
 
 @njit(cache=True, inline="always")
-def _uses(rules: _Rules, a: int, b: int) -> tuple[int, int]:
+def _uses(rules: Rules, a: int, b: int) -> tuple[int, int]:
     pair = min(a, b) * rules.ports.shape[2] + max(a, b)
     return (rules.first[pair], rules.first[pair + 1]) if len(rules.room) else (0, 0)
 
 
 @njit(cache=True)
-def _spend(rules: _Rules, circuits: np.ndarray) -> None:
+def _spend(rules: Rules, circuits: np.ndarray) -> None:
     for row in range(len(circuits)):
         a, b, ocs = circuits[row, 0], circuits[row, 1], circuits[row, 2]
         rules.ports[ocs, 0, a] -= 1
@@ -162,7 +162,7 @@ def _spend(rules: _Rules, circuits: np.ndarray) -> None:
 
 @njit(cache=True)
 def _take(
-    rules: _Rules, first: np.ndarray, second: np.ndarray, once_a_rack: bool, made: np.ndarray
+    rules: Rules, first: np.ndarray, second: np.ndarray, once_a_rack: bool, made: np.ndarray
 ) -> np.ndarray:
     ports, by_speed, far_side = rules.ports, rules.by_speed, rules.far_side
     taken, done, count = np.empty(len(made), np.int64), np.zeros(ports.shape[2], np.int64), 0

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
 from hybrid_dcn.planning.graph import Graph
-from hybrid_dcn.planning.splits import F32, LEAST_SPLIT, Splits
+from hybrid_dcn.planning.splits import F32, TRICKLE, Splits
 
 NEGLIGIBLE = 0.002  # a split too small for a bucket does not count toward a loop
-LOOK_AHEAD = 12  # how many switches are compared when a loop has to be cut
+HEAVY = 0.04  # of a rack's traffic: a switch that holds more rounds by price, and others by chance
+NEVER = F32(1e30)
 STIFFNESS = 40.0  # log price for a change of a link's use, as a share of the bottleneck's
 
 
@@ -19,161 +23,228 @@ def cut_loops(splits: Splits) -> np.ndarray:
     Returns those orders, [racks, nodes], from the rack outward and padded with -1.
     """
     graph, state = splits.graph, splits.state
-    by_cost = np.argsort(state.cost.sum(axis=0).T, axis=1).astype(np.int32, order="C")
-    split = np.ascontiguousarray(state.split.T)
-    order = np.full(by_cost.shape, -1, np.int32)
-    _order(graph, split, np.ascontiguousarray(state.held.sum(axis=0).T), by_cost, order)
+    held = state.held.sum(axis=0)
+    _cancel_returns(graph, state.split, held)
+    splits.normalise()
+    split, held = np.ascontiguousarray(state.split.T), held.T.copy()
+    held += held.mean(axis=1, keepdims=True)  # a quiet switch's routes matter too, if traffic moves
+    order = np.full(held.shape, -1, np.int32)
+    for rack in range(len(order)):
+        _order(graph, split[rack], held[rack], rack, order[rack])
     state.split[:] = split.T
+    splits.improve(0)
     return order
 
 
-class Rounder:
-    """Each pass re-deals about one bucket an arc, a destination at a time, at the prices that the
-    earlier ones have left. So the errors cancel, and later passes polish the whole weights."""
+class _Market(NamedTuple):
+    """What rounding works on. Arrays by rack have it first, as racks are dealt one at a time."""
 
-    def __init__(self, splits: Splits, order: np.ndarray) -> None:
-        self._graph, self._order, state = splits.graph, order, splits.state
-        self._split = np.ascontiguousarray(state.split.T)
-        self._demand = np.ascontiguousarray(splits.demand.mean(axis=0).T)
-        self._price = state.price.mean(axis=0, dtype=float)
-        self._stiffness = STIFFNESS / (splits.graph.gbps * splits.bottleneck())
-
-    def deal(self) -> np.ndarray:
-        """Weights [arcs, racks]."""
-        weights = np.zeros(self._split.shape, np.uint16)
-        _deal(
-            self._graph,
-            self._order,
-            self._demand,
-            self._split,
-            self._price,
-            self._stiffness,
-            weights,
-        )
-        return np.ascontiguousarray(weights.T)
+    order: np.ndarray  # [racks, nodes]
+    demand: np.ndarray  # [racks, nodes]
+    split: np.ndarray  # [racks, arcs]
+    weights: np.ndarray  # [racks, arcs]
+    price: np.ndarray  # [arcs]
+    stiffness: np.ndarray  # [arcs] how the log price grows with load
 
 
-@njit(cache=True)
-def _order(
-    graph: Graph, splits: np.ndarray, held: np.ndarray, by_cost: np.ndarray, order: np.ndarray
-) -> None:
-    """A switch follows all its next hops. In a loop, the one that loses least goes first."""
-    start, head, back, managed = graph.start, graph.head, graph.back, graph.managed
-    nodes = len(managed)
+def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
+    """Weights [arcs, racks], again after each further pass, without end.
+
+    A pass deals about one bucket an arc afresh, a rack at a time, at the prices that the earlier
+    racks have left. So the first pass's errors cancel, and later ones polish its weights.
+    """
+    graph, state = splits.graph, splits.state
+    market = _Market(
+        order,
+        demand=np.ascontiguousarray(splits.demand.mean(axis=0).T),
+        split=np.ascontiguousarray(state.split.T),
+        weights=np.zeros(state.split.T.shape, np.uint16),
+        price=state.price.mean(axis=0, dtype=float),
+        stiffness=_stiffness(splits),
+    )
+    only_better = False
+    while True:
+        _deal_all(graph, market, only_better)
+        only_better = True
+        yield market.weights.T.copy()
+
+
+def _stiffness(splits: Splits) -> np.ndarray:
+    """So steep that even a cheap link would be among the dearest by the time it is the busiest."""
+    use, gbps = splits.state.use, splits.graph.gbps
+    worst = use.max(axis=1, keepdims=True, initial=TRICKLE)
+    price = splits.state.price.mean(axis=0) * gbps
+    steepness = np.log(price.max(initial=0) / price) / (1.01 - (use / worst).mean(axis=0))
+    return np.maximum(steepness, STIFFNESS) / (gbps * worst.mean())
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _cancel_returns(graph: Graph, split: np.ndarray, held: np.ndarray) -> None:
+    """Traffic that crosses a link both ways for one rack need only cross it by the difference."""
+    for arc in range(len(split)):
+        back, tail, head = graph.back[arc], graph.tail[arc], graph.head[arc]
+        if arc < back and graph.managed[tail] and graph.managed[head]:
+            for rack in range(split.shape[1]):
+                out, home = (
+                    split[arc, rack] * held[tail, rack],
+                    split[back, rack] * held[head, rack],
+                )
+                both = min(out, home) * F32(0.999)
+                split[arc, rack] = (out - both) / held[tail, rack]
+                split[back, rack] = (home - both) / held[head, rack]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: np.ndarray) -> None:
+    """A switch follows all its next hops. In a loop, those that lose least traffic go first."""
+    start, head, back, managed, nodes = (
+        graph.start,
+        graph.head,
+        graph.back,
+        graph.managed,
+        len(held),
+    )
     waits, place = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
-    for rack in range(len(order)):
-        split = splits[rack]
-        for node in range(nodes):
-            place[node], waits[node] = nodes, 0
-            for arc in range(start[node], start[node + 1]):
-                waits[node] += split[arc] > NEGLIGIBLE
-        order[rack, 0], place[rack], found, cheapest = rack, 0, 1, 0
-        for done in range(nodes):
-            if done == found:
-                while place[by_cost[rack, cheapest]] < nodes:
-                    cheapest += 1
-                node = _least_loss(graph, split, held[rack], by_cost[rack, cheapest:], place)
-                if node < 0:
-                    break
-                order[rack, found], place[node] = node, found
-                found += 1
-            node = order[rack, done]
-            for arc in range(start[node], start[node + 1]):
-                other = head[arc]
-                if split[back[arc]] > NEGLIGIBLE and place[other] == nodes:
-                    waits[other] -= 1
-                    if waits[other] == 0:
-                        order[rack, found], place[other] = other, found
-                        found += 1
-        for arc in range(len(head)):
-            tail = graph.tail[arc]
-            if place[tail] == nodes or place[head[arc]] > place[tail]:
-                split[arc] = 0
-            elif managed[tail]:
-                split[arc] = max(split[arc], LEAST_SPLIT)
-
-
-@njit(cache=True)
-def _least_loss(
-    graph: Graph, split: np.ndarray, held: np.ndarray, by_cost: np.ndarray, place: np.ndarray
-) -> int:
-    best, least, compared, nodes = -1, np.inf, 0, len(place)
-    for node in by_cost:
-        if place[node] < nodes or not graph.managed[node]:
-            continue
-        kept, lost, joined = 1e-9, 0.0, False
-        for arc in range(graph.start[node], graph.start[node + 1]):
-            if place[graph.head[arc]] < nodes:
-                kept, joined = kept + split[arc], True
-            else:
-                lost += split[arc]
-        if joined:
-            compared += 1
-            if best < 0 or held[node] * lost / kept < least:
-                best, least = node, held[node] * lost / kept
-            if compared == LOOK_AHEAD:
+    kept, loss = np.empty(nodes, F32), np.empty(nodes, F32)
+    for node in range(nodes):
+        place[node], waits[node], kept[node], loss[node] = nodes, 0, 1e-9, NEVER
+        for arc in range(start[node], start[node + 1]):
+            waits[node] += split[arc] > NEGLIGIBLE
+    order[0], place[rack], found = rack, 0, 1
+    for done in range(nodes):
+        if done == found:
+            least = NEVER
+            for node in range(nodes):
+                least = min(least, loss[node])
+            if least == NEVER:
                 break
-    return best
+            for node in range(nodes):
+                if loss[node] <= least * F32(1.25):
+                    order[found], place[node], loss[node] = node, found, NEVER
+                    found += 1
+        for arc in range(start[order[done]], start[order[done] + 1]):
+            other, share = head[arc], split[back[arc]]
+            if place[other] < nodes:
+                continue
+            kept[other] += share
+            waits[other] -= share > NEGLIGIBLE
+            if waits[other] == 0 and share > NEGLIGIBLE:
+                order[found], place[other], loss[other] = other, found, NEVER
+                found += 1
+            elif managed[other]:
+                loss[other] = held[other] * max(1 - kept[other], F32(0)) / kept[other]
+    for arc in range(len(head)):
+        tail = graph.tail[arc]
+        if place[tail] == nodes or place[head[arc]] > place[tail]:
+            split[arc] = 0
+        elif managed[tail]:
+            split[arc] = max(split[arc], F32(1e-6))
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _deal_all(graph: Graph, market: _Market, only_better: bool) -> None:
+    nodes, arcs, price = len(graph.managed), len(graph.head), market.price
+    cost, curve = np.zeros(nodes), np.zeros(nodes)
+    weight, moved = np.empty(arcs, np.uint16), np.empty(arcs)
+    for rack in range(len(market.order)):
+        reached = _price_onward(graph, market, rack, cost, curve)
+        for arc in range(arcs):
+            weight[arc], moved[arc] = 0, 0.0
+        _deal(graph, market, rack, reached, cost, curve, weight, moved)
+        rise = 0.0
+        for arc in range(arcs):
+            moved[arc] = price[arc] * _growth(market.stiffness[arc] * moved[arc])
+            rise += (moved[arc] - price[arc]) / market.stiffness[arc]
+        if only_better and rise > 0:
+            continue
+        for arc in range(arcs):
+            tail, price[arc], market.weights[rack, arc] = graph.tail[arc], moved[arc], weight[arc]
+            if market.split[rack, arc] > 0 and graph.managed[tail]:
+                market.split[rack, arc] = max(weight[arc] / graph.slots[tail], 1e-9)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _price_onward(
+    graph: Graph, market: _Market, rack: int, cost: np.ndarray, curve: np.ndarray
+) -> int:
+    """Each switch's `cost` to the rack, and how its log grows with load. Counts those reached."""
+    start, head, price, split = graph.start, graph.head, market.price, market.split[rack]
+    cost[rack], curve[rack], reached = 0.0, 0.0, 1
+    while reached < len(cost) and market.order[rack, reached] >= 0:
+        node, first, second = market.order[rack, reached], 0.0, 0.0
+        for arc in range(start[node], start[node + 1]):
+            hop, share = head[arc], split[arc]
+            first += share * (price[arc] + cost[hop])
+            second += share * share * (price[arc] * market.stiffness[arc] + cost[hop] * curve[hop])
+        cost[node], curve[node] = first, second / first
+        reached += 1
+    return reached
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _deal(
     graph: Graph,
-    order: np.ndarray,
-    demand: np.ndarray,
-    splits: np.ndarray,
-    price: np.ndarray,
-    stiffness: np.ndarray,
-    weights: np.ndarray,
+    market: _Market,
+    rack: int,
+    reached: int,
+    cost: np.ndarray,
+    curve: np.ndarray,
+    weight: np.ndarray,
+    moved: np.ndarray,
 ) -> None:
-    """`cost` and `curve` are the first and second derivative of the price from a switch onward."""
-    start, head, nodes = graph.start, graph.head, len(graph.managed)
-    cost, curve = np.zeros(nodes), np.zeros(nodes)
-    held, before = np.empty(nodes), np.empty(nodes)
-    arcs, margin, rise = np.empty(nodes, np.int32), np.empty(nodes), np.empty(nodes)
-    for rack in range(len(order)):
-        split, weight = splits[rack], weights[rack]
-        cost[rack], curve[rack], reached = 0.0, 0.0, 1
-        while reached < nodes and order[rack, reached] >= 0:
-            node, first, second = order[rack, reached], 0.0, 0.0
-            for arc in range(start[node], start[node + 1]):
-                first += split[arc] * (price[arc] + cost[head[arc]])
-                second += split[arc] ** 2 * (price[arc] * stiffness[arc] + curve[head[arc]])
-            cost[node], curve[node] = first, second
-            held[node] = before[node] = demand[rack, node]
-            reached += 1
-        for place in range(reached - 1, 0, -1):
-            node, count = order[rack, place], 0
-            for arc in range(start[node], start[node + 1]):
-                arcs[count] = arc
-                count += split[arc] > 0
-            total = graph.slots[node] if graph.managed[node] else count
-            left, bucket = total, held[node] / total
+    """From the far switches inward. A heavy one rounds down, and gives the rest to cheap arcs.
+
+    The many light ones dither, as they would all pick the same path before its price could rise.
+    """
+    head, price, stiffness, split = graph.head, market.price, market.stiffness, market.split[rack]
+    held, before = np.empty(len(cost)), np.empty(len(cost))
+    arcs, margin = np.empty(len(cost), np.int32), np.empty(len(cost))
+    volume = 0.0
+    for node in range(len(cost)):
+        held[node] = before[node] = market.demand[rack, node]
+        volume += held[node]
+
+    def next_bucket(arc: int, bucket: float) -> float:
+        middle, own = moved[arc] + bucket / 2, stiffness[arc]
+        here = price[arc] * _growth(own * middle) * (1 + (own * bucket) ** 2 / 24)
+        return here + cost[head[arc]] * _growth(curve[head[arc]] * middle)
+
+    for place in range(reached - 1, 0, -1):
+        node, count = market.order[rack, place], 0
+        for arc in range(graph.start[node], graph.start[node + 1]):
+            arcs[count] = arc
+            count += split[arc] > 0
+        total = graph.slots[node] if graph.managed[node] else count
+        left, bucket = total, held[node] / total
+        if graph.managed[node] and held[node] > HEAVY * volume:
             for nth in range(count):
                 arc = arcs[nth]
-                dealt = max(int(split[arc] * total - 0.01), 0) if graph.managed[node] else 1
-                weight[arc], left = dealt, left - dealt
-                bend = price[arc] * stiffness[arc] + curve[head[arc]]
-                change = (dealt + 0.5) * bucket - split[arc] * before[node]
-                margin[nth], rise[nth] = price[arc] + cost[head[arc]] + bend * change, bend * bucket
+                weight[arc] = max(int(split[arc] * total - 0.01), 0)
+                moved[arc] = weight[arc] * bucket - split[arc] * before[node]
+                margin[nth], left = next_bucket(arc, bucket), left - weight[arc]
             for _ in range(left):
                 best = 0
                 for nth in range(1, count):
                     best = nth if margin[nth] < margin[best] else best
                 weight[arcs[best]] += 1
-                margin[best] += rise[best]
+                moved[arcs[best]] += bucket
+                margin[best] = next_bucket(arcs[best], bucket)
+        else:
+            owed = 0.01 + 0.98 * ((node * 0.6180339887 + rack * 0.4142135624) % 1)
             for nth in range(count):
                 arc = arcs[nth]
-                now, then = weight[arc] * bucket, split[arc] * before[node]
-                held[head[arc]] += now
-                before[head[arc]] += then
-                price[arc] *= _growth(stiffness[arc] * (now - then))
-                split[arc] = max(weight[arc] / total, F32(1e-9))
+                owed += split[arc] * total if graph.managed[node] else 1
+                dealt = left if nth == count - 1 else min(int(owed), left)
+                weight[arc], owed, left = dealt, owed - dealt, left - dealt
+                moved[arc] = dealt * bucket - split[arc] * before[node]
+        for nth in range(count):
+            held[head[arcs[nth]]] += weight[arcs[nth]] * bucket
+            before[head[arcs[nth]]] += split[arcs[nth]] * before[node]
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@njit(cache=True, fastmath=True)
 def _growth(exponent: float) -> float:
     """exp, by a short series for the small changes that nearly all of them are."""
-    if abs(exponent) < 0.02:
-        return 1 + exponent + exponent * exponent / 2
+    if abs(exponent) < 0.2:
+        return 1 + exponent * (1 + exponent * (0.5 + exponent * (1 / 6)))
     return np.exp(min(max(exponent, -20.0), 20.0))

@@ -1,46 +1,90 @@
-"""Weighted routing over given circuits."""
+"""Weighted routing over given circuits, for one matrix or hedged over a stack of them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
 from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.plan import Plan
-from hybrid_dcn.planning.rounding import Rounder, cut_loops
+from hybrid_dcn.planning.rounding import cut_loops, whole_weights
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
-from hybrid_dcn.planning.splits import TRICKLE, Splits, Tuning
+from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits, Tuning
 
-
-def scaled(network: Network, demands: np.ndarray) -> np.ndarray:
-    bound_s = port_bound_s(network, demands)
-    gbit = np.full((len(demands), len(network.names), network.racks), TRICKLE, np.float32)
-    gbit[:, : network.racks] += (
-        demands * (GBIT_PER_BYTE / np.where(bound_s > 0, bound_s, 1))[:, None, None]
-    )
-    return gbit
+ROUNDS = 80
+CLOSE_ENOUGH = 1.004  # of the port bound, or of what the fractional splits reached
+MOST_PASSES = 3
+CHECK_EVERY = 5
 
 
 def route(
     network: Network,
     circuits: Iterable[Circuit],
-    demands: np.ndarray,
-    rounds: int = 150,
-    tuning: Tuning = Tuning(),
-    passes: int = 3,
+    demand: np.ndarray,
+    tuning: Tuning = EXACT,
+    rounds: int = ROUNDS,
 ) -> Plan:
-    circuits = tuple(sorted(circuits))
-    demands = demands.reshape(-1, network.racks, network.racks)
-    graph = graph_of(network, circuits)
-    splits = Splits.cold(graph, scaled(network, demands))
-    splits.improve(rounds, tuning)
+    circuits, demands = tuple(sorted(circuits)), demand.reshape(-1, network.racks, network.racks)
+    splits = Splits.cold(graph_of(network, circuits), scaled(network, demands), tuning)
+    return finish(circuits, splits, rounds)
+
+
+def routed_bottleneck_s(
+    network: Network, circuits: Iterable[Circuit], demand: np.ndarray, rounds: int = 40
+) -> float:
+    """A quick estimate of what `route` reaches: its splits before they are made whole."""
+    splits = Splits.cold(graph_of(network, circuits), scaled(network, demand[None]), EXACT)
+    splits.improve(rounds)
+    return splits.bottleneck() * float(port_bound_s(network, demand))
+
+
+def scaled(network: Network, demands: np.ndarray) -> np.ndarray:
+    """[matrices, nodes, racks] Gbit, each scaled so that its port bound is one second."""
+    bound_s = port_bound_s(network, demands)[:, None, None]
+    gbit = np.zeros((len(demands), len(network.names), network.racks), np.float32)
+    gbit[:, : network.racks] = demands * (GBIT_PER_BYTE / np.where(bound_s > 0, bound_s, 1))
+    gbit[:, range(network.racks), range(network.racks)] = 0
+    return gbit + np.float32(TRICKLE)
+
+
+def finish(circuits: tuple[Circuit, ...], splits: Splits, rounds: int) -> Plan:
+    """Uses the splits up: improves them, cuts their loops, mends that, and makes them whole."""
+    splits = _settled(splits, rounds - rounds // 4, CLOSE_ENOUGH)
+    goal = max(splits.bottleneck(), CLOSE_ENOUGH)
     order = cut_loops(splits)
-    splits.improve(rounds // 4, tuning)
-    rounder = Rounder(splits, order)
-    plans = (
-        Plan(circuits, "weighted", graph.tail, graph.head, graph.gbps, rounder.deal())
-        for _ in range(passes)
-    )
-    return min(plans, key=lambda plan: bottlenecks_s(plan, demands).mean())
+    return rounded(circuits, _settled(splits, rounds // 4, goal), order)
+
+
+def _settled(splits: Splits, rounds: int, goal: float) -> Splits:
+    """The best state on the way, since the loads may still be swinging at the end."""
+    best = splits
+    for _ in range(rounds // CHECK_EVERY):
+        if best.bottleneck() < goal:
+            break
+        splits = splits.copy() if splits is best else splits
+        splits.improve(CHECK_EVERY)
+        best = splits if splits.bottleneck() < best.bottleneck() else best
+    return best
+
+
+def rounded(circuits: tuple[Circuit, ...], splits: Splits, order: np.ndarray) -> Plan:
+    graph, racks = splits.graph, len(order)
+    demands = splits.demand[:, :racks] / GBIT_PER_BYTE
+    best, least = None, np.inf
+    for weights in islice(whole_weights(splits, order), MOST_PASSES):
+        plan = Plan(circuits, "weighted", graph.tail, graph.head, graph.gbps, weights)
+        score = bottlenecks_s(plan, demands).mean()
+        if best is None or score < least:
+            best, least = plan, score
+        if score < splits.bottleneck() * CLOSE_ENOUGH:
+            break
+    assert best
+    return best
+
+
+def round_s(arcs: int, racks: int, matrices: int) -> float:
+    """About what one round takes. Budgets count this and not the clock, so that plans repeat."""
+    return matrices * arcs * (racks + 50) * 0.8e-9 + 1e-6

@@ -89,7 +89,7 @@ def exchanges(
 def loose_ends(network: Network, topology: Topology) -> list[Circuit]:
     """The circuits that may move, and for each free port one whose other end is IDLE."""
     ends = movable(network, topology)
-    ports = Wiring(network, topology).ports
+    ports = Wiring(network, topology).rules.ports
     for ocs, side, rack in np.argwhere(ports > 0).tolist():
         loose = Circuit(IDLE, rack, ocs) if side else Circuit(rack, IDLE, ocs)
         ends += [loose] * ports[ocs, side, rack]
@@ -144,7 +144,8 @@ class _Enumeration:
     def __init__(self, network: Network, wiring: Wiring) -> None:
         self._lit = list(network.pinned)
         ports = {
-            tuple(at): wiring.ports[tuple(at)] for at in np.argwhere(wiring.ports > 0).tolist()
+            tuple(at): wiring.rules.ports[tuple(at)]
+            for at in np.argwhere(wiring.rules.ports > 0).tolist()
         }
         self._room: dict[object, int] = {at: int(count) for at, count in ports.items()}
         pinned = Counter((min(a, b), max(a, b)) for a, b, _ in network.pinned)

@@ -7,28 +7,32 @@ Destinations are the last axis of every array, so that the inner loops are vecto
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from hybrid_dcn.planning.ecmp import shortest_paths
-from hybrid_dcn.planning.graph import FAR, Graph, arc_keys
+from hybrid_dcn.planning.graph import FAR, Graph
 
 F32 = np.float32
-LEAST_SPLIT = F32(1e-4)  # a next hop that is still allowed keeps this much, so it can grow again
+LEAST_SPLIT = 2e-3  # of an even share: what an allowed next hop keeps, so that it can grow again
 TRICKLE = 1e-7  # every switch holds some traffic for every rack, so all learn a good next hop
-DETOUR_SHARES = np.array([1.0, 0.08, 0.005], F32)  # first splits, by the hops that an arc adds
+DETOUR_SHARES = np.array([1.0, 0.15, 0.003], F32)  # first splits, by the hops that an arc adds
+FIRST_STEP, LEAST_STEP, MOST_STEP = 0.85, 0.4, 1.3  # how far the splits move in a round
+RESPONSE = 4.3  # log price for a link's present use, as a share of the bottleneck's
+MEMORY = 0.65  # log price that the same use adds for the rounds to come
+DEEPEST = 7.0  # remembered log prices stay within this of the highest, so that they can recover
+SWEEPS = 2
 
 
 class Tuning(NamedTuple):
-    step: float = 0.5  # how far the splits move in a round
-    response: float = 4.0  # log price for a link's present use, as a share of the bottleneck's
-    memory: float = 1.0  # log price that the same use adds for the rounds to come
-    sharpness: float = 200.0  # the most log price that can build up; lower spreads the load more
-    toll: float = 0.01  # the least price of a hop, as a share of the mean; keeps paths short
-    sweeps: int = 2
+    sharpness: float  # the most log price that use builds up; lower spreads the load more
+    toll: float  # the least price of a hop, as a share of the mean; keeps paths short
+
+
+EXACT = Tuning(sharpness=75.0, toll=0.004)
 
 
 class State(NamedTuple):
@@ -38,6 +42,9 @@ class State(NamedTuple):
     use: np.ndarray  # [matrices, arcs] load over capacity
     price: np.ndarray  # [matrices, arcs] of a unit of load
     memory: np.ndarray  # [matrices, arcs]
+    last_use: np.ndarray  # [matrices, arcs]
+    last_move: np.ndarray  # [matrices, arcs]
+    step: np.ndarray  # [1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,41 +53,48 @@ class Splits:
 
     graph: Graph
     demand: np.ndarray
+    tuning: Tuning
     state: State
+    cut_off: np.ndarray | None  # [nodes, racks] with no path, if failures have left any
 
     @classmethod
-    def cold(cls, graph: Graph, demand: np.ndarray) -> Splits:
+    def cold(cls, graph: Graph, demand: np.ndarray, tuning: Tuning) -> Splits:
         """Mostly along the shortest paths, in proportion to capacity."""
         hops, taken = shortest_paths(graph)
         split = np.empty((len(graph.head), len(hops)), F32)
         _first_splits(graph, np.ascontiguousarray(hops.T), split)
         forced = ~graph.managed[graph.tail]
         split[forced] = taken.T[forced]
-        by_arc = (np.zeros((len(demand), len(split)), F32) for _ in range(3))
-        return cls(graph, demand, State(split, demand.copy(), np.zeros_like(demand), *by_arc))
+        by_arc = (np.zeros((len(demand), len(split)), F32) for _ in range(5))
+        state = State(split, demand.copy(), np.zeros_like(demand), *by_arc, np.array([FIRST_STEP]))
+        splits = cls(graph, demand, tuning, state, hops.T == FAR if hops.max() == FAR else None)
+        splits.improve(0)
+        return splits
 
-    def on(self, graph: Graph) -> Splits:
-        """Carried over to other circuits. A new arc starts with the traffic that it helps."""
-        old, keys = arc_keys(self.graph.tail, self.graph.head), arc_keys(graph.tail, graph.head)
-        if not len(old) or graph.fixed_hops[0].max() == FAR:  # circuits decide who reaches whom
-            return Splits.cold(graph, self.demand)
-        source = np.minimum(old.searchsorted(keys), len(old) - 1)
-        split, held, cost, *by_arc = self.state
-        split, (use, price, memory) = split[source], (part.take(source, 1) for part in by_arc)
-        new = np.flatnonzero(old[source] != keys)
-        here, there = cost[:, graph.tail[new]].sum(axis=0), cost[:, graph.head[new]].sum(axis=0)
-        saving = np.clip(1 - there / np.maximum(here, 1e-20), 0, 1)
-        split[new] = np.where(here > 0, saving * saving + 0.01, 0)
-        memory[:, new] = memory.mean(axis=1, keepdims=True)
-        return Splits(
-            graph, self.demand, State(split, held.copy(), cost.copy(), use, price, memory)
-        )
+    def copy(self) -> Splits:
+        return replace(self, state=State(*(part.copy() for part in self.state)))
 
-    def improve(self, rounds: int, tuning: Tuning) -> None:
-        _improve(self.graph, self.demand, self.state, rounds, tuning)
+    def normalise(self) -> None:
+        _normalise(self.graph.start, self.state.split, np.empty(self.demand.shape[2], F32))
+
+    def improve(self, rounds: int) -> None:
+        """With no rounds, brings loads and prices up to date with splits set from outside."""
+        _improve(self.graph, self.demand, self.state, self.tuning, rounds)
 
     def bottleneck(self) -> float:
-        return float(self.state.use.max(axis=1, initial=0).mean())
+        """The mean over the matrices, as a multiple of the port bound."""
+        return float(self.state.use.max(axis=1, initial=0).mean()) + self._stranded()
+
+    def outlook(self) -> float:
+        """The dear links' mean use: where the bottleneck is heading, long before it gets there."""
+        weight = self.state.price * self.graph.gbps
+        use = (weight * self.state.use).sum(axis=1) / weight.sum(axis=1, initial=1e-30)
+        return float(use.mean()) + self._stranded()
+
+    def _stranded(self) -> float:
+        if self.cut_off is None:
+            return 0.0
+        return float((self.demand[:, self.cut_off] - F32(TRICKLE)).mean(axis=0).sum()) * 1e6
 
 
 @njit(cache=True)
@@ -96,6 +110,7 @@ def _first_splits(graph: Graph, hops: np.ndarray, split: np.ndarray) -> None:
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _normalise(start: np.ndarray, split: np.ndarray, total: np.ndarray) -> None:
     for node in range(len(start) - 1):
+        least = F32(LEAST_SPLIT / (start[node + 1] - start[node]))
         for rack in range(len(total)):
             total[rack] = F32(1e-30)
         for arc in range(start[node], start[node + 1]):
@@ -106,7 +121,7 @@ def _normalise(start: np.ndarray, split: np.ndarray, total: np.ndarray) -> None:
         for arc in range(start[node], start[node + 1]):
             for rack in range(len(total)):
                 share = split[arc, rack] * total[rack]
-                split[arc, rack] = max(share, LEAST_SPLIT) if share > 0 else F32(0)
+                split[arc, rack] = max(share, least) if share > 0 else F32(0)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -136,19 +151,17 @@ def _push(graph: Graph, demand: np.ndarray, state: State, sweeps: int, row: np.n
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _price(gbps: np.ndarray, state: State, tuning: Tuning) -> None:
     use, price, memory = state.use, state.price, state.memory
-    kept = 1 - tuning.memory / tuning.sharpness
+    kept = 1 - MEMORY / tuning.sharpness
     for nth in range(len(use)):
         worst, top, total = 1e-30, -1e30, 0.0
         for arc in range(len(gbps)):
             worst = max(worst, use[nth, arc])
         for arc in range(len(gbps)):
-            slack = use[nth, arc] / worst - 1
-            memory[nth, arc] = kept * memory[nth, arc] + tuning.memory * slack
+            memory[nth, arc] = kept * memory[nth, arc] + MEMORY * (use[nth, arc] / worst - 1)
             top = max(top, memory[nth, arc])
         for arc in range(len(gbps)):
-            memory[nth, arc] = max(memory[nth, arc] - top, -10.0)
-            slack = use[nth, arc] / worst - 1
-            price[nth, arc] = np.exp(F32(memory[nth, arc] + tuning.response * slack))
+            memory[nth, arc] = max(memory[nth, arc] - top, -DEEPEST)
+            price[nth, arc] = np.exp(F32(memory[nth, arc] + RESPONSE * (use[nth, arc] / worst - 1)))
             total += price[nth, arc]
         for arc in range(len(gbps)):
             price[nth, arc] = (price[nth, arc] / total + tuning.toll / len(gbps)) / gbps[arc]
@@ -199,14 +212,30 @@ def _shift(graph: Graph, state: State, step: float, usual: np.ndarray, row: np.n
                 split[arc, rack] *= factor * factor
 
 
+@njit(cache=True, fastmath=True)
+def _adapt_step(gbps: np.ndarray, state: State) -> None:
+    """Shorter when the dear links' loads have just swung against their last move, else longer."""
+    use, last_use, last_move, along, size = state.use, state.last_use, state.last_move, 0.0, 0.0
+    for nth in range(len(use)):
+        for arc in range(len(gbps)):
+            move = use[nth, arc] - last_use[nth, arc] if last_use[nth, arc] else 0.0
+            weight = state.price[nth, arc] * gbps[arc]
+            along += weight * move * last_move[nth, arc]
+            size += weight * (move * move + last_move[nth, arc] * last_move[nth, arc])
+            last_move[nth, arc], last_use[nth, arc] = move, use[nth, arc]
+    factor = 1.0 if along == 0 else 0.65 if along < -0.05 * size else 1.2
+    state.step[0] = min(max(state.step[0] * factor, LEAST_STEP), MOST_STEP)
+
+
 @njit(cache=True)
-def _improve(graph: Graph, demand: np.ndarray, state: State, rounds: int, tuning: Tuning) -> None:
+def _improve(graph: Graph, demand: np.ndarray, state: State, tuning: Tuning, rounds: int) -> None:
     row, usual = np.empty(demand.shape[2], F32), np.empty(demand.shape[2], F32)
-    for done in range(rounds + 1):
-        sweeps = tuning.sweeps if done else 2 * tuning.sweeps
-        if done:
-            _shift(graph, state, tuning.step, usual, row)
+    sweeps = SWEEPS if rounds else 2 * SWEEPS
+    for _ in range(max(rounds, 1)):
+        if rounds:
+            _shift(graph, state, state.step[0], usual, row)
         _normalise(graph.start, state.split, row)
         _push(graph, demand, state, sweeps, row)
         _price(graph.gbps, state, tuning)
         _sweep_costs(graph, state, sweeps, row)
+        _adapt_step(graph.gbps, state)

@@ -1,0 +1,128 @@
+"""Choosing circuits and weighted routing together."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_dcn.planning.anneal import anneal
+from hybrid_dcn.planning.decode import Topology, count_moves
+from hybrid_dcn.planning.graph import graph_of
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.routing import round_s, scaled
+from hybrid_dcn.planning.search import exchanges
+from hybrid_dcn.planning.splits import Splits, Tuning
+
+TRIAL_ROUNDS = 25
+STEP_S = 2e-4  # the Python round one trial, or one annealing
+MOVE_S = 3.5e-7  # one of the annealer's moves
+AT_BOUND = 1.015
+LEARNING_RATE = 0.25  # how far each trial's prices move what the pairs are worth
+BLIND_SHARE = 0.3  # of the trials on a small fabric, those that exchange two circuits at random
+FINALISTS = 3
+
+
+@dataclass
+class Budget:
+    """Counts modelled seconds of work, which repeat from run to run, and may watch the clock."""
+
+    work_s: float
+    deadline: float = math.inf  # on `time.perf_counter`
+
+    def late(self) -> bool:
+        return time.perf_counter() > self.deadline
+
+    def left(self) -> bool:
+        return self.work_s > 0 and not self.late()
+
+
+class Candidate(NamedTuple):
+    circuits: Topology
+    splits: Splits
+    score: float
+
+
+class JointSearch:
+    """Routes a topology, anneals the best so far toward the pairs that paid most, and repeats.
+
+    Each circuit that is not among `lit` raises a topology's score by the share `move_cost`.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        demands: np.ndarray,
+        tuning: Tuning,
+        budget: Budget,
+        lit: Topology = (),
+        move_cost: float = 0.0,
+    ) -> None:
+        self._network, self._tuning, self._budget = network, tuning, budget
+        self._lit, self._move_cost = lit, move_cost
+        self._demand = scaled(network, demands)
+        self._mean = self._demand[:, : network.racks].mean(axis=0, dtype=float)
+        self._tried: set[Topology] = set()
+        self._best: list[Candidate] = []
+        self._rng = random.Random(0)
+
+    def run(self, starts: Iterable[Topology]) -> list[Candidate]:
+        """The best few, best first. No further start is asked for once one meets the port bound."""
+        for circuits in starts:
+            if circuits not in self._tried:
+                self._trial(circuits)
+            if self._at_bound() or self._budget.late():
+                break
+        last = self._best[0]
+        worth = self._relative(self._mean.sum(axis=1)[:, None] + self._mean.sum(axis=0))
+        while self._budget.left() and not self._at_bound():
+            worth += (self._prices(last.splits) - worth) * LEARNING_RATE
+            proposal = self._proposal(worth)
+            if proposal is None:
+                break
+            last = self._trial(proposal)
+        return self._best
+
+    def _at_bound(self) -> bool:
+        return self._best[0].splits.bottleneck() < AT_BOUND
+
+    def _trial(self, circuits: Topology) -> Candidate:
+        splits = Splits.cold(graph_of(self._network, circuits), self._demand, self._tuning)
+        splits.improve(TRIAL_ROUNDS)
+        self._tried.add(circuits)
+        one_round_s = round_s(*splits.state.split.shape, len(self._demand))
+        self._budget.work_s -= STEP_S + (TRIAL_ROUNDS + 8) * one_round_s
+        moves = count_moves(self._lit, circuits)
+        candidate = Candidate(circuits, splits, splits.outlook() * (1 + self._move_cost * moves))
+        self._best = sorted([*self._best, candidate], key=lambda each: each.score)[:FINALISTS]
+        return candidate
+
+    def _prices(self, splits: Splits) -> np.ndarray:
+        """What each pair pays. Those that cross a thin cut pay most, so circuits go there."""
+        price = splits.state.cost[:, : self._network.racks].mean(axis=0)
+        if splits.cut_off is not None:
+            price[splits.cut_off[: len(price)]] = 1e3 * price.max(initial=1)
+        return self._relative(price)
+
+    def _relative(self, worth: np.ndarray) -> np.ndarray:
+        return worth / (np.average(worth, weights=self._mean) + 1e-30)
+
+    def _proposal(self, worth: np.ndarray) -> Topology | None:
+        """An annealed topology or, when that is nothing new, one exchange at random."""
+        network, rng, (best, splits, _) = self._network, self._rng, self._best[0]
+        if len(best) > 64 or rng.random() > BLIND_SHARE:
+            moves = int(max(len(best), 8) * 10 ** rng.uniform(1, 2))
+            gbps = self._mean / (np.clip(splits.bottleneck(), 1, 100) * rng.uniform(0.85, 1.4))
+            self._budget.work_s -= STEP_S + moves * MOVE_S + worth.size * 2e-8
+            seed = len(self._tried)
+            annealed = anneal(network, best, gbps, worth, moves, seed, self._lit, self._move_cost)
+            if annealed not in self._tried:
+                return annealed
+        nearby = islice(exchanges(network, best, rng), 50)
+        return next((other for other in nearby if other not in self._tried), None)

@@ -1,0 +1,154 @@
+"""One planning problem: a network, the demand to serve, and how plans are routed and judged."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import rustworkx as rx
+
+from hybrid_dcn.planning.decode import Topology, Wiring, count_moves
+from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan, pack
+from hybrid_dcn.planning.graph import FAR, fixed_graph
+from hybrid_dcn.planning.joint import Budget, JointSearch
+from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.planning.objectives import Objective, bottleneck
+from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.planning.routing import ROUNDS, finish, round_s, route
+from hybrid_dcn.planning.score import bottlenecks_s
+from hybrid_dcn.planning.search import Beam, algorithm_1, few_topologies
+from hybrid_dcn.planning.splits import EXACT, Tuning
+from topologies.fabric import Routing
+
+SEARCH_S = 0.06  # modelled seconds that a search takes by default
+LEAST_SEARCH_ROUNDS = 130  # on a large fabric it takes this many rounds of routing instead
+SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
+SIMULATED_MATRICES = 3
+QUICK_ROUNDS = 30
+SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    network: Network
+    demands: np.ndarray  # [matrices, racks, racks], equally likely; see `deliverable`
+    routing: Routing = "weighted"
+    objective: Objective = bottleneck
+    tuning: Tuning = EXACT
+    lit: Topology = ()
+    move_cost: float = 0.0  # the share of the score that each circuit beyond `lit` must earn
+    effort: float = 1.0  # times the default amount of search
+    deadline: float = math.inf  # on `time.perf_counter`
+
+    @cached_property
+    def demand(self) -> np.ndarray:
+        return self.demands.mean(axis=0)
+
+    def route(self, circuits: Iterable[Circuit]) -> Plan:
+        if self.routing == "ecmp":
+            return ecmp_plan(self.network, circuits)
+        tunings = [self.tuning]
+        if self.objective is not bottleneck:
+            tunings += [self.tuning._replace(toll=toll) for toll in SHORT_PATH_TOLLS]
+        return self.best([route(self.network, circuits, self.demands, each) for each in tunings])
+
+    def score(self, plan: Plan) -> float:
+        if self.objective is bottleneck:
+            return float(bottlenecks_s(plan, self.demands).mean())
+        some = self.demands[:SIMULATED_MATRICES]
+        return float(np.mean([self.objective(self.network, plan, demand) for demand in some]))
+
+    def best(self, plans: Sequence[Plan]) -> Plan:
+        return plans[0] if len(plans) == 1 else min(plans, key=self.score)
+
+    def scores(self, topologies: Sequence[Topology]) -> np.ndarray:
+        """For a search: under weighted routing each topology gets fewer rounds than a plan does."""
+        network, demands = self.network, self.demands
+        if self.routing == "ecmp" and self.objective is bottleneck and len(demands) == 1:
+            return ecmp_bottlenecks_s(network, self.demand, pack(topologies))
+        if self.routing == "ecmp":
+            plans = (ecmp_plan(network, circuits) for circuits in topologies)
+        else:
+            plans = (route(network, c, demands, self.tuning, QUICK_ROUNDS) for c in topologies)
+        return np.array([self.score(plan) for plan in plans])
+
+    def refine(self, starts: Iterable[Topology]) -> Plan:
+        """The best plan that a search from these topologies finds within the budget."""
+        if self.routing == "ecmp":
+            return self.route(self._climb(list(dict.fromkeys(starts))))
+        plans = self._joint_plans(starts)
+        if self.objective is not bottleneck:
+            plans.append(self.route(self._climb([plan.circuits for plan in plans])))
+        return self.best(plans)
+
+    def every_topology(self) -> tuple[Topology, ...]:
+        """All of them, if under ECMP that is no more work than a search; otherwise none."""
+        if self.routing == "ecmp":
+            for idle_ports in (True, False):
+                found = few_topologies(self.network, idle_ports, 1000)
+                if found and len(found) <= self._affordable_scores():
+                    return found
+        return ()
+
+    def _round_s(self) -> float:
+        """As if every port were lit."""
+        fixed = fixed_graph(self.network)
+        arcs = len(fixed.head) + int(Wiring(self.network).free.sum()) + 2 * len(self.network.pinned)
+        return round_s(arcs, self.network.racks, len(self.demands))
+
+    def _joint_plans(self, starts: Iterable[Topology]) -> list[Plan]:
+        one_round_s = self._round_s()
+        work_s = self.effort * max(SEARCH_S, LEAST_SEARCH_ROUNDS * one_round_s)
+        budget = Budget(work_s, self.deadline - 2.5 * ROUNDS * one_round_s)
+        search = JointSearch(
+            self.network, self.demands, self.tuning, budget, self.lit, self.move_cost
+        )
+        first, *others = search.run(starts)
+        if ROUNDS * one_round_s > SEARCH_S / 12 or self.move_cost or budget.late():
+            others = []
+        finalists = [first, *(other for other in others if other.score < first.score * 1.03)]
+        left_s = self.deadline - time.perf_counter()
+        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, ROUNDS))
+        return [finish(circuits, splits, rounds) for circuits, splits, _ in finalists]
+
+    def _affordable_scores(self) -> float:
+        network, matrices = self.network, len(self.demands)
+        each_s = 5 * self._round_s() / matrices if self.routing == "ecmp" else 70 * self._round_s()
+        if self.objective is bottleneck:
+            return self.effort * SEARCH_S / (each_s + (1e-4 if matrices > 1 else 2e-5))
+        each_s += min(matrices, SIMULATED_MATRICES) * (1e-4 + 4e-6 * network.racks**2)
+        return self.effort * SIMULATED_SEARCH_S / each_s
+
+    def _climb(self, starts: list[Topology]) -> Topology:
+        def scores(topologies: Sequence[Topology]) -> np.ndarray:
+            if not self.move_cost:
+                return self.scores(topologies)
+            moves = np.array([count_moves(self.lit, circuits) for circuits in topologies])
+            return self.scores(topologies) * (1 + self.move_cost * moves)
+
+        start = starts[int(np.argmin(scores(starts)))]
+        if len(starts) >= len(self.every_topology()) > 0:
+            return start
+        beam = Beam(depth=int(min(self._affordable_scores() / Beam.width + 1, 1e9)))
+        idle_ports = self.routing == "ecmp"  # a circuit can draw more shortest paths than it holds
+        return algorithm_1(self.network, scores, start, beam, 0, idle_ports, self.deadline)
+
+
+def deliverable(network: Network, demand: np.ndarray) -> np.ndarray:
+    """Without the bytes that stay in a rack, or that no choice of circuits could carry."""
+    return demand * _joinable(network)
+
+
+@lru_cache(maxsize=4)
+def _joinable(network: Network) -> np.ndarray:
+    racks, reach = network.racks, fixed_graph(network).fixed_hops[:, : network.racks] < FAR
+    if not reach.all():
+        links = reach | Wiring(network).open_pairs()
+        links |= network.capacity(network.pinned)[:racks, :racks] > 0
+        for part in rx.connected_components(rx.PyGraph.from_adjacency_matrix(links.astype(float))):
+            reach[np.ix_(list(part), list(part))] = True
+    return reach & ~np.eye(racks, dtype=bool)
