@@ -1,0 +1,1 @@
+"""Forecasts of VM load and traffic, several periods ahead."""

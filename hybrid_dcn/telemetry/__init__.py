@@ -1,0 +1,1 @@
+"""VM telemetry: receivers, the sample store and the service that forecasts from them."""

@@ -1,0 +1,189 @@
+"""The paper's VM workload and traffic monitor: it listens, and stores each period as it ends.
+
+It has a process of its own, apart from the forecaster too, so that no training delays a socket.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import select
+import socket
+import sqlite3
+import struct
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from ipaddress import IPv6Address, ip_address
+from pathlib import Path
+from typing import Any
+
+from hybrid_dcn.errors import InputError
+from hybrid_dcn.telemetry import collectd, sflow
+from hybrid_dcn.telemetry.flows import Flows, RackTraffic
+from hybrid_dcn.telemetry.series import MalformedError
+from hybrid_dcn.telemetry.store import SampleStore
+from hybrid_dcn.telemetry.usage import Usage
+from topologies import Fabric
+from topologies.telemetry import Collectd, Listener, Sflow, Telemetry
+
+log = logging.getLogger(__name__)
+
+RECEIVE_BUFFER_BYTES = 16 << 20
+BURST = 256  # datagrams read from one socket before anything else gets a turn
+MAX_CATCH_UP_PERIODS = 10_000
+_SO_MEMINFO = 55  # Linux's; the socket module has no name for it
+
+
+class Receiver:
+    """One source's socket, its known senders, and the counts of what became of its input."""
+
+    def __init__(self, name: str, settings: Collectd | Sflow) -> None:
+        self.name, self.counts = name, Counter[str]()
+        self.last_error: str | None = None
+        self.knows = lru_cache(maxsize=65_536)(lambda sender: _is_known(sender, settings))
+        self.socket = None if settings.port is None else _listen(name, settings)
+
+    def take(self, data: bytes, sender: str, read: Callable[[bytes, str], None]) -> str | None:
+        """Returns why the input was dropped, if it was."""
+        if not self.knows(sender):
+            return self._drop("unknown_sender", f"{sender} is not in {self.name}.senders")
+        try:
+            read(data, sender)
+        except MalformedError as error:
+            return self._drop("malformed", f"from {sender}: {error}")
+        self.counts["received"] += 1
+        return None
+
+    def status(self) -> dict[str, Any]:
+        counts, port = dict(self.counts), None
+        if self.socket:
+            port = self.socket.getsockname()[1]
+            memory = self.socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36)
+            counts["overflowed"] = struct.unpack("9I", memory)[-1]
+        return {"port": port, "counts": counts, "last_error": self.last_error}
+
+    def _drop(self, count: str, why: str) -> str:
+        if not self.counts[count]:
+            log.warning("%s input dropped: %s", self.name, why)
+        self.counts[count] += 1
+        self.last_error = why
+        return why
+
+
+class Collector:
+    def __init__(self, fabric: Fabric, settings: Telemetry, store: Path) -> None:
+        self._settings, self._store = settings, SampleStore(store)
+        self._password = _password(settings.collectd)
+        self._collectd = Receiver("collectd", settings.collectd)
+        self._sflow = Receiver("sflow", settings.sflow)
+        self._usage = Usage(settings, self._collectd.counts)
+        self._flows = Flows(fabric, settings, self._sflow.counts, time.time())
+        self._open_period = self._first_unfinished(time.time())
+        self._store_error: str | None = None
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="collector", daemon=True)
+        self._thread.start()
+
+    def post(self, body: bytes, sender: str) -> None:
+        """Takes what collectd's write_http sent."""
+        with self._lock:
+            if why := self._collectd.take(body, sender, self._read_post):
+                raise InputError(why)
+
+    def rack_traffic(self) -> RackTraffic:
+        with self._lock:
+            return self._flows.racks(time.time())
+
+    def status(self) -> dict[str, Any]:
+        with self._lock:
+            sources = {source.name: source.status() for source in (self._collectd, self._sflow)}
+        return sources | {
+            "error": self._store_error if self._thread.is_alive() else "it has stopped"
+        }
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join(timeout=5)
+        for source in self._collectd, self._sflow:
+            if source.socket:
+                source.socket.close()
+        self._store.close()
+
+    def _run(self) -> None:
+        sources = (self._collectd, self._read_collectd), (self._sflow, self._read_sflow)
+        readers = {source.socket: (source, read) for source, read in sources if source.socket}
+        while not self._stopping.is_set():
+            for ready in select.select(list(readers), [], [], 0.1)[0]:
+                source, read = readers[ready]
+                with self._lock, contextlib.suppress(BlockingIOError):
+                    for _ in range(BURST):
+                        data, (sender, *_) = ready.recvfrom(65_535)
+                        source.take(data, sender, read)
+            self._close_periods(time.time())
+
+    def _read_collectd(self, data: bytes, _: str) -> None:
+        self._usage.add(collectd.parse_datagram(data, self._password), time.time())
+
+    def _read_post(self, body: bytes, _: str) -> None:
+        self._usage.add(collectd.parse_post(body), time.time())
+
+    def _read_sflow(self, data: bytes, sender: str) -> None:
+        self._flows.add(sflow.parse_datagram(data), sender, time.time())
+
+    def _first_unfinished(self, now_s: float) -> int:
+        return int((now_s - self._settings.lateness_s) // self._settings.period_s)
+
+    def _close_periods(self, now_s: float) -> None:
+        settings, finished = self._settings, range(self._open_period, self._first_unfinished(now_s))
+        self._open_period = finished.stop  # also when our own clock has been set back
+        for period in finished[:MAX_CATCH_UP_PERIODS]:
+            with self._lock:
+                samples = self._usage.close(period, now_s) | self._flows.close(period, now_s)
+            start_s = period * settings.period_s
+            try:
+                self._store.write(start_s, settings.period_s, samples)
+                self._store.trim(start_s - settings.retention_s, settings.max_store_mb << 20)
+                self._store_error = None
+            except sqlite3.Error as error:
+                if self._store_error is None:
+                    log.error("samples are not being stored: %s", error)
+                self._store_error = f"samples are not being stored: {error}"
+
+
+def _is_known(sender: str, settings: Listener) -> bool:
+    try:
+        address = ip_address(sender)
+    except ValueError:
+        return False
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    return any(address in network for network in settings.senders)
+
+
+def _listen(name: str, settings: Collectd | Sflow) -> socket.socket:
+    family = socket.AF_INET6 if settings.host.version == 6 else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
+    try:
+        listener.bind((str(settings.host), settings.port))
+    except OSError as error:
+        listener.close()
+        place = f"{settings.host} port {settings.port}"
+        raise InputError(f"telemetry.{name}: cannot listen on {place}: {error.strerror}") from None
+    return listener
+
+
+def _password(settings: Collectd) -> bytes | None:
+    if settings.password_file is None:
+        return None
+    place = f"telemetry.collectd.password_file: {settings.password_file}"
+    try:
+        password = Path(settings.password_file).read_text("utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{place}: {error}") from None
+    if not password:
+        raise InputError(f"{place}: the file is empty")
+    return password.encode()

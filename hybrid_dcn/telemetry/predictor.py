@@ -1,0 +1,63 @@
+"""The forecasting process: it follows the store, and answers from its latest snapshot."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from hybrid_dcn.telemetry.export import long_page
+from hybrid_dcn.telemetry.pipeline import Pipeline
+from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
+from hybrid_dcn.telemetry.store import SampleStore
+from topologies.telemetry import Telemetry
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.2
+RETRY_S = 30.0
+
+
+class Predictor:
+    def __init__(self, settings: Telemetry, store: Path) -> None:
+        self._settings, self._exported = settings, SampleStore(store)
+        self._pipeline = Pipeline(settings, SampleStore(store))
+        self._snapshot: Snapshot | None = None
+        self._status: dict[str, Any] = {"series": 0, "update_s": None, "error": None}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="predictor", daemon=True)
+        self._thread.start()
+
+    def snapshot(self) -> Snapshot | None:
+        return self._snapshot
+
+    def page(self, query: ForecastQuery) -> ForecastPage:
+        if self._snapshot:
+            return self._snapshot.page(query)
+        return ForecastPage(start_s=None, period_s=self._settings.period_s, total=0, series=[])
+
+    def export(self, selection: Selection, after_s: float) -> tuple[str, float] | None:
+        return long_page(self._exported, selection, after_s)
+
+    def status(self) -> dict[str, Any]:
+        return self._status
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join(timeout=5)
+
+    def _run(self) -> None:
+        while not self._stopping.wait(RETRY_S if self._status["error"] else POLL_S):
+            began = time.monotonic()
+            try:
+                fresh = self._pipeline.catch_up(time.time())
+            except Exception as error:
+                log.exception("forecasting failed, and will start over")
+                self._status = self._status | {"error": f"{type(error).__name__}: {error}"}
+                continue
+            if fresh:
+                took_s = time.monotonic() - began
+                self._snapshot = fresh
+                self._status = {"series": len(fresh.keys), "update_s": took_s, "error": None}

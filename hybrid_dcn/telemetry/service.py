@@ -1,0 +1,83 @@
+"""KD-NO's IT controller, as the OpenFlow process sees it: two supervised processes."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hybrid_dcn.control.worker import Worker
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.telemetry.export import long_csv
+from hybrid_dcn.telemetry.flows import RackTraffic
+from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
+from hybrid_dcn.telemetry.store import FILE_NAME
+from topologies import Fabric
+from topologies.telemetry import Telemetry
+
+log = logging.getLogger(__name__)
+
+CHECK_S = 2.0
+
+
+class TelemetryService:
+    """`status` and `problems` answer at once. The rest wait for a process, or raise RunError."""
+
+    def __init__(self, fabric: Fabric, settings: Telemetry, state_dir: Path) -> None:
+        store = state_dir / FILE_NAME
+        self._collector = Worker(
+            "hybrid_dcn.telemetry.collector:Collector", fabric, settings, store
+        )
+        self._predictor = Worker("hybrid_dcn.telemetry.predictor:Predictor", settings, store)
+        self._status: dict[str, Any] = {"collector": None, "predictor": None}
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        """Raises InputError if a port is taken or a file is unusable. Forecasting follows later."""
+        self._status["collector"] = self._collector.call("status")
+        for name, worker in ("collector", self._collector), ("predictor", self._predictor):
+            threading.Thread(target=self._supervise, args=(name, worker), daemon=True).start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._collector.close()
+        self._predictor.close()
+
+    def status(self) -> dict[str, Any]:
+        """What each process last said of itself, or the error that it gave."""
+        return dict(self._status)
+
+    def problems(self) -> list[str]:
+        said = self.status().items()
+        return [f"telemetry {name}: {s['error']}" for name, s in said if s and s["error"]]
+
+    def post(self, body: bytes, sender: str) -> None:
+        """Raises InputError for an unknown sender or a body that cannot be read."""
+        self._collector.call("post", body, sender)
+
+    def rack_traffic(self) -> RackTraffic:
+        return self._collector.call("rack_traffic", timeout_s=10)
+
+    def snapshot(self) -> Snapshot | None:
+        """All forecasts as arrays. None until the first period has been stored."""
+        return self._predictor.call("snapshot")
+
+    def page(self, query: ForecastQuery) -> ForecastPage:
+        return self._predictor.call("page", query)
+
+    def export(self, selection: Selection) -> Iterator[str]:
+        return long_csv(lambda after_s: self._predictor.call("export", selection, after_s))
+
+    def _supervise(self, name: str, worker: Worker) -> None:
+        """Asking is enough: a worker that has died is started again by the next call."""
+        while not self._stopping.is_set():
+            try:
+                self._status[name] = worker.call("status")
+            except (InputError, RunError) as error:
+                failure = {"error": str(error)}
+                if failure != self._status[name] and not self._stopping.is_set():
+                    log.error("the telemetry %s failed: %s", name, error)
+                self._status[name] = failure
+            self._stopping.wait(CHECK_S)

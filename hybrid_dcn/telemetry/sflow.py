@@ -1,0 +1,109 @@
+"""sFlow version 5: the sampled IP packets, and which OpenFlow port each ifIndex is."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hybrid_dcn.telemetry.series import MalformedError
+
+_FLOW, _COUNTERS, _EXPANDED_FLOW, _EXPANDED_COUNTERS = 1, 2, 3, 4
+_RAW_HEADER, _OPENFLOW_PORT = 1, 1004
+_ETHERNET, _IPV4, _IPV6 = 1, 11, 12
+_ETHERTYPES = {b"\x08\x00": _IPV4, b"\x86\xdd": _IPV6}
+_VLAN_TAGS = (b"\x81\x00", b"\x88\xa8")
+_ADDRESSES = {_IPV4: (12, 4), _IPV6: (8, 16)}  # where the source starts, and its size
+_CHECKSUM_BYTES = 4
+
+
+class Packet(NamedTuple):
+    ifindex: int  # where it came in; 0 when unknown
+    source: bytes
+    destination: bytes
+    frame_bytes: int  # without the checksum, as OpenFlow's counters have it
+    sampling_rate: int
+
+
+class PortName(NamedTuple):
+    ifindex: int
+    dpid: int
+    port: int
+
+
+class Datagram(NamedTuple):
+    agent: bytes
+    sub_agent: int
+    sequence: int
+    uptime_ms: int
+    packets: list[Packet]
+    ports: list[PortName]
+
+
+def parse_datagram(data: bytes) -> Datagram:
+    try:
+        version, family = struct.unpack_from(">II", data)
+        if version != 5 or family not in (1, 2):
+            raise MalformedError("not sFlow version 5")
+        header = struct.Struct(">4sIII" if family == 1 else ">16sIII")
+        agent, sub_agent, sequence, uptime_ms = header.unpack_from(data, 8)
+        datagram = Datagram(agent, sub_agent, sequence, uptime_ms, [], [])
+        for kind, body in _list(data, 8 + header.size):
+            if kind in (_FLOW, _EXPANDED_FLOW):
+                datagram.packets.extend(_packets(body, kind == _EXPANDED_FLOW))
+            elif kind in (_COUNTERS, _EXPANDED_COUNTERS):
+                datagram.ports.extend(_ports(body, kind == _EXPANDED_COUNTERS))
+    except struct.error:
+        raise MalformedError("the datagram is cut short") from None
+    return datagram
+
+
+def _list(data: bytes, at: int) -> Iterator[tuple[int, bytes]]:
+    """A count, then that many tagged items. A vendor's tag matches none of the standard ones."""
+    (count,) = struct.unpack_from(">I", data, at)
+    at += 4
+    for _ in range(count):
+        tag, length = struct.unpack_from(">II", data, at)
+        at += 8 + length
+        if at > len(data):
+            raise MalformedError("an item is longer than what holds it")
+        yield tag, data[at - length : at]
+        at += -length % 4
+
+
+def _packets(sample: bytes, expanded: bool) -> Iterator[Packet]:
+    if expanded:
+        rate, form, ifindex = struct.unpack_from(">12xI8xII", sample)
+    else:
+        rate, port = struct.unpack_from(">8xI8xI", sample)
+        form, ifindex = divmod(port, 1 << 30)
+    for kind, record in _list(sample, 40 if expanded else 28):
+        if kind == _RAW_HEADER:
+            protocol, length, kept = struct.unpack_from(">II4xI", record)
+            if addresses := _addresses(protocol, record[16 : 16 + kept]):
+                length -= _CHECKSUM_BYTES * (protocol == _ETHERNET)
+                yield Packet(0 if form else ifindex, *addresses, max(length, 0), rate)
+            return
+
+
+def _addresses(protocol: int, header: bytes) -> tuple[bytes, bytes] | None:
+    if protocol == _ETHERNET:
+        at = 12
+        while header[at : at + 2] in _VLAN_TAGS:
+            at += 4
+        protocol, header = _ETHERTYPES.get(header[at : at + 2], 0), header[at + 2 :]
+    if protocol not in _ADDRESSES:
+        return None
+    start, size = _ADDRESSES[protocol]
+    both = header[start : start + 2 * size]
+    return (both[:size], both[size:]) if len(both) == 2 * size else None
+
+
+def _ports(sample: bytes, expanded: bool) -> Iterator[PortName]:
+    if expanded:
+        source_class, ifindex = struct.unpack_from(">4xII", sample)
+    else:
+        source_class, ifindex = divmod(struct.unpack_from(">4xI", sample)[0], 1 << 24)
+    for kind, record in _list(sample, 12 if expanded else 8):
+        if kind == _OPENFLOW_PORT and source_class == 0:
+            yield PortName(ifindex, *struct.unpack_from(">QI", record))

@@ -1,0 +1,153 @@
+"""Each VM's CPU and I/O in each period, from collectd's readings as they really arrive."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from hybrid_dcn.telemetry.collectd import Reading
+from hybrid_dcn.telemetry.series import Metric, SeriesKey
+from topologies.telemetry import Telemetry
+
+MAX_STREAMS = 500_000
+MAX_NAME = 128
+FORGET_S = 600.0
+
+
+class Meaning(NamedTuple):
+    """A reading stands for `base + factor * x`, where x is its value or its rate of growth."""
+
+    metric: Metric
+    is_total: bool
+    base: float
+    factor: float
+
+
+_MEANINGS = {
+    ("cpu", "cpu", "idle"): Meaning("cpu", True, 100, -1),  # 100 jiffies a second
+    ("cpu", "percent", "idle"): Meaning("cpu", False, 100, -1),
+    ("cpu", "percent", "active"): Meaning("cpu", False, 0, 1),
+    ("disk", "disk_octets", ""): Meaning("io", True, 0, 1),
+    ("virt", "virt_vcpu", ""): Meaning("cpu", True, 0, 1e-7),  # nanoseconds
+    ("virt", "disk_octets", ""): Meaning("io", True, 0, 1),
+}
+# Beyond these, a counter has jumped. Short intervals carry a CPU somewhat past 0 and 100.
+_POSSIBLE = {"cpu": (-100, 200), "io": (0, 1e12)}
+# Partitions and stacked devices, whose bytes a whole disk has counted already.
+_NOT_A_DISK = re.compile(r"(sd|hd|vd|xvd)[a-z]+\d+|.*\dp\d+|(dm-|md|loop|ram|zram|bcache|drbd)\d+")
+
+
+@dataclass(slots=True)
+class _Stream:
+    """One core or one disk."""
+
+    metric: Metric
+    time_s: float  # by the sender's clock
+    total: float
+    heard_s: float
+    sums: dict[int, tuple[float, int]] = field(default_factory=dict)  # by period
+    last_period: int = -1  # the last closed one in which it had a value
+
+
+@dataclass(slots=True)
+class _Clock:
+    """How far a sender's clock is behind ours: the least delay that its readings have shown."""
+
+    offset_s: float
+    confirmed_s: float
+
+
+class Usage:
+    def __init__(self, settings: Telemetry, counts: Counter[str]) -> None:
+        self._period_s, self._lateness_s = settings.period_s, settings.lateness_s
+        self._patience_s = settings.period_s + settings.lateness_s
+        self._counts = counts
+        self._streams: dict[tuple[str, ...], _Stream] = {}
+        self._clocks: dict[str, _Clock] = {}
+        self._closed = -1
+
+    def add(self, readings: Iterable[Reading], now_s: float) -> None:
+        for reading in readings:
+            state = "" if reading.plugin == "virt" else reading.type_instance
+            meaning = _MEANINGS.get((reading.plugin, reading.type, state))
+            if meaning and not (reading.plugin == "disk" and _is_stacked(reading.plugin_instance)):
+                self._counts[self._add(reading, meaning, now_s)] += 1
+
+    def close(self, period: int, now_s: float) -> dict[SeriesKey, float]:
+        """CPU is the mean of a VM's cores, and I/O the sum of its disks."""
+        self._closed = period
+        parts: dict[tuple[Metric, str, str], list[float]] = defaultdict(list)
+        for (host, plugin, *_), stream in self._streams.items():
+            if period in stream.sums:
+                total, count = stream.sums.pop(period)
+                parts[stream.metric, host, plugin].append(total / count)
+                stream.last_period = period
+            elif stream.metric == "io" and stream.last_period == period - 1:
+                parts["io", host, plugin].append(math.nan)  # without this disk the sum is too low
+        samples: dict[SeriesKey, float] = {}
+        for (metric, host, _), values in parts.items():
+            value = sum(values) if metric == "io" else min(max(sum(values) / len(values), 0), 100)
+            if not math.isnan(value):  # a guest and its hypervisor may both report: one is enough
+                samples[SeriesKey(metric, host)] = value
+        self._forget(now_s - max(FORGET_S, 2 * self._patience_s))
+        return samples
+
+    def _add(self, reading: Reading, meaning: Meaning, now_s: float) -> str:
+        """Returns the name of the count that this reading adds to."""
+        value, stream = sum(reading.values), self._streams.get(reading[:5])
+        if not reading.values or not math.isfinite(value + reading.time_s):
+            return "readings_without_value"
+        if stream is None:
+            if len(self._streams) >= MAX_STREAMS or not _is_named(reading):
+                return "readings_refused"
+            stream = self._streams[reading[:5]] = _Stream(meaning.metric, -math.inf, value, now_s)
+        elapsed_s, growth = reading.time_s - stream.time_s, value - stream.total
+        # Old times that go on for long are a clock that was set back, and not repeats.
+        if elapsed_s <= 0 and now_s - stream.heard_s <= self._patience_s:
+            return "readings_repeated"
+        stream.time_s, stream.total, stream.heard_s = reading.time_s, value, now_s
+        period = int(self._our_time(reading, now_s) // self._period_s)
+        if meaning.is_total:
+            if not 0 < elapsed_s <= 2 * self._patience_s:
+                return "readings_starting"
+            if growth < 0:
+                return "counter_resets"
+            value = growth / elapsed_s
+        value = meaning.base + meaning.factor * value
+        least, most = _POSSIBLE[meaning.metric]
+        if not least <= value <= most:
+            return "counter_resets"
+        if period <= self._closed:
+            return "readings_late"
+        total, count = stream.sums.get(period, (0.0, 0))
+        stream.sums[period] = total + value, count + 1
+        return "readings"
+
+    def _our_time(self, reading: Reading, now_s: float) -> float:
+        delay_s, clock = now_s - reading.time_s, self._clocks.get(reading.host)
+        if clock is None or now_s - clock.confirmed_s > self._patience_s:
+            in_step = 0 <= delay_s <= self._lateness_s
+            clock = self._clocks[reading.host] = _Clock(0 if in_step else delay_s, now_s)
+        if delay_s <= clock.offset_s + self._lateness_s:
+            clock.offset_s, clock.confirmed_s = min(clock.offset_s, delay_s), now_s
+        return now_s - (delay_s - clock.offset_s)
+
+    def _forget(self, before_s: float) -> None:
+        for name in [name for name, stream in self._streams.items() if stream.heard_s < before_s]:
+            del self._streams[name]
+        self._clocks = {host: c for host, c in self._clocks.items() if c.confirmed_s >= before_s}
+
+
+@lru_cache(maxsize=1024)
+def _is_stacked(device: str) -> bool:
+    return len(device) > MAX_NAME or bool(_NOT_A_DISK.fullmatch(device))
+
+
+def _is_named(reading: Reading) -> bool:
+    short = max(map(len, reading[:5])) <= MAX_NAME
+    return short and bool(reading.host) and reading.host.isprintable()
