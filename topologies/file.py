@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from topologies.checks import check
 from topologies.fabric import Fabric, FabricError, Place
 from topologies.generators import expand
+from topologies.graph_import import import_graph, is_graph
 
 MAX_FILE_BYTES = 4 << 20
 MAX_VALUES = 2_000_000
@@ -59,6 +60,8 @@ def load_fabric(path: str | Path) -> Fabric:
     """Files that the fabric names are found relative to its own."""
     path = Path(path)
     text = _read(path)
+    if is_graph(path, text):
+        return import_graph(path, text, make_fabric)
     try:
         _refuse_bombs(text)
         spec = yaml.load(text, _TextLoader)

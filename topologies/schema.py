@@ -1,0 +1,47 @@
+"""A JSON Schema of the fabric file, for editors. `load_fabric` checks far more."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from topologies.fabric import MAX_RACKS, Fabric
+from topologies.generators import ShortForm
+
+MEANINGS = {
+    "name": "Tells this fabric's stored state from another's.",
+    "mode": "observe only advises, approve waits for you, auto moves the optics itself.",
+    "racks": "A count, a list of names, or each rack's dpid, subnet and host_ports.",
+    "switches": "The switches above the racks.",
+    "links": "The fixed links, port to port.",
+    "ocs": "The optical switches, each with the only ports that xWeaver may touch.",
+    "conflicts": "Limits on circuits that cannot all be lit at once.",
+    "gateways": "Routers that take traffic for addresses outside the fabric.",
+    "fixed": "Generates the fixed links: a fat-tree, a leaf-spine or a ring.",
+    "optical": "Generates one optical switch, with this many ports for each rack.",
+    "hosts": "Host ports on each generated rack.",
+    "max_buckets": "The most buckets in a select group, for switches that do not say.",
+    "control": "How the controller plans and how fast it may change things.",
+    "telemetry": "VM telemetry and forecasts; {} turns it on.",
+}
+
+
+def fabric_schema() -> dict[str, Any]:
+    schema, short = Fabric.model_json_schema(), ShortForm.model_json_schema()
+    keys = schema["properties"] = short["properties"] | schema["properties"]
+    types = schema["$defs"] = schema["$defs"] | short["$defs"]
+    # The rest is what the file may spell more freely than the model keeps it.
+    word = {"type": ["string", "number"]}
+    count = {"type": "integer", "minimum": 2, "maximum": MAX_RACKS}
+    keys["racks"] = {"anyOf": [count, {"type": "array", "items": word}, keys["racks"]]}
+    types["Port"] = {"type": "string", "pattern": r"^.+:\s*[0-9]+$", "examples": ["left:49"]}
+    types["Ocs"]["properties"]["ports"].pop("propertyNames", None)
+    for switch in ("Rack", "Switch"):
+        types[switch]["properties"]["dpid"] = {"type": ["integer", "string", "null"]}
+    fibres = types["Fibres"]
+    fibres["properties"] |= dict.fromkeys(("tx", "rx", "port"), word)
+    fibres["oneOf"] = [{"required": fibres.pop("required")}, {"required": ["port"]}]
+    types["Fibres"] = {"anyOf": [word, fibres]}
+    for key, meaning in MEANINGS.items():
+        keys[key] |= {"description": meaning}
+    heading = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return heading | schema | {"title": "xWeaver fabric", "description": "A fabric file."}
