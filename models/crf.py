@@ -26,7 +26,7 @@ class Crf(nn.Module):
         self.weights = nn.Parameter(torch.eye(1 + NEIGHBOUR_FEATURES + 2 * len(own))[0])
 
     def features(self, logits: Tensor, topologies: Tensor) -> Tensor:
-        """[batch, racks, racks] and [batch or 1, choices, racks, racks] to [batch, choices, ...]."""
+        """Of [batch or 1, choices, racks, racks] topologies: [batch, choices, features]."""
         onward = topologies @ self.near
         related = topologies[:, :, None] @ self.own
         neighbours = (

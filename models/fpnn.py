@@ -10,7 +10,7 @@ LAYERS = 3
 
 
 class Fpnn(nn.Module):
-    """The SCNN's traffic tower, then a few layers of its own. Load `traffic` from a trained SCNN."""
+    """The SCNN's traffic tower, then layers of its own. Load `traffic` from a trained SCNN."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,3 +103,11 @@ def fast_matmul(device: str) -> torch.autocast:
     """bfloat16 on CPUs that have instructions for it; elsewhere it would be slower."""
     quick = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", torch.bfloat16, enabled=quick)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For a model's first weights. The caller's own random state is left as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield

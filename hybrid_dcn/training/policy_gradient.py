@@ -24,6 +24,7 @@ from models.size_free import SizeFreeFpnn
 from topologies.fabric import Routing
 
 DRAWS = 6  # topologies compared on each matrix
+JITTER = 0.05  # noise on a fabric's own matrices, so that a few are not learned by heart
 QUIET = 0.01  # scores that differ by less than this share teach less
 
 
@@ -39,10 +40,32 @@ class Course:
     draw: Callable[[np.random.Generator], Problem]
     held_out: Sequence[Problem]
 
+    @classmethod
+    def on(
+        cls,
+        network: Network,
+        training: np.ndarray,
+        held_out: np.ndarray,
+        routing: Routing,
+        score: Score,
+    ) -> Course:
+        """One fabric and its own traffic."""
+
+        def draw(rng: np.random.Generator) -> Problem:
+            demand = training[rng.integers(len(training))]
+            return Problem(network, demand * rng.lognormal(0, JITTER, demand.shape))
+
+        stride = -(-len(held_out) // max(8, 4096 // network.racks))
+        return cls(routing, score, draw, [Problem(network, each) for each in held_out[::stride]])
+
     def log_scores(self, weights: Weights, problems: Sequence[Problem]) -> np.ndarray:
         """Of the model's own proposal for each problem."""
         scores = (self.score(*each, [propose(weights, self.routing, *each)]) for each in problems)
         return log_of(np.concatenate(list(scores)))
+
+
+def fine_tuning(network: Network, steps: int | None = None) -> Schedule:
+    return Schedule(steps or int(np.clip(50_000 // network.racks, 40, 600)), 4, 0.003, checks=10)
 
 
 def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> Weights:

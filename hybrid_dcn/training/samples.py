@@ -32,7 +32,7 @@ class Scored(NamedTuple):
     scores: np.ndarray  # [matrices, choices]
 
     def rows(self, which: np.ndarray | slice) -> Scored:
-        shared = len(self.topologies) < len(self.demands)
+        shared = len(self.topologies) == 1
         topologies = self.topologies if shared else self.topologies[which]
         return Scored(self.demands[which], topologies, self.scores[which])
 
@@ -90,9 +90,7 @@ def read_measurements(path: Path, network: Network, demands: np.ndarray) -> Scor
             except InputError as mistake:
                 raise InputError(f"{path}, line {number}: {mistake}") from None
     if len(rows) < MIN_MEASUREMENTS:
-        cause = (
-            f"{len(rows)} measurements are too few to learn from; give {MIN_MEASUREMENTS} or more"
-        )
+        cause = f"{len(rows)} measurements are too few; give at least {MIN_MEASUREMENTS}"
         raise InputError(f"{path}: {cause}")
     matrices, topologies, scores = zip(*rows, strict=True)
     packed = padded(network, topologies)[:, None]

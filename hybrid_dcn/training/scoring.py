@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 
 from hybrid_dcn.planning.decode import Topology
-from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
-from hybrid_dcn.planning.routing import route, routed_bottleneck_s
+from hybrid_dcn.planning.routing import routed_bottleneck_s
+from hybrid_dcn.planning.task import Task
 from topologies.fabric import Routing
 
 Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
@@ -30,16 +30,11 @@ class Exact:
     def __call__(
         self, network: Network, demand: np.ndarray, topologies: Sequence[Topology]
     ) -> np.ndarray:
-        if (self.routing, self.objective) == ("ecmp", "bottleneck"):
-            return ecmp_bottlenecks_s(network, demand, topologies)
-        return np.array([self._one(network, demand, circuits) for circuits in topologies])
-
-    def _one(self, network: Network, demand: np.ndarray, circuits: Topology) -> float:
-        if self.routing == "ecmp":
-            return _objective(self.objective)(network, ecmp_plan(network, circuits), demand)
-        if self.objective == "bottleneck":
-            return routed_bottleneck_s(network, circuits, demand)
-        return _objective(self.objective)(network, route(network, circuits, demand), demand)
+        demand = demand.astype(float)
+        if (self.routing, self.objective) == ("weighted", "bottleneck"):
+            return np.array([routed_bottleneck_s(network, each, demand) for each in topologies])
+        task = Task(network, demand[None], self.routing, _objective(self.objective))
+        return task.scores(topologies)
 
 
 def log_of(scores: np.ndarray) -> np.ndarray:

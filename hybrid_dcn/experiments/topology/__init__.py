@@ -1,0 +1,1 @@
+"""The experiments of the xWeaver paper (Wang et al., 2018)."""

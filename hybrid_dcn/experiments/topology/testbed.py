@@ -1,0 +1,131 @@
+"""Figure 11: the paper's testbed on Mininet, with the real controller and real TCP."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from concurrent import futures
+
+import numpy as np
+
+from hybrid_dcn.emulation.layout import Layout
+from hybrid_dcn.emulation.namespaces import check_machine
+from hybrid_dcn.emulation.own_controller import OwnController, own_controller, with_control
+from hybrid_dcn.emulation.testbed import emulate
+from hybrid_dcn.emulation.traffic import Traffic, traffic_on
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf
+from hybrid_dcn.experiments.topology import lab
+from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
+from hybrid_dcn.planning.decode import Topology
+from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.traffic.patterns import generate
+
+RACKS = 10
+HOT_PERCENTS = (10, 25, 50)
+FLOWS = 4  # for each pair, so that ECMP has something to spread
+TIMEOUT_S = 120
+SAMPLE_S = 0.2
+SAMPLES = 25
+CHANGE_AT_SAMPLE = 5
+
+
+def _light(controller: OwnController, circuits: Topology, wait: bool = True) -> None:
+    wanted = sorted(sorted([f"r{a}", f"r{b}"]) for a, b, _ in circuits)
+    controller.request("/v1/topology", "PUT", {"circuits": wanted})
+    deadline = time.monotonic() + TIMEOUT_S
+    while wait and sorted(map(sorted, controller.request("/v1/topology")["circuits"])) != wanted:
+        if time.monotonic() > deadline:
+            raise RunError(f"the controller did not light the circuits:\n{controller.log}")
+        time.sleep(0.1)
+
+
+def _transfer(traffic: Traffic, demand: np.ndarray) -> list[float]:
+    sizes = {(f"r{a}", f"r{b}"): demand[a, b] for a, b in np.argwhere(demand)}
+    transfers = traffic.start(sizes, FLOWS, shared=False).values()
+    if futures.wait(transfers, TIMEOUT_S).not_done:
+        raise RunError(f"the transfers took over {TIMEOUT_S} s")
+    return [transfer.result() for transfer in transfers]
+
+
+def _across_a_change(controller: OwnController, traffic: Traffic) -> Iterator[Point]:
+    """One transfer's path moves from a circuit of its own to another rack's."""
+    _light(controller, (Circuit(0, 5),))
+    transfer = traffic.start({("r0", "r5"): 1e12}, flows=1)["r0", "r5"]
+    time.sleep(1)
+    began = then = time.monotonic()
+    before, rates = traffic.counts("bytes").total(), []
+    for sample in range(1, SAMPLES + 1):
+        time.sleep(max(0, began + sample * SAMPLE_S - time.monotonic()))
+        total, now = traffic.counts("bytes").total(), time.monotonic()
+        rates.append((total - before) * 8e-6 / (now - then))
+        before, then = total, now
+        if sample == CHANGE_AT_SAMPLE:
+            _light(controller, (Circuit(0, 4),), wait=False)
+    traffic.stop_transfers()
+    transfer.result(TIMEOUT_S)
+    for sample, mbps in enumerate(rates, 1 - CHANGE_AT_SAMPLE):
+        yield Point("d", OURS, round(sample * SAMPLE_S, 1), mbps)
+    stalled = np.array(rates) < np.median(rates) / 2
+    yield Point("outage", OURS, "ms", stalled.sum() * SAMPLE_S * 1e3)
+
+
+def on_mininet(trial: Trial) -> Iterator[Point]:
+    fabric = with_control(lab.fabric(RACKS, 2, kind="ring"), planner="static", routing="ecmp")
+    network, layout = Network.of(fabric), Layout(fabric)
+    patterns = {f"{percent}%": f"hot-spots:3,{percent}" for percent in HOT_PERCENTS}
+    series = np.stack([generate(name, RACKS, 300, trial.seed) for name in patterns.values()], 1)
+    ours = lab.size_free(trial, network, series.reshape(-1, RACKS, RACKS))
+    rivals = lab.solutions(trial, ours, sample=False)
+    times: dict[str, dict[str, list[list[float]]]] = {name: {} for name in rivals}
+    with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
+        controller.wait_ready()
+        with traffic_on(testbed) as traffic:
+            if not traffic.all_reachable():
+                raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
+            for share, pattern in patterns.items():
+                for demand in lab.unseen(trial, trial.size(3, 1), pattern, RACKS):
+                    for name, propose in rivals.items():
+                        _light(controller, propose(network, demand))
+                        taken_s = _transfer(traffic, demand * layout.scale * trial.size(0.5, 0.3))
+                        times[name].setdefault(share, []).append(taken_s)
+            yield from _across_a_change(controller, traffic)
+    yield from _completion({name: np.array(list(runs.values())) for name, runs in times.items()})
+
+
+def _completion(seconds: dict[str, np.ndarray]) -> Iterator[Point]:
+    """Each solution's seconds are [patterns, matrices, pairs]."""
+    last = {name: values.max(axis=-1) for name, values in seconds.items()}
+    for name, values in seconds.items():
+        for percent, ctd_s in zip(HOT_PERCENTS, last[name].mean(axis=1), strict=True):
+            yield Point("b", name, f"{percent}%", ctd_s)
+        yield from cdf("c", name, values.ravel())
+    yield Point("saved", OURS, "mean", 1 - (last[OURS] / last[MATCHING]).mean())
+
+
+def _obstacle() -> str | None:
+    try:
+        check_machine()
+    except InputError as lack:
+        return str(lack)
+    return None
+
+
+EXPERIMENTS = [
+    Experiment(
+        "fig11",
+        "The 10-rack ring testbed, emulated on Mininet",
+        on_mininet,
+        {
+            "b": Panel("bars", "(b) CTD", "hot-spot pairs", "seconds"),
+            "c": Panel("cdf", "(c) Flows", value_label="completion time (s)"),
+            "d": Panel("lines", "(d) A reconfiguration", "seconds from the request", "Mbit/s"),
+            "saved": Panel("table", "CTD saved over Weight-matching"),
+            "outage": Panel("table", "Throughput under half"),
+        },
+        {("saved", OURS, "mean"): 0.17, ("outage", OURS, "ms"): 300},
+        "Links run at 8 Mbit/s. The controller drains a circuit before it moves, which the paper's "
+        "does not.",
+        _obstacle,
+    )
+]
