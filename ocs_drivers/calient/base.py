@@ -11,6 +11,7 @@ from ocs_drivers.driver import PORT_PATTERN, Alarm, Driver, Patch, Transceiver
 from ocs_drivers.errors import OcsProtocolError, OcsRefused, OcsUsageError
 
 _CONNECTION = re.compile(rf"\s*({PORT_PATTERN})\s*([->])\s*({PORT_PATTERN})\s*")
+DEFAULT_GROUP = "SYSTEM"
 FAILED_CONDITIONS = {"FAIL": "no light, or set-up failed", "NOHW": "no hardware"}
 
 

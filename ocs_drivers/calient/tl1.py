@@ -7,19 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ocs_drivers.address import Address, Settings
-from ocs_drivers.calient.base import Calient, condition_alarms, parse_connection
+from ocs_drivers.calient.base import DEFAULT_GROUP, Calient, condition_alarms, parse_connection
 from ocs_drivers.driver import Alarm, Patch, Power, parse_dbm
 from ocs_drivers.errors import OcsRefused
 from ocs_drivers.tl1.codec import keywords, literal
 from ocs_drivers.tl1.session import Session
 
-DEFAULT_GROUP = "SYSTEM"
+PROMPT = "agent>"
 
 
 class CalientTl1(Calient):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._session = Session(settings)
+        self._session = Session(settings, prompt=PROMPT)
 
     @classmethod
     def default_port(cls, address: Address) -> int:

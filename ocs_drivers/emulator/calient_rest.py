@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ocs_drivers.calient.tl1 import DEFAULT_GROUP
+from ocs_drivers.calient.base import DEFAULT_GROUP
 from ocs_drivers.driver import Patch
 from ocs_drivers.emulator.calient import VERSION, CalientFront
 from ocs_drivers.emulator.device import Refusal

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ocs_drivers.calient.tl1 import DEFAULT_GROUP
+from ocs_drivers.calient.base import DEFAULT_GROUP
 from ocs_drivers.driver import Patch
 from ocs_drivers.emulator.calient import SERIAL, VERSION, CalientFront
 from ocs_drivers.emulator.tl1 import SID, Command, Rows, Tl1Front

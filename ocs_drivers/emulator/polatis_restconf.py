@@ -34,8 +34,8 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
                 return 200, {f"{MODULE}port": ports["port"]} if below else {MODULE + name: ports}
             case "POST", ["api", "operations", "port-set-state"]:
                 lists = body.get("input", body)
-                for name, shut in (("port-enab", False), ("port-disab", True)):
-                    numbers = [self._ports(str(port))[0] for port in as_list(lists.get(name))]
+                for member, shut in (("port-enab", False), ("port-disab", True)):
+                    numbers = [self._ports(str(port))[0] for port in as_list(lists.get(member))]
                     self.device.set_shutters(map(self.shutter, numbers), shut)
                 return 204, None
         raise Refusal("IENE", "No such resource")

@@ -96,6 +96,15 @@ class Decoder:
         self._continued: dict[tuple[bool, str], _Message] = {}
         self._held_chars = 0
 
+    @property
+    def in_message(self) -> bool:
+        return bool(self._reading or self._continued)
+
+    @property
+    def unfinished_line(self) -> str:
+        """Between messages, this is where a prompt stands."""
+        return self._text
+
     def feed(self, data: bytes) -> list[Event]:
         text, at, events = self._text + self.telnet.feed(data), 0, []
         while True:
@@ -159,7 +168,7 @@ class Decoder:
         if terminator == ">" or message.code in ("RTRV", "DELAY"):
             self._continued[message.autonomous, message.tag] = message
             return None
-        if not (self._reading or self._continued):
+        if not self.in_message:
             self._held_chars = 0
         if message.autonomous:
             return Report(message.tag, message.code, tuple(message.rows))

@@ -7,6 +7,7 @@ import socket
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 from ocs_drivers.address import Settings
@@ -23,17 +24,20 @@ from ocs_drivers.tl1.codec import Acknowledgement, Decoder, Event, Report, Respo
 
 LOGIN_SETTLES_S = 0.5
 LOGOUT_WAIT_S = 0.5
+PROMPT_WAIT_S = 0.2
+MAX_BLOCKS = 1024
 MAX_REPORTS = 1024
 SEVERITIES = {"CR": "critical", "MJ": "major", "MN": "minor"}
 _LOGGED_OUT = re.compile(r"PLNA|not logged in|login not active", re.IGNORECASE)
 
 
 class Session:
-    def __init__(self, settings: Settings, logout_payload: str = "") -> None:
+    def __init__(self, settings: Settings, logout_payload: str = "", prompt: str = "") -> None:
         self._settings = settings
         self._user = literal(settings.address.user, "a user name")
         self._login_payload = "::" + literal(settings.password, "a password")
         self._logout_payload = logout_payload
+        self._prompt = prompt
         self._socket: socket.socket | None = None
         self._decoder = Decoder()
         self._ctags = (str(sent % 999_999 + 1) for sent in count())
@@ -135,18 +139,41 @@ class Session:
         return response
 
     def _converse(self, command: bytes, ctag: str, deadline: float) -> Response:
+        wants_rows = command.startswith(b"RTRV")
         self._socket_until(deadline).sendall(command)
-        while data := self._socket_until(deadline).recv(1 << 16):
-            events = self._decoder.feed(data)
-            if refusals := self._decoder.telnet.take_refusals():
-                self._socket_until(deadline).sendall(refusals)
-            for event in events:
-                if isinstance(event, Report) and "ALM" in event.verb:
-                    self._reported.extend(event.rows)
-            for event in events:
-                if response := _answer(event, ctag, wants_rows=command.startswith(b"RTRV")):
-                    return response
-        raise ConnectionError("the switch closed the connection")
+        blocks: list[Response] = []
+        while not blocks or (wants_rows and self._more_comes(deadline)):
+            answers = (_answer(event, ctag, wants_rows) for event in self._receive(deadline))
+            blocks += filter(None, answers)
+            if len(blocks) > MAX_BLOCKS:
+                raise OcsProtocolError("the reply never ends")
+        return replace(blocks[-1], rows=tuple(row for block in blocks for row in block.rows))
+
+    def _more_comes(self, deadline: float) -> bool:
+        """Where a prompt ends each reply, a list may go on after a block that ends in `;`."""
+        if not self._prompt or self._decoder.unfinished_line.strip() == self._prompt:
+            return False
+        if self._decoder.in_message:
+            return True
+        try:
+            waiting = self._socket_until(min(deadline, time.monotonic() + PROMPT_WAIT_S))
+            waiting.recv(1, socket.MSG_PEEK)
+        except TimeoutError:
+            if time.monotonic() < deadline:
+                return False
+            raise
+        return True
+
+    def _receive(self, deadline: float) -> list[Event]:
+        if not (data := self._socket_until(deadline).recv(1 << 16)):
+            raise ConnectionError("the switch closed the connection")
+        events = self._decoder.feed(data)
+        if refusals := self._decoder.telnet.take_refusals():
+            self._socket_until(deadline).sendall(refusals)
+        for event in events:
+            if isinstance(event, Report) and "ALM" in event.verb:
+                self._reported.extend(event.rows)
+        return events
 
     def _socket_until(self, deadline: float) -> socket.socket:
         assert self._socket is not None

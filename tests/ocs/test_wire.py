@@ -155,6 +155,14 @@ def test_calient_tl1_enters_then_activates_and_deactivates_then_deletes():
         assert two_ports(driver, "1.1.1", "1.2.3").apply(CIRCUIT).circuits == set(CIRCUIT)
 
 
+@pytest.mark.parametrize("prompt", ["\r\nagent> ", ""])
+def test_a_calient_list_may_end_every_block_with_a_semicolon(prompt):
+    padding = " " * 70_000  # more than one read takes
+    blocks = padding.join(rows(f"1.1.{n}>1.2.{n}").format("2") for n in (1, 2))
+    with tl1_device("calient-tl1", [LOGIN, ("RTRV-CRS:::#;", blocks + prompt)]) as driver:
+        assert driver.patches() == [Patch("1.1.1", "1.2.1"), Patch("1.1.2", "1.2.2")]
+
+
 PRODUCT = (
     "GET /api/data/optical-switch:product-information",
     None,

@@ -36,7 +36,7 @@ class _OptionsAnywhere(TyperGroup):
     """Lets the connection's options follow the URL or the command, as well as precede them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ours, others, words = [], [], iter(args)
+        ours, others, words = list[str](), list[str](), iter(args)
         for word in words:
             if word in CONNECTION_OPTIONS:
                 ours.append(f"{word}={next(words, '')}")
