@@ -113,6 +113,11 @@ def count_moves(before: Iterable[Circuit], after: Iterable[Circuit]) -> int:
     return (Counter(after) - Counter(before)).total()
 
 
+def common(before: Iterable[Circuit], after: Iterable[Circuit]) -> Topology:
+    """The circuits that stay."""
+    return tuple(sorted((Counter(before) & Counter(after)).elements()))
+
+
 def joining(network: Network, a: int, b: int, ocs: int) -> Circuit:
     """The circuit from `a` to `b`, with its ends in the order that `Circuit` asks for."""
     if a > b and network.optics[ocs].b_ports is None:

@@ -27,6 +27,7 @@ AT_BOUND = 1.015
 LEARNING_RATE = 0.25  # how far each trial's prices move what the pairs are worth
 BLIND_SHARE = 0.3  # of the trials on a small fabric, those that exchange two circuits at random
 FINALISTS = 3
+HOPES = 3  # trials that get twice the rounds, since they look about to meet the bound
 
 
 @dataclass
@@ -70,7 +71,7 @@ class JointSearch:
         self._mean = self._demand[:, : network.racks].mean(axis=0, dtype=float)
         self._tried: set[Topology] = set()
         self._best: list[Candidate] = []
-        self._rng = random.Random(0)
+        self._rng, self._hopes = random.Random(0), HOPES
 
     def run(self, starts: Iterable[Topology]) -> list[Candidate]:
         """The best few, best first. No further start is asked for once one meets the port bound."""
@@ -96,8 +97,12 @@ class JointSearch:
         splits = Splits.cold(graph_of(self._network, circuits), self._demand, self._tuning)
         splits.improve(TRIAL_ROUNDS)
         self._tried.add(circuits)
+        rounds = TRIAL_ROUNDS
+        if splits.outlook() < AT_BOUND < splits.bottleneck() and self._hopes:
+            splits.improve(TRIAL_ROUNDS)  # if this one does reach the bound, the search is over
+            rounds, self._hopes = 2 * TRIAL_ROUNDS, self._hopes - 1
         one_round_s = round_s(*splits.state.split.shape, len(self._demand))
-        self._budget.work_s -= STEP_S + (TRIAL_ROUNDS + 8) * one_round_s
+        self._budget.work_s -= STEP_S + (rounds + 8) * one_round_s
         moves = count_moves(self._lit, circuits)
         candidate = Candidate(circuits, splits, splits.outlook() * (1 + self._move_cost * moves))
         self._best = sorted([*self._best, candidate], key=lambda each: each.score)[:FINALISTS]

@@ -11,9 +11,10 @@ import numpy as np
 
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.score import port_bound_s
+from hybrid_dcn.planning.task import deliverable
 
 Q = dict(decay=0.85, real=0.4, infl=1.0, sur=1.0, least=0.1, floor=0.01, near=2.0, lastw=0.0)
-LULL = 0.02  # a period with under this share of the recent load says nothing about the pattern
+LULL = 0.1  # a period with under this share of the recent load says nothing about the pattern
 PATTERN = 0.3  # matrices that correlate less than this have no pattern in common
 FAINT_PATTERN = 0.1
 BLIND_NOISE = 0.5
@@ -55,7 +56,9 @@ class Outlook:
         rng, racks = np.random.default_rng(seed), self.network.racks
         uniform = (1 - np.eye(racks)) / racks**2
         if not len(self.past):
-            return uniform * rng.lognormal(0, BLIND_NOISE, (count, racks, racks))
+            return _levelled(
+                self.network, uniform * rng.lognormal(0, BLIND_NOISE, (count, racks, racks))
+            )
         strange = int(count * min(Q["sur"] * self.surprise, 1) + 0.5)
         seen = self.alike[::-1][: int((count - strange) * Q["real"])]
         weights = Q["decay"] ** np.arange(len(self.alike))[::-1]
@@ -70,7 +73,13 @@ class Outlook:
             moved.append(self.past[-1 - nth % len(self.past)][np.ix_(order, order)])
         drawn = np.array([*copies[: count - strange - len(seen)], *seen, *moved])
         drawn += Q["floor"] * drawn.sum(axis=(1, 2), keepdims=True) * uniform
-        return drawn
+        return _levelled(self.network, drawn)
+
+
+def _levelled(network: Network, matrices: np.ndarray) -> np.ndarray:
+    matrices = deliverable(network, matrices)
+    bound_s = port_bound_s(network, matrices)[:, None, None]
+    return matrices / np.where(bound_s > 0, bound_s, 1)
 
 
 def _correlations(matrices: np.ndarray) -> np.ndarray:

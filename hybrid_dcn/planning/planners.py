@@ -22,7 +22,7 @@ from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.search import algorithm_1, all_topologies
 from hybrid_dcn.planning.task import Task, deliverable
 from hybrid_dcn.traffic.patterns import generate
-from topologies import make_fabric
+from topologies import Control, make_fabric
 from topologies.fabric import Routing
 
 Chooser = Callable[[Task], Topology]
@@ -77,6 +77,11 @@ class Planner:
         self.name, self.routing, self.budget_s = name, routing, budget_s
         self.objective = load_objective(objective)
         self._choose = _chooser(name, routing, model)
+
+    @classmethod
+    def of(cls, control: Control, budget_s: float | None = None) -> Planner:
+        model = Path(control.model) if control.model else None
+        return cls(control.planner, control.routing, control.objective, model, budget_s)
 
     def warm_up(self, network: Network) -> None:
         """Compiles or loads all that planning needs, and works out what depends on no demand."""

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import pickle
-from collections import Counter
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
-from hybrid_dcn.planning.decode import Topology, Wiring, count_moves, feasible_part
+from hybrid_dcn.planning.decode import Topology, Wiring, common, count_moves, feasible_part
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.objectives import bottleneck
 from hybrid_dcn.planning.outlook import Outlook
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner
-from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.planning.splits import Tuning
 from hybrid_dcn.planning.task import Task, deliverable
 from topologies import Control
 
-Z = dict(sharp=25.0, toll=0.03, move=1.04, reroute=1.015, K=32, Ks=10, cost=0.02, effort=1.0)
+Z = dict(
+    sharp=25.0, toll=0.03, move=1.04, reroute=1.015, K=32, Ks=8, cost=0.02, effort=1.0, rounds=60
+)
 SCENARIO_CELLS = 100_000  # scenarios times racks squared; large fabrics hedge over fewer
 LEAST_SCENARIOS = 3
+HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
 PREDICTABLE = 0.45  # circuits follow the traffic only below this chance of a surprise
 LEAST_HORIZON_PERIODS = 4
 LONGEST_PAYBACK = 50  # a pattern that fills the history is trusted for this many changes' time
+NETWORKS_KEPT = 4
 
 
 class Policy:
@@ -36,100 +39,98 @@ class Policy:
     """
 
     def __init__(self, control: Control) -> None:
-        model = Path(control.model) if control.model else None
-        self._planner = Planner(control.planner, control.routing, control.objective, model)
+        self._planner = Planner.of(control)
         self._networks: dict[bytes, Network] = {}
 
     def warm_up(self, network: Network) -> None:
         self._planner.warm_up(self._known(network))
-        Planner("static", self._planner.routing).warm_up(network)
 
     def decide(self, situation: Situation) -> Decision:
-        network = self._known(situation.network)
-        outlook = Outlook.of(network, deliverable(network, situation.history))
-        lit = feasible_part(network, situation.lit)
-        count = int(np.clip(SCENARIO_CELLS // network.racks**2, LEAST_SCENARIOS, Z["K"]))
-        # Plans are judged on other draws than they are fitted to, so that luck is no gain.
-        fit, judge = (self._task(outlook, lit, count, seed) for seed in (0, 1))
-        standing = fit.route(lit)
-        if situation.current is not None:
-            gain = _ratio(judge.score(situation.current), judge.score(standing))
-            standing = standing if gain > Z["reroute"] else situation.current
-        else:
-            gain = 1.0
-        search = self._task(outlook, lit, min(count, Z["Ks"]), seed=2)
-        circuits, reason = self._aim(outlook, search, situation, judge, standing)
-        if circuits != lit:
-            plan, drain = fit.route(circuits), fit.route(_common(situation.lit, circuits))
-            worth = _payoff(situation, outlook, *map(judge.score, (standing, drain, plan)))
-            forced = lit != tuple(sorted(situation.lit))
-            if (
-                worth > Z["move"]
-                or (worth > 0.9 and not count_moves(circuits, lit) and not lit)
-                or (forced and worth > 1)
-            ):
-                return Decision(plan, drain, reason, gain * worth)
-        if standing is situation.current:
-            return Decision(None, None, "no change would pay")
-        if lit != tuple(sorted(situation.lit)):
-            drain = fit.route(_common(situation.lit, lit))
-            return Decision(standing, drain, "the pins or the ports have changed")
-        return Decision(standing, None, "new routes over the same circuits", gain)
-
-    def _aim(
-        self, outlook: Outlook, task: Task, situation: Situation, judge: Task, standing: Plan
-    ) -> tuple[Topology, str]:
-        """The circuits to consider moving to, and why."""
-        network, name = task.network, self._planner.name
-        if name == "static":
-            return tuple(sorted(network.pinned)), "no circuits are planned"
-        if not Wiring(network).open_pairs().any():
-            return task.lit, ""
-        if name == "mesh" or not len(outlook.past) or outlook.surprise > PREDICTABLE:
-            keep = name == "mesh" or len(outlook.past) < 4
-            return mesh(network, task.lit if keep else ()), "a mesh suits unknown traffic"
-        if judge.objective is judge.__class__.objective and judge.score(standing) < Z["move"]:
-            return task.lit, ""
-        return self._planner.solve(task).circuits, "the traffic has a new pattern"
-
-    def _task(self, outlook: Outlook, lit: Topology, count: int, seed: int) -> Task:
-        network = outlook.network
-        scenarios = deliverable(network, outlook.scenarios(count, seed))
-        bound_s = port_bound_s(network, scenarios)[:, None, None]
-        task = self._planner.task(network, scenarios / np.where(bound_s > 0, bound_s, 1), lit)
-        circuits = max(1, Wiring(network).free.sum() // 2)
-        return replace(
-            task,
-            tuning=Tuning(Z["sharp"], Z["toll"]),
-            move_cost=Z["cost"] / circuits,
-            effort=Z["effort"] * float(np.clip(network.racks / 32, 0.2, 1)),
-        )
+        situation = replace(situation, network=self._known(situation.network))
+        return _Deliberation(self._planner, situation).decision()
 
     def _known(self, network: Network) -> Network:
         """An equal network seen lately, since what is worked out for one is cached by identity."""
-        if len(self._networks) > 4:
+        if len(self._networks) > NETWORKS_KEPT:
             self._networks.clear()
         return self._networks.setdefault(pickle.dumps(network), network)
 
 
-def _common(before: Topology, after: Topology) -> Topology:
-    return tuple(sorted((Counter(before) & Counter(after)).elements()))
+class _Deliberation:
+    def __init__(self, planner: Planner, situation: Situation) -> None:
+        self._planner, self._situation, network = planner, situation, situation.network
+        self._outlook = Outlook.of(network, deliverable(network, situation.history))
+        self._lit = feasible_part(network, situation.lit)
+        self._count = int(np.clip(SCENARIO_CELLS // network.racks**2, LEAST_SCENARIOS, Z["K"]))
+        # Plans are judged on other draws than they are fitted to, so that luck is no gain.
+        self._fit, self._judge = self._task(self._count, seed=0), self._task(self._count, seed=1)
+        self._score = lru_cache(self._judge.score)
 
+    def decision(self) -> Decision:
+        current, lit, standing = self._situation.current, self._situation.lit, self._standing
+        circuits, reason = self._aim()
+        if circuits != self._lit and (move := self._move(circuits, reason)):
+            return move
+        if standing is current:
+            return Decision(None, None, "no change would pay")
+        if self._lit != tuple(sorted(lit)):
+            drain = self._fit.route(common(lit, self._lit))
+            return Decision(standing, drain, "the pins or the ports have changed")
+        gain = self._gain(current, standing) if current else 1.0
+        return Decision(standing, None, "new routes over the same circuits", gain)
 
-def _ratio(before: float, after: float) -> float:
-    return before / after if after > 0 else 1.0
+    @cached_property
+    def _standing(self) -> Plan:
+        """The best plan that leaves the optics still."""
+        current, fresh = self._situation.current, self._fit.route(self._lit)
+        return current if current and self._gain(current, fresh) < Z["reroute"] else fresh
 
+    def _aim(self) -> tuple[Topology, str]:
+        """The circuits to consider moving to, and why."""
+        network, outlook, name = self._situation.network, self._outlook, self._planner.name
+        if name == "static":
+            return tuple(sorted(network.pinned)), "the planner is static"
+        if not Wiring(network).open_pairs().any():
+            return self._lit, ""
+        if name in ("mesh", "mesh-lp") or outlook.surprise > PREDICTABLE:
+            settled = name.startswith("mesh") or len(outlook.past) < LEAST_HORIZON_PERIODS
+            return mesh(network, self._lit if settled else ()), "a mesh suits unknown traffic"
+        if self._judge.objective is bottleneck and self._score(self._standing) < Z["move"]:
+            return self._lit, ""  # too near the port bound for any move to pay
+        search = self._task(min(self._count, Z["Ks"]), seed=2)
+        return self._planner.solve(search).circuits, "other circuits suit the traffic better"
 
-def _payoff(
-    situation: Situation, outlook: Outlook, standing: float, drained: float, moved: float
-) -> float:
-    """The work done by moving, over that done by standing still, while the pattern should last.
+    def _move(self, circuits: Topology, reason: str) -> Decision | None:
+        least = Z["move"] if count_moves(circuits, self._lit) else HARMLESS
+        if self._planner.name in ("static", "mesh"):
+            least = 0
+        plan, standing = self._fit.route(circuits), self._standing
+        if self._gain(standing, plan) < least:
+            return None
+        drain = self._fit.route(common(self._situation.lit, circuits))
+        dark = min(self._situation.change_s / self._horizon_s(), 1)
+        if dark * self._gain(standing, drain) + (1 - dark) * self._gain(standing, plan) < least:
+            return None
+        return Decision(plan, drain, reason, self._gain(self._situation.current or standing, plan))
 
-    A pattern is expected to last as long again as it has so far.
-    """
-    age = len(outlook.alike)
-    horizon_s = max(age, LEAST_HORIZON_PERIODS) * situation.period_s
-    if age >= HISTORY_PERIODS * 3 // 4 or not age:
-        horizon_s = max(horizon_s, LONGEST_PAYBACK * situation.change_s)
-    dark = min(situation.change_s / horizon_s, 1)
-    return dark * _ratio(standing, drained) + (1 - dark) * _ratio(standing, moved)
+    def _horizon_s(self) -> float:
+        """A pattern is expected to last as long again as it has so far."""
+        age, situation = len(self._outlook.alike), self._situation
+        horizon_s = max(age, LEAST_HORIZON_PERIODS) * situation.period_s
+        if age >= HISTORY_PERIODS * 3 // 4:
+            return max(horizon_s, LONGEST_PAYBACK * situation.change_s)
+        return horizon_s
+
+    def _gain(self, before: Plan, after: Plan) -> float:
+        return self._score(before) / self._score(after) if self._score(after) > 0 else 1.0
+
+    def _task(self, count: int, seed: int) -> Task:
+        network = self._situation.network
+        circuits = max(1, Wiring(network).free.sum() // 2)
+        return replace(
+            self._planner.task(network, self._outlook.scenarios(count, seed), self._lit),
+            tuning=Tuning(Z["sharp"], Z["toll"]),
+            rounds=Z["rounds"],
+            move_cost=Z["cost"] / circuits,
+            effort=Z["effort"] * min(network.racks / 64, 1),
+        )

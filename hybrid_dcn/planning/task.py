@@ -39,6 +39,7 @@ class Task:
     routing: Routing = "weighted"
     objective: Objective = bottleneck
     tuning: Tuning = EXACT
+    rounds: int = ROUNDS
     lit: Topology = ()
     move_cost: float = 0.0  # the share of the score that each circuit beyond `lit` must earn
     effort: float = 1.0  # times the default amount of search
@@ -54,7 +55,8 @@ class Task:
         tunings = [self.tuning]
         if self.objective is not bottleneck:
             tunings += [self.tuning._replace(toll=toll) for toll in SHORT_PATH_TOLLS]
-        return self.best([route(self.network, circuits, self.demands, each) for each in tunings])
+        network, demands = self.network, self.demands
+        return self.best([route(network, circuits, demands, each, self.rounds) for each in tunings])
 
     def score(self, plan: Plan) -> float:
         if self.objective is bottleneck:
@@ -112,7 +114,7 @@ class Task:
             others = []
         finalists = [first, *(other for other in others if other.score < first.score * 1.03)]
         left_s = self.deadline - time.perf_counter()
-        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, ROUNDS))
+        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, self.rounds))
         return [finish(circuits, splits, rounds) for circuits, splits, _ in finalists]
 
     def _affordable_scores(self) -> float:

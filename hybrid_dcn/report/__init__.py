@@ -1,0 +1,1 @@
+"""Replaying a trace under each peer, and saying whether an optical switch would pay."""

@@ -1,0 +1,144 @@
+"""Files that hold whole matrices: square or flattened text, JSON and NumPy. Also coflows."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+import re
+import zipfile
+from typing import IO
+
+import numpy as np
+
+from hybrid_dcn.traffic.cells import amounts
+from hybrid_dcn.traffic.racks import UNKNOWN, RackFinder
+from hybrid_dcn.traffic.series import MAX_CELLS, Records
+from hybrid_dcn.traffic.table import Source
+
+MAX_JSON_BYTES = 32 << 20
+MAX_COFLOW_PAIRS = 20_000_000
+_JSON_ARRAY = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*[\[\d]")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eE+-]*")
+
+
+def read_array(source: Source, racks: int) -> np.ndarray | None:
+    """None if the file is neither NumPy's nor JSON."""
+    try:
+        if source.data.startswith(b"\x93NUMPY"):
+            array = _npy(io.BytesIO(source.data))
+        elif source.data.startswith(b"PK\x03\x04"):
+            array = _npz(zipfile.ZipFile(io.BytesIO(source.data)))
+        elif _JSON_ARRAY.match(source.data):
+            if len(source.data) > MAX_JSON_BYTES:
+                raise ValueError(f"the limit for JSON is {MAX_JSON_BYTES >> 20} MB")
+            array = np.array(json.load(source.lines()), float)
+        else:
+            return None
+    except (ValueError, TypeError, EOFError, RecursionError, zipfile.BadZipFile) as error:
+        raise source.mistake(str(error)) from None
+    if (array.shape[-2:] != (racks, racks) and array.shape[-1:] != (racks**2,)) or not array.size:
+        raise source.mistake(f"an array of shape {array.shape} is not matrices for {racks} racks")
+    if len(wrong := np.argwhere(~((array >= 0) & (array < 1e30)))):
+        place = tuple(wrong[0].tolist())
+        raise source.mistake(f"{array[place]} at {list(place)} is not a number of zero or more")
+    return array.reshape(-1, racks, racks)
+
+
+def _npy(file: IO[bytes]) -> np.ndarray:
+    """The header is checked first, since a few bytes can ask for any amount of memory."""
+    older = np.lib.format.read_magic(file) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if older else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read(file)
+    if math.prod(shape) > MAX_CELLS or dtype.kind not in "iuf":
+        raise ValueError(f"expected at most {MAX_CELLS:,} numbers, not {shape} of {dtype}")
+    file.seek(0)
+    return np.lib.format.read_array(file).astype(float, copy=False)
+
+
+def _npz(archive: zipfile.ZipFile) -> np.ndarray:
+    names = archive.namelist()
+    if len(names) != 1 or not names[0].endswith(".npy"):
+        raise ValueError("an archive must hold one NumPy array; save a spreadsheet as CSV")
+    return _npy(archive.open(names[0]))
+
+
+def read_labelled_matrix(source: Source, finder: RackFinder) -> Records | None:
+    """Senders down the side and receivers along the top, in any order. An empty cell is zero."""
+    for line, separator, names in source.headers():
+        named = [place for place, name in enumerate(names) if finder.named(name) != UNKNOWN]
+        cornered = not names[0] and len(names) > finder.count  # as pandas writes numbered racks
+        if not cornered and (len(named) < 2 or any(map(_NUMBER.fullmatch, names))):
+            continue
+        if separator == " " and named[0] == 0:
+            names = ["", *names]
+        labelled = finder.named(names[0]) == UNKNOWN
+        places = [place for place in range(labelled, len(names)) if names[place]]
+        dst = np.array([finder.find(names[place]) for place in places])
+        if (dst < 0).any():
+            raise source.mistake(f"{names[places[dst.argmin()]]!r} is not a rack", line)
+        table = source.table(line + 1, separator, names).without_empty_rows()
+        src = finder.racks(table.column(0)) if labelled else dst
+        if len(src) != len(table.cells) or not len(src):
+            raise source.mistake(f"{len(dst)} racks head {len(table.cells)} rows", line)
+        size = amounts(table.block(places), blank=0).ravel()
+        return Records(src.repeat(len(dst)), np.tile(dst, len(src)), size)
+    return None
+
+
+def read_bare_matrices(source: Source, racks: int) -> np.ndarray | None:
+    """Numbers alone: a line for each rack, or a whole matrix a line. None if no line is numbers."""
+    other = None
+    for line, separator, cells in source.headers():
+        cells = cells if cells[-1] else cells[:-1]
+        if len(cells) < 2 or sum(not _NUMBER.fullmatch(cell) for cell in cells) * 2 >= len(cells):
+            continue
+        if other and other[0] < line:
+            break
+        if len(cells) not in (racks, racks**2):
+            other = line, len(cells)
+            continue
+        table = source.table(line, separator, [""] * len(cells)).without_empty_rows()
+        size = amounts(table.block(range(len(cells))))
+        if size.size % racks**2:
+            raise source.mistake(f"{len(size)} rows do not make whole matrices of {racks} racks")
+        return size.reshape(-1, racks, racks)
+    if other:
+        cause = f"{other[1]} numbers are neither a row nor a matrix for {racks} racks"
+        raise source.mistake(f"{cause}; for a table, give --columns like src,dst,bytes", other[0])
+    return None
+
+
+def read_coflows(source: Source, racks: int) -> Records | None:
+    """The coflow benchmark. Each reducer's megabytes come evenly from the coflow's mappers."""
+    head = [line for line in source.head if line.strip()]
+    if len(head) < 2 or not (re.fullmatch(r"\s*\d+\s+\d+\s*", head[0]) and ":" in head[1]):
+        return None
+    coflows, pairs = [], 0
+    for number, line in enumerate(source.lines(), 1):
+        if number > source.head.index(head[0]) + 1 and line.strip():
+            try:
+                coflows.append(_coflow(line.split(), racks, MAX_COFLOW_PAIRS - pairs))
+            except (ValueError, IndexError) as error:
+                raise source.mistake(f"not a coflow: {error}", number) from None
+            pairs += len(coflows[-1][0])
+    src, dst, megabytes, arrival_s = map(np.concatenate, zip(*coflows, strict=True))
+    return Records(src, dst, megabytes, "mb", arrival_s, arrival_s)
+
+
+def _coflow(fields: list[str], racks: int, room: int) -> tuple[np.ndarray, ...]:
+    """Id, arrival in ms, the count of mappers, their racks, the count of reducers, rack:MB each."""
+    arrival_s, mappers = float(fields[1]) / 1e3, np.array(fields[3 : 3 + int(fields[2])], np.int64)
+    count, *shares = fields[3 + len(mappers) :]
+    if int(count) != len(shares) or not (len(mappers) and shares):
+        raise ValueError("the counts do not match the mappers and reducers listed")
+    if len(mappers) * len(shares) > room:
+        raise ValueError(f"the limit is {MAX_COFLOW_PAIRS:,} pairs of a mapper and a reducer")
+    reducers, megabytes = np.array([share.split(":") for share in shares], float).T
+    if not all(0 <= rack < racks for rack in (*mappers, *reducers)):
+        raise ValueError(f"it names a rack beyond the fabric's {racks}")
+    if not all(0 <= value < 1e18 for value in (arrival_s, *megabytes)):
+        raise ValueError("a size or a time is not a number of zero or more")
+    dst = np.tile(reducers.astype(np.int64), len(mappers))
+    size = np.tile(megabytes / len(mappers), len(mappers))
+    return mappers.repeat(len(shares)), dst, size, np.full(len(dst), arrival_s)

@@ -1,0 +1,175 @@
+"""Delimited text, plain or gzipped, as cells that remember their line."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hybrid_dcn.errors import InputError
+
+MAX_BYTES = 512 << 20
+MAX_LINES = 8_000_000
+HEAD_LINES = 50  # a header must be among these
+SEPARATORS = (",", ";", "\t", "|", " ")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: Path
+    data: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        too_large = InputError(f"{path}: the limit is {MAX_BYTES >> 20} MB, unpacked; split it up")
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise too_large
+            with path.open("rb") as file:
+                data = file.read(path.stat().st_size + 1 if path.is_file() else MAX_BYTES + 1)
+            if data.startswith(b"\x1f\x8b"):
+                if gzip.GzipFile(fileobj=io.BytesIO(data)).seek(MAX_BYTES + 1) > MAX_BYTES:
+                    raise too_large
+                data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        if len(data) > MAX_BYTES:
+            raise too_large
+        return cls(path, data)
+
+    def lines(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig", errors="replace")
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, having made sure that this is text of a size that can be read."""
+        if b"\0" in self.data[:4096]:
+            raise self.mistake("this is not UTF-8 text; save it as CSV in UTF-8")
+        if max(self.data.count(b"\n"), self.data.count(b"\r")) > MAX_LINES:
+            raise self.mistake(f"the limit is {MAX_LINES:,} lines; split it up")
+        head = [line.rstrip("\n") for line in islice(self.lines(), HEAD_LINES)]
+        if not any(line.strip() for line in head):
+            raise self.mistake("the file is empty")
+        return head
+
+    def headers(self) -> Iterator[tuple[int, str, list[str]]]:
+        """Each early line, by number, split at each separator that it has."""
+        for number, line in enumerate(self.head, 1):
+            for separator in SEPARATORS:
+                if separator in line.strip():
+                    yield number, separator, split(line, separator)
+
+    def table(
+        self, first_line: int, separator: str, names: Sequence[str], only: Sequence[int] = ()
+    ) -> Table:
+        """The rows from `first_line` on. With `only`, the other columns are left unread."""
+        text = self.lines()
+        for _ in range(first_line - 1):
+            text.readline()
+        # The header is ours, with a spare column, so that no row's width can shift the others.
+        header = separator.join(map(str, range(len(names) + 1)))
+        try:
+            cells = pd.read_csv(
+                _Prefixed(header + "\n", text),
+                sep=r"\s+" if separator == " " else separator,
+                usecols=[*only, len(names)] if only else None,
+                dtype=object,
+                index_col=False,
+                keep_default_na=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            )
+        except pd.errors.ParserError as error:
+            found = re.search(r"(line|row) (\d+)", str(error))
+            line = int(found[2]) + first_line - 1 - (found[1] == "line") if found else None
+            cause = "a quote is never closed" if "EOF" in str(error) else "there are too many cells"
+            raise self.mistake(cause, line) from None
+        cells.index += first_line
+        cells.columns = cells.columns.astype(int)
+        table = Table(self, separator, tuple(names), cells.fillna(""))
+        spare = table.column(len(names))
+        spare.refuse(spare.text != "", "is beyond the last column; is there a stray separator?")
+        return table
+
+    def mistake(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.path}, line {line}: {cause}" if line else f"{self.path}: {cause}")
+
+
+class _Prefixed(io.TextIOBase):
+    def __init__(self, first: str, rest: io.TextIOBase) -> None:
+        self._first, self._rest = first, rest
+
+    def read(self, size: int | None = -1) -> str:
+        first, self._first = self._first, ""
+        return first + self._rest.read(size or -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Row `n` holds `text[codes[n]]`. Most columns repeat a few values, which are parsed once."""
+
+    table: Table
+    name: str
+    text: np.ndarray
+    codes: np.ndarray
+
+    def refuse(self, wrong: np.ndarray, cause: str) -> None:
+        """Raises for the first row whose text is marked in `wrong`."""
+        if wrong.any():
+            first = np.argwhere(np.asarray(wrong)[self.codes])[0]
+            row, text = first[0], self.text[self.codes[tuple(first)]]
+            cell = repr(text[:60]) if text else "an empty cell"
+            place = f"{cell} under {self.name[:60]!r}" if self.name else cell
+            raise self.table.source.mistake(f"{place} {cause}", self.table.cells.index[row])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: Source
+    separator: str
+    names: tuple[str, ...]
+    cells: pd.DataFrame  # of text; rows by line number, columns by position
+
+    def column(self, position: int) -> Column:
+        name = self.names[position] if position < len(self.names) else ""
+        return self._column(name, self.cells[position].to_numpy())
+
+    def block(self, positions: Sequence[int]) -> Column:
+        """Several columns as one, whose `codes` are [rows, columns]."""
+        return self._column("", self.cells[list(positions)].to_numpy())
+
+    def without_empty_rows(self) -> Table:
+        cells = self.cells
+        for position in cells.columns:
+            cells = cells[cells[position].str.strip() == ""]
+            if cells.empty:
+                return self
+        return self.rows(~self.cells.index.isin(cells.index))
+
+    def rows(self, keep: np.ndarray) -> Table:
+        return Table(self.source, self.separator, self.names, self.cells[keep])
+
+    def _column(self, name: str, cells: np.ndarray) -> Column:
+        codes, text = pd.factorize(cells.ravel())
+        stripped = np.array([cell.strip() for cell in text], object)
+        return Column(self, name, stripped, codes.reshape(cells.shape))
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split()
+    if '"' in line and len(line) < csv.field_size_limit():
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]
