@@ -1,0 +1,148 @@
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from helpers.learning import hot_pairs, ring, same_tensors, share_found
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hybrid_dcn.planning.decode import Wiring
+from hybrid_dcn.planning.matching import edmonds, greedy, mesh
+from hybrid_dcn.planning.network import CircuitLimit, Optics
+from hybrid_dcn.planning.proposal import load_proposer
+from hybrid_dcn.planning.proposal.folder import SIZE_FREE, load_fpnn, shipped_file
+from hybrid_dcn.planning.proposal.rounds import propose
+from hybrid_dcn.planning.proposal.scene import LINK_FEATURES, RACK_FEATURES
+from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.training import shipped
+from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
+from hybrid_dcn.training.curriculum import SIZES, random_problem
+from hybrid_dcn.training.fitting import Schedule
+from hybrid_dcn.training.policy_gradient import Course, improve, likelihood_gradient
+from hybrid_dcn.training.run import Run
+from hybrid_dcn.training.scoring import Exact
+from models.links import Shortlist
+from models.size_free import SizeFreeFpnn, fresh_weights
+
+routings = pytest.mark.parametrize("routing", ["weighted", "ecmp"])
+
+
+@pytest.fixture(scope="module")
+def toy():
+    demands, _ = hot_pairs(8, 60)
+    course = Course.on(ring(8), demands[:50], demands[50:], "ecmp", Exact("ecmp"))
+    start = fresh_weights(RACK_FEATURES, LINK_FEATURES, 0)
+    return start, improve(start, course, Schedule(30, 2, 0.02, checks=2), Run())
+
+
+def test_the_same_seed_gives_the_same_weights(monkeypatch):
+    monkeypatch.setattr(shipped, "HELD_OUT", 5)
+    learn = partial(shipped.learn_from_nothing, "ecmp", Schedule(3, 2, 0.1, checks=1))
+    first, again, other = (learn(Run(seed)).tensors for seed in (1, 1, 2))
+    assert first["direct"].any()
+    assert same_tensors(first, again)
+    assert not same_tensors(first, other)
+
+
+def test_hot_pairs_are_learned_on_one_size_and_found_on_another(toy):
+    before, after = (share_found(partial(propose, each, "ecmp"), ring(20)) for each in toy)
+    assert before < 0.1
+    assert after > 0.9
+
+
+def test_save_and_load(toy, tmp_path):
+    saved = Checkpoint(SIZE_FREE, toy[1], fits={"routing": "ecmp"})
+    save_checkpoint(tmp_path / "fpnn.safetensors", saved)
+    problem = ring(16, ports=3), generate("random", 16)[0]
+    assert load_proposer(tmp_path, "ecmp")(*problem) == propose(toy[1], "ecmp", *problem)
+
+
+def first_round():
+    weights, rounds = load_fpnn(None, "weighted").tensors, []
+    problem = ring(20, ports=2), generate("random", 20)[0]
+    propose(weights, "weighted", *problem, np.random.default_rng(0), rounds.append)
+    return weights, rounds[0]
+
+
+def test_torch_and_numpy_agree():
+    weights, chosen = first_round()
+    logits = SizeFreeFpnn(weights)(Shortlist(*map(torch.from_numpy, chosen.shortlist)))
+    assert np.allclose(logits.detach().numpy()[chosen.counts], chosen.logits, atol=1e-3)
+
+
+def test_the_likelihood_gradient_matches_autograd():
+    _, chosen = first_round()
+    logits = torch.tensor(chosen.logits, dtype=torch.float64, requires_grad=True)
+    used, total = [], 0
+    for pick in chosen.taken:
+        on_offer = ~(np.isin(chosen.a, used) | np.isin(chosen.b, used))
+        total += logits[pick] - logits[on_offer].logsumexp(0)
+        used += [chosen.a[pick], chosen.b[pick]]
+    total.backward()
+    assert np.allclose(likelihood_gradient(chosen)[chosen.counts], logits.grad)
+
+
+@routings
+def test_renumbering_the_racks_renumbers_the_circuits(routing):
+    network, demand = ring(30, ports=3), generate("skewed", 30)[0]
+    order = np.random.default_rng(0).permutation(30)
+    renumbered = replace(network, fixed=network.fixed[np.ix_(order, order)])
+    circuits = load_proposer(None, routing)(renumbered, demand[np.ix_(order, order)])
+    pairs = sorted(tuple(sorted(order[[a, b]])) for a, b, _ in circuits)
+    assert pairs == [circuit[:2] for circuit in load_proposer(None, routing)(network, demand)]
+
+
+@routings
+def test_it_joins_the_islands_that_failures_leave(routing):
+    network = ring(12)
+    split = replace(network, fixed=network.fixed.copy())
+    split.fixed[[0, 11, 5, 6], [11, 0, 6, 5]] = 0
+    for demand in generate("random", 12, 10):
+        circuits = load_proposer(None, routing)(split, demand)
+        assert any(a < 6 <= b for a, b, _ in circuits)
+
+
+@routings
+def test_the_shipped_model_beats_matching_on_a_size_that_it_never_saw(routing):
+    assert 28 not in SIZES
+    assert shipped_file(routing).stat().st_size < 1_000_000
+    network, rivals = ring(28, ports=3, gbps=20), (load_proposer(None, routing), greedy, edmonds)
+    demands = generate("skewed:1", 28, 15)
+    scores = [Exact(routing)(network, d, [each(network, d) for each in rivals]) for d in demands]
+    ours, *theirs = np.log(scores).mean(axis=0)
+    assert ours < min(theirs) - 0.02
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 1, 1e15]), st.sampled_from(["weighted", "ecmp"]))
+def test_every_proposal_is_feasible_full_and_repeatable(seed, most_bytes, routing):
+    rng = np.random.default_rng(seed)
+    network, demand = random_problem(rng)
+    racks = network.racks
+    optics = Optics(40, rng.integers(3, size=racks)), Optics(1, *rng.integers(2, size=(2, racks)))
+    pairs = frozenset(
+        map(tuple, np.argwhere(np.triu(rng.random((racks, racks)) < 0.5, 1)).tolist())
+    )
+    working = np.triu(rng.random(network.fixed.shape) < rng.choice([0, 0.6, 1]))
+    network = replace(
+        network,
+        fixed=network.fixed * (working | working.T),
+        optics=optics[: rng.integers(3)],
+        limits=(CircuitLimit(pairs, int(rng.integers(4))),),
+    )
+    network = replace(network, pinned=mesh(network)[: rng.integers(3)])
+    demand, rounds = np.rint(demand / demand.max() * most_bytes), []
+    weights = load_fpnn(None, routing).tensors
+    circuits = propose(weights, routing, network, demand, record=rounds.append)
+    assert network.objection(circuits) is None
+    assert not Wiring(network, circuits).open_pairs().any()
+    assert all(np.isfinite(each.logits).all() for each in rounds)
+    assert circuits == load_proposer(None, routing)(network, demand)
+
+
+def test_planning_with_it_does_not_import_torch():
+    script = "from hybrid_dcn.planning.proposal import *; load_proposer(None); import sys;"
+    subprocess.run([sys.executable, "-c", f"{script} sys.exit('torch' in sys.modules)"], check=True)
