@@ -31,4 +31,7 @@ bench: install-dev
 	@set -e; for script in benchmarks/bench_*.py; do echo; echo "== $$script"; python $$script; done
 
 reproduce: install
-	xweaver reproduce
+	xweaver reproduce $(ARGS)
+
+weights: install
+	python -m hybrid_dcn.training.shipped

@@ -7,7 +7,7 @@ extra=${1:-}
 python=${PYTHON:-python3}
 pip=(.venv/bin/python -m pip install --quiet)
 packages=(mininet openvswitch-switch ethtool iproute2 iputils-ping curl)
-[[ $extra != dev ]] || packages+=(openssl collectd-core libyajl2 libvirt0 chromium)
+[[ $extra != dev ]] || packages+=(openssl collectd-core libyajl2 libvirt0 nfdump chromium)
 
 say() { echo "==> $*" >&2; }
 

@@ -18,6 +18,15 @@ def own_state_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("XWEAVER_FABRIC", raising=False)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the fault suite at full length")
+
+
+@pytest.fixture
+def long(request):
+    return request.config.getoption("--long")
+
+
 def pytest_collection_modifyitems(items):
     if os.geteuid() != 0:
         for item in items:

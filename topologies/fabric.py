@@ -191,6 +191,12 @@ class Fabric(Strict):
             if port not in patched
         }
 
+    @cached_property
+    def port_gbps(self) -> dict[Port, float]:
+        """The rate of every port that can lead to another switch."""
+        optical = {port: ocs.gbps for ocs in self.ocs.values() for port in ocs.ports}
+        return optical | {port: link.gbps for link in self.links for port in (link.a, link.b)}
+
     def home_of(self, address: IPv4Address | IPv6Address) -> str | None:
         """The rack whose subnet holds this address."""
         racks = self.racks.items()

@@ -196,9 +196,8 @@ class Controller:
     def _follow_links(self) -> Task[None]:
         links = self.forwarder.links
         while True:
-            lost = (port for port in self.fabric.circuit_ports if port.switch in links.gone)
-            self.loop.set_down(links.failed | links.on_trial | frozenset(lost))
-            yield until_changed(lambda: (links.failed, links.on_trial, links.gone))
+            self.loop.set_down(links.down | links.on_trial)
+            yield until_changed(lambda: (links.down, links.on_trial))
 
     def _measure(self) -> Task[None]:
         while True:

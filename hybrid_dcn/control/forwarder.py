@@ -8,8 +8,9 @@ from __future__ import annotations
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from hybrid_dcn.forwarding.order import Round, safe_rounds
 from hybrid_dcn.forwarding.packets import PROBE, Address, Frame
 from hybrid_dcn.forwarding.routes import fixed_routes, planned_routes
 from hybrid_dcn.forwarding.rules import Host, Steer
-from hybrid_dcn.forwarding.slots import Tables, empty_tables, lay_out, routes_of
+from hybrid_dcn.forwarding.slots import empty_tables, lay_out, routes_of, without_lanes
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,6 @@ class Forwarder:
         self.inherited = False  # the switches held an earlier controller's plan
         self._slots = live_slots(fabric)
         self._planned = empty_tables(self.lanes, self._slots)
-        self._fixed = np.zeros((len(self.lanes.ports), self.lanes.racks), np.int16)
         self._wanted: Install | None = None
         self._darkened: set[Port] = set()  # since the plan was installed
         self._stale = self._urgent = self._busy = False
@@ -184,7 +184,7 @@ class Forwarder:
             yield BREATHE
 
     def _finish_new_switches(self) -> Task[None]:
-        new = [s for s in self.programmed.values() if not s.complete and not s.unwritten.any()]
+        new = [s for s in self.programmed.values() if not s.complete]
         yield from self._write(new, lambda switch: switch.write_rest(self.hosts.known))
         for switch in new:
             name = switch.connection.name
@@ -194,23 +194,22 @@ class Forwarder:
                 self._stale |= bool(self.links.failed)  # its links may now come back
 
     def _update_fixed(self, urgent: bool) -> Task[None]:
-        """As far as the switches allow: these routes are what is left when all else fails."""
-        lanes, avoided = self.lanes, self.links.on_trial | self.drained
-        conditions = self.links.failed, avoided
-        switches = list(self.programmed.values())
-        if conditions == self._fixed_for and all(switch.complete for switch in switches):
-            return
-        peers = lanes.peers(down=self.links.failed)
-        last_resort = np.array([port in avoided for port in lanes.ports])
-        routes = fixed_routes(lanes, peers, last_resort)
-        for switch in switches:
-            self._fixed[lanes.of(switch.node)] = switch.fixed
-        for step in safe_rounds(lanes, peers, self._fixed, routes):
-            yield from self._pause(step, skip=urgent)
-            yield from self._write(switches, methodcaller("write_fixed", step.rows, routes))
-        for switch in switches:
-            self._fixed[lanes.of(switch.node)] = switch.fixed
-        self._fixed_for = conditions
+        """These routes are what is left when all else fails, so they change first."""
+        lanes = self.lanes
+        while True:
+            switches, stuck = list(self.programmed.values()), self._stuck(self.programmed)
+            avoided = self.links.on_trial | self.drained
+            conditions = self.links.failed, avoided, switches
+            if conditions == self._fixed_for:
+                return
+            peers = lanes.peers(down=self.links.failed)
+            last_resort = np.array([port in avoided for port in lanes.ports]) | stuck[peers]
+            routes, old = fixed_routes(lanes, peers, last_resort), np.zeros(lanes.shape, np.int16)
+            for switch in switches:
+                old[lanes.of(switch.node)] = switch.fixed
+            rounds = safe_rounds(lanes, peers, old, routes, stuck)
+            if (yield from self._play(rounds, switches, "write_fixed", routes, hurry=urgent)):
+                self._fixed_for = conditions
 
     def _update_steering(self) -> Task[None]:
         """A steered pair takes one hop or the fixed links, so no order can make it loop."""
@@ -222,41 +221,48 @@ class Forwarder:
         if steers or self._steering:
             self._steering = bool(steers)
             wires = self._wanted.wires if self._wanted else ()
-            peers = self.lanes.peers(wires, self._darkened)
+            peers = self.lanes.peers(wires, self.links.down | self._darkened)
             peers[self.lanes.peers() != NOWHERE] = NOWHERE
             able = [switch for switch in self.programmed.values() if switch.complete]
             yield from self._write(able, methodcaller("write_steering", steers, peers))
 
     def _update_planned(self) -> Task[bool]:
-        switches = list(self.programmed.values())
-        for switch in switches:
+        lanes, wanted = self.lanes, self._wanted
+        able = {name: switch for name, switch in self.programmed.items() if switch.complete}
+        for switch in able.values():
             self._planned[switch.node] = switch.planned
-        tables, rounds = self._next_tables()
-        for nth, step in enumerate(rounds):
-            if nth and (self._stale or not all(map(self._is_complete, self._expected()))):
-                return False
-            yield from self._pause(step)
-            able = [switch for switch in switches if switch.complete]
-            yield from self._write(able, methodcaller("write_planned", step.rows, tables))
-        return all(map(self._is_complete, self._expected()))
-
-    def _next_tables(self) -> tuple[Tables, list[Round]]:
-        lanes, wanted, down = self.lanes, self._wanted, self.links.failed | self._darkened
+        down = self.links.down | self._darkened
         if wanted is None:  # an earlier controller's plan stands, less what has gone dark
-            dark = [lanes.index[port] for port in down]
-            kept = [
-                np.where(np.isin(t, dark).any(axis=1, keepdims=True), NOWHERE, t)
-                for t in self._planned
-            ]
-            return kept, [Round(np.ones((lanes.nodes, lanes.racks), bool), wait_first=False)]
-        peers = lanes.peers(wanted.wires, down)
-        routes = planned_routes(lanes, peers, self._slots, wanted.plan)
-        tables = lay_out(lanes, peers, routes, self._planned, wanted.demand)
-        return tables, safe_rounds(lanes, peers, routes_of(lanes, self._planned), routes)
+            tables = without_lanes(self._planned, [lanes.index[port] for port in down])
+            rounds = [Round(np.ones((lanes.nodes, lanes.racks), bool), wait_first=False)]
+        else:
+            peers = lanes.peers(wanted.wires, down)
+            routes = planned_routes(lanes, peers, self._slots, wanted.plan)
+            tables = lay_out(lanes, peers, routes, self._planned, wanted.demand)
+            old = routes_of(lanes, self._planned)
+            rounds = safe_rounds(lanes, peers, old, routes, self._stuck(able))
+        done = yield from self._play(rounds, list(able.values()), "write_planned", tables)
+        return done and all(map(self._is_complete, self._expected()))
 
-    def _pause(self, step: Round, skip: bool = False) -> Task[None]:
-        if step.wait_first and not skip:
-            yield Until(deadline=self._clock.now + self._fabric.control.drain_s)
+    def _stuck(self, able: Collection[str]) -> np.ndarray:
+        return self.lanes.managed & np.array([name not in able for name in self._fabric.nodes])
+
+    def _play(
+        self,
+        rounds: list[Round],
+        switches: list[Programmed],
+        method: str,
+        target: Any,
+        hurry: bool = False,
+    ) -> Task[bool]:
+        """False if a switch fell out, since the later rounds relied on it."""
+        for step in rounds:
+            if step.wait_first and not hurry:
+                yield Until(lambda: self._urgent, self._clock.now + self._fabric.control.drain_s)
+            yield from self._write(switches, methodcaller(method, step.rows, target))
+            if any(self.programmed.get(s.connection.name) is not s for s in switches):
+                return False
+        return True
 
     def _write(
         self, switches: list[Programmed], change: Callable[[Programmed], None]
@@ -283,6 +289,6 @@ class Forwarder:
     def _write_host(self, address: Address, host: Host | None) -> None:
         self._stale |= bool(self._steered)
         for name, switch in self.programmed.items():
-            if not switch.unwritten.any() and self._is_current(switch):
+            if switch.takes_hosts and self._is_current(switch):
                 switch.write_host(address, host)
                 self._switches.send(name, switch.installed.flush())

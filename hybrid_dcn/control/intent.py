@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +31,7 @@ class Intent(Strict):
         drained = set(self.drained)
         if not drained:
             return frozenset()
-        named = {port for port in _ports(fabric) if {port.switch, str(port)} & drained}
+        named = {port for port in fabric.port_gbps if {port.switch, str(port)} & drained}
         links = ((link.a, link.b) for link in fabric.links if {link.a, link.b} & named)
         return frozenset(named.union(*links))
 
@@ -42,18 +42,13 @@ class Intent(Strict):
                 if a == b or a not in fabric.racks or b not in fabric.racks:
                     raise InputError(f"{key}: {a!r} and {b!r} are not two different racks")
         if "drained" in changed:
-            for name in set(self.drained) - set(fabric.nodes) - set(map(str, _ports(fabric))):
+            for name in set(self.drained) - set(fabric.nodes) - set(map(str, fabric.port_gbps)):
                 raise InputError(f"drained: {name!r} is not a switch, or a port that links one")
         if "pinned" in changed:
             network = network_for(fabric, self, self.drained_ports(fabric))
             for a, b in pin(fabric, network, self.pinned, ())[1]:
                 cause = "it is forbidden, or no two optical ports that could join them are left"
                 raise InputError(f"pinned: {a} - {b} cannot be pinned: {cause}")
-
-
-def _ports(fabric: Fabric) -> Iterator[Port]:
-    yield from fabric.circuit_ports
-    yield from (port for link in fabric.links for port in (link.a, link.b))
 
 
 def live_slots(fabric: Fabric) -> np.ndarray:

@@ -31,6 +31,7 @@ class Links:
         self.failed: frozenset[Port] = frozenset()
         self.on_trial: frozenset[Port] = frozenset()  # back, but used only for want of another
         self.gone: frozenset[str] = frozenset()  # disconnected, with no light on any fixed link
+        self.down: frozenset[Port] = frozenset()  # `failed`, and the optical ports of those gone
         self.wake_at = math.inf
 
     def review(self, programmed: Callable[[str], bool]) -> None:
@@ -56,6 +57,7 @@ class Links:
             p.switch for k in self._fabric.links if k.a not in self.failed for p in (k.a, k.b)
         }
         self.gone = frozenset(self._switches.names.values()) - linked - set(self._switches.online)
+        self.down = self.failed | {p for p in self._fabric.circuit_ports if p.switch in self.gone}
 
     def _is_down(self, port: Port) -> bool:
         """A port that the switch does not have counts as down, once it has listed them."""

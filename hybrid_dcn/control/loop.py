@@ -108,6 +108,10 @@ class ControlLoop:
     def due(self) -> bool:
         return self._clock.now >= self.wake_at
 
+    def is_at_rest(self) -> bool:
+        """The plan in force was made for things as they are, and nothing is waiting."""
+        return not (self._news or self.order) and self._planned_for == self._conditions()
+
     def observe(self, demand: np.ndarray) -> None:
         """The bytes that each rack had for each other in the period just ended."""
         self.history.append(demand)
@@ -144,7 +148,7 @@ class ControlLoop:
     def cycle(self) -> Steps[None]:
         if self._clock.now >= self._audit_at:
             yield from self._audit()
-        if not (self._news or self.order or self._planned_for != self._conditions()):
+        if self.is_at_rest():
             return
         self._news = False
         if not (yield from self._replan()):
@@ -246,8 +250,8 @@ class ControlLoop:
         asker, self._asker = self._asker, OURSELVES
         if decision.plan is None:
             return situation.current is not None
-        if objection := network.objection(decision.plan.circuits):
-            log.error("the planner's circuits were refused: %s", objection)
+        if objection := _objection(network, decision, decision.plan):
+            log.error("the planner's answer was refused: %s", objection)
             return False
         conditions = before[0]
         demand = situation.history[-1] if len(situation.history) else None
@@ -310,3 +314,12 @@ class ControlLoop:
         if not known:
             self.proposals.append(self.advice)
         return True
+
+
+def _objection(network: Network, decision: Decision, plan: Plan) -> str | None:
+    """A model or a user's planner may answer anything."""
+    if math.isnan(decision.gain):
+        return "its gain is not a number"
+    if plan.has_loop() or (decision.drain and decision.drain.has_loop()):
+        return "its forwarding has a loop"
+    return network.objection(plan.circuits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -44,7 +44,7 @@ class OpticalSwitches:
         for switch in self._open.values():
             switch.driver.close()
 
-    def _report(self, act: Callable[[str], Light], names: Iterable[str]) -> OpticsReport:
+    def _report(self, act: Callable[[str], Light], names: Collection[str]) -> OpticsReport:
         lights, errors = self._on_each(act, names)
         circuits = (circuit for light in lights.values() for circuit in light.circuits)
         blocked = (Port.parse(name) for light in lights.values() for name in light.blocked)
@@ -52,17 +52,20 @@ class OpticalSwitches:
         return OpticsReport(wires, frozenset(blocked), errors)
 
     def _on_each(
-        self, act: Callable[[str], _Result], names: Iterable[str]
+        self, act: Callable[[str], _Result], names: Collection[str]
     ) -> tuple[dict[str, _Result], dict[str, str]]:
         results, errors = {}, {}
-        with ThreadPoolExecutor(32) as pool:
-            for name, future in {name: pool.submit(act, name) for name in names}.items():
-                try:
-                    results[name] = future.result()
-                except OcsError as error:
-                    errors[name] = str(error)
-                    if isinstance(error, OcsLoginError):
-                        self._refused[name] = time.monotonic(), str(error)
+
+        def attempt(name: str) -> None:
+            try:
+                results[name] = act(name)
+            except OcsError as error:
+                errors[name] = str(error)
+                if isinstance(error, OcsLoginError):
+                    self._refused[name] = time.monotonic(), str(error)
+
+        with ThreadPoolExecutor(len(names) or 1) as pool:
+            list((pool.map if len(names) > 1 else map)(attempt, names))
         return results, errors
 
     def _switch(self, name: str) -> SharedSwitch:

@@ -52,11 +52,12 @@ class Programmed:
             (rule.cookie for rule in rules), (g for g in groups if is_our_group(g.id))
         )
         self.complete = False  # the switch has confirmed every section
+        self.takes_hosts = False  # their rules lead to the routes, which must come first
         self.node = pipeline.fabric.index[connection.name]
         self._racks = list(pipeline.fabric.racks)
         self._own = lanes.of(self.node)
         self._numbers = np.array([port.number for port in lanes.ports[self._own]])
-        self.unwritten = np.arange(lanes.racks) != self.node
+        self._unwritten = np.arange(lanes.racks) != self.node
         self.planned = np.full((lanes.racks, slots), NOWHERE, np.int32)
         self.fixed = np.zeros((len(self._numbers), lanes.racks), np.int16)
         if self.installed.groups:
@@ -65,9 +66,9 @@ class Programmed:
     def write_fixed(self, rows: np.ndarray, routes: np.ndarray) -> None:
         """Take this switch's part of the fabric's routes, for the rows of one round."""
         new = routes[self._own]
-        racks = rows[self.node] & (self.unwritten | (new != self.fixed).any(axis=0))
+        racks = rows[self.node] & (self._unwritten | (new != self.fixed).any(axis=0))
         self.fixed[:, racks] = new[:, racks]
-        self.unwritten &= ~racks
+        self._unwritten &= ~racks
         self._write_routes(np.flatnonzero(racks))
 
     def write_planned(self, rows: np.ndarray, tables: Tables) -> None:
@@ -81,7 +82,10 @@ class Programmed:
             self.installed.put_group(self._pipeline.planned_group(self._racks[rack], ports))
 
     def write_rest(self, hosts: dict[Address, Host]) -> None:
-        """All that leads to the routes, once those are written."""
+        """The routes that no round could change, and all that leads to the routes."""
+        self._write_routes(np.flatnonzero(self._unwritten))
+        self._unwritten[:] = False
+        self.takes_hosts = True
         self.installed.put("base", self._pipeline.base())
         for address in (*hosts, *self._pipeline.fabric.gateways):
             self.write_host(address, hosts.get(address))
@@ -114,7 +118,7 @@ class Programmed:
 
     def _adopt(self) -> None:
         """Carry on from the routes that the switch has, so that a restart moves no traffic."""
-        for rack in np.flatnonzero(self.unwritten):
+        for rack in np.flatnonzero(self._unwritten):
             label = self._pipeline.labels[self._racks[rack]]
             if planned := self._lanes_in(label.planned_group):
                 self.planned[rack] = np.resize(planned, self.planned.shape[1])

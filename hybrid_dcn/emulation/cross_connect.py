@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import Namespaces
+from hybrid_dcn.emulation.optics import LightPaths, lit_ports
 from topologies import Ocs
 
 
 class CrossConnect:
     def __init__(self, ocs: Ocs, layout: Layout, namespaces: Namespaces) -> None:
-        self._namespaces = namespaces
-        self._sending = {fibres.tx: layout.fibre_ends[port] for port, fibres in ocs.ports.items()}
-        self._hearing = {fibres.rx: layout.fibre_ends[port] for port, fibres in ocs.ports.items()}
+        self._ocs, self._ends, self._namespaces = ocs, layout.fibre_ends, namespaces
         self._lit: set[tuple[str, str]] = set()
 
-    def show(self, paths: frozenset[tuple[str, str]]) -> None:
+    def show(self, paths: LightPaths) -> None:
         """A rack's port has carrier while light reaches it."""
-        ours = (path for path in paths if path[0] in self._sending and path[1] in self._hearing)
-        lit = {(self._sending[tx], self._hearing[rx]) for tx, rx in ours}
+        lit = {(self._ends[a], self._ends[b]) for a, b in lit_ports(self._ocs, paths)}
         lost, gained, self._lit = self._lit - lit, lit - self._lit, lit
         self._batch("ip", [f"link set {sink} down" for _, sink in lost])
         filters = [f"filter del dev {source} ingress" for source, _ in lost]

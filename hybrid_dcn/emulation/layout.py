@@ -38,8 +38,7 @@ class Layout:
         plain = all(re.fullmatch(r"[a-z]{1,3}\d{1,3}|[a-z]{3,6}", name) for name in fabric.nodes)
         self.names = {name: name if plain else f"sw{n}" for name, n in fabric.index.items()}
         self.hosts = [h for name, rack in fabric.racks.items() for h in self._hosts(name, rack)]
-        gbps = {port: ocs.gbps for ocs in fabric.ocs.values() for port in ocs.ports}
-        gbps |= {port: link.gbps for link in fabric.links for port in (link.a, link.b)}
+        gbps = fabric.port_gbps
         uplinks = sum(rate for port, rate in gbps.items() if port.switch in fabric.racks)
         self.scale = min(total_mbps / 1000 / uplinks, 1.0)
         self.mbps = {port: rate * 1000 * self.scale for port, rate in gbps.items()}

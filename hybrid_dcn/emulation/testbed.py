@@ -9,22 +9,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from hybrid_dcn.control.emulated import Emulation, is_local, stand_in_url
+from hybrid_dcn.control.emulated import Emulation
 from hybrid_dcn.control.worker import receive, send
 from hybrid_dcn.emulation.cross_connect import CrossConnect
 from hybrid_dcn.emulation.layout import EmulatedHost, Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_machine, environment
+from hybrid_dcn.emulation.optics import serve_optics
 from hybrid_dcn.emulation.relay import relay
 from hybrid_dcn.errors import RunError
-from ocs_drivers.address import Address, find_password
-from ocs_drivers.emulator import EmulatedSwitch, ports_needed, serve
-from topologies import Ocs
+from ocs_drivers.emulator import EmulatedSwitch
 
 START_TIMEOUT_S = 180
-SPARE_OCS_PORTS = 4
 
 
 @dataclass(frozen=True)
@@ -68,11 +65,11 @@ def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
     with ExitStack() as stack:
         namespaces = Namespaces("hybrid_dcn.emulation.inside")
         stack.callback(namespaces.close)
-        optics = {
-            name: stack.enter_context(_serve(ocs, CrossConnect(ocs, layout, namespaces), password))
-            for name, ocs in layout.fabric.ocs.items()
-        }
-        ports = tuple(Address.parse(switch.url).port or 0 for switch in optics.values())
+        optics = {}
+        for name, ocs in layout.fabric.ocs.items():
+            wires = CrossConnect(ocs, layout, namespaces)
+            optics[name] = stack.enter_context(serve_optics(ocs, wires.show, password))
+        ports = tuple(switch.server_address[1] for switch in optics.values())
         try:
             send(namespaces.channel, (layout, Emulation(layout.scale, password, ports).describe()))
             answer = receive(namespaces.channel, time.monotonic() + START_TIMEOUT_S)
@@ -82,13 +79,3 @@ def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
             raise RunError(f"the emulation did not start: {answer}")
         stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller))
         yield Testbed(layout, namespaces, optics, answer)
-
-
-def _serve(ocs: Ocs, wires: CrossConnect, password: str) -> Any:
-    url = stand_in_url(ocs, 0)
-    if ocs.url and is_local(ocs):
-        file = ocs.password_file
-        url, password = ocs.url, find_password(None, Path(file) if file else None)
-    ids = [port for fibres in ocs.ports.values() for port in (fibres.tx, fibres.rx)]
-    size = ports_needed(url, ids) + SPARE_OCS_PORTS
-    return serve(url, ports=size, password=password, dark_s=ocs.dark_s, on_light=wires.show)

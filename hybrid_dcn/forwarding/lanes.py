@@ -15,11 +15,11 @@ class Lanes:
     """Sorted by switch. A plan merges parallel links into one arc; lanes keep them apart."""
 
     def __init__(self, fabric: Fabric) -> None:
-        gbps = {port: fabric.ocs[ocs].gbps for port, ocs in fabric.circuit_ports.items()}
-        gbps |= {port: link.gbps for link in fabric.links for port in (link.a, link.b)}
+        gbps = fabric.port_gbps
         self._fabric = fabric
         self.racks, self.nodes = len(fabric.racks), len(fabric.nodes)
         self.ports = sorted(gbps, key=lambda port: (fabric.index[port.switch], port.number))
+        self.shape = len(self.ports), self.racks  # of routes
         self.index = {port: lane for lane, port in enumerate(self.ports)}
         self.node = np.array([fabric.index[port.switch] for port in self.ports])
         self.gbps = np.array([gbps[port] for port in self.ports])

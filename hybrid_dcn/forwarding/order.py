@@ -16,26 +16,30 @@ class Round(NamedTuple):
     wait_first: bool  # a link reverses: packets still on it would be sent back, and so dropped
 
 
-def safe_rounds(lanes: Lanes, peers: np.ndarray, old: np.ndarray, new: np.ndarray) -> list[Round]:
+def safe_rounds(
+    lanes: Lanes, peers: np.ndarray, old: np.ndarray, new: np.ndarray, stuck: np.ndarray
+) -> list[Round]:
     """The first round only narrows or reweights groups, and is safe whatever the others hold.
 
     A loop needs a lane that only the new routes use. Such a lane opens only when no switch
-    downstream of it, by the new routes, still has a lane that only the old ones use.
+    downstream of it, by the new routes, still has a lane that only the old ones use. Nothing is
+    known of a `stuck` switch, so a group that would open a way through one is in no round.
     """
     was, now = old > 0, new > 0
     opens = now & ~was & lanes.managed[lanes.node, None]
     closes = lanes.reduce(np.logical_or, was & ~now) & lanes.managed[:, None]
-    turn = np.zeros((lanes.nodes, lanes.racks), np.int32)
-    clear = np.zeros_like(turn)  # the turn after which all is new from this switch onward
-    for _ in range(lanes.nodes + 1):
+    never = lanes.nodes + 1
+    unknown = never * (stuck[:, None] & ~np.eye(lanes.nodes, lanes.racks, dtype=bool))
+    clear = unknown  # the turn after which all is new from this switch onward
+    while True:
         ahead = clear[peers]
-        turn = lanes.reduce(np.maximum, np.where(opens, ahead + 1, 0))
+        turn = lanes.reduce(np.maximum, np.where(opens, ahead + 1, 0)).clip(max=never)
         later = np.maximum(turn * closes, lanes.reduce(np.maximum, ahead * now))
-        if np.array_equal(later, clear):
+        if (later <= clear).all():
             break
-        clear = later
+        clear = np.maximum(clear, later)
     reverses = lanes.reduce(np.logical_or, opens & _came_from(lanes, peers, was))
-    rounds = (turn == nth for nth in range(turn.max() + 1))
+    rounds = (turn == nth for nth in range(turn[turn < never].max() + 1))
     return [Round(rows, bool((rows & reverses).any())) for rows in rounds]
 
 

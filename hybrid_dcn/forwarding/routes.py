@@ -28,7 +28,7 @@ def planned_routes(
 ) -> np.ndarray:
     """Each arc's weight, spread over its lanes by their rates. What is dark goes to the others."""
     if plan is None or not len(plan.tail):
-        return np.zeros((len(peers), lanes.racks), np.int16)
+        return np.zeros(lanes.shape, np.int16)
     arc_keys = plan.tail.astype(np.int64) * lanes.nodes + plan.head
     keys = lanes.node * lanes.nodes + peers
     arc = np.searchsorted(arc_keys, keys).clip(max=len(arc_keys) - 1)

@@ -22,6 +22,11 @@ def empty_tables(lanes: Lanes, slots: np.ndarray) -> Tables:
     return [np.full((lanes.racks, count), NOWHERE, np.int32) for count in slots]
 
 
+def without_lanes(tables: Tables, dark: list[int]) -> Tables:
+    """Each group that uses one of these lanes is emptied, so its packets take the fixed links."""
+    return [np.where(np.isin(t, dark).any(axis=1, keepdims=True), NOWHERE, t) for t in tables]
+
+
 def routes_of(lanes: Lanes, tables: Tables) -> np.ndarray:
     cells = [(table + 1) * lanes.racks + np.arange(lanes.racks)[:, None] for table in tables]
     size = (len(lanes.ports) + 1) * lanes.racks

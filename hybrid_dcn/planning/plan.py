@@ -25,3 +25,15 @@ class Plan:
     head: np.ndarray  # [arcs] int32
     gbps: np.ndarray  # [arcs] float64
     weights: np.ndarray  # [arcs, racks] uint16
+
+    def has_loop(self) -> bool:
+        """Peels off the arcs that lead to a dead end; only a loop is left standing."""
+        used = self.weights > 0
+        while True:
+            onward = np.zeros((self.head.max(initial=0) + 1, used.shape[1]), bool)
+            arc, rack = np.nonzero(used)
+            onward[self.tail[arc], rack] = True
+            left = used & onward[self.head]
+            if left.sum() == len(arc):
+                return bool(len(arc))
+            used = left

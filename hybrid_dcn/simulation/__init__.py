@@ -1,0 +1,1 @@
+"""Switches and links simulated in Python, to run the real controller with no root."""

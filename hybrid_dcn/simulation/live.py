@@ -1,0 +1,118 @@
+"""The real runtime, worker, drivers and API, on simulated switches in real time."""
+
+from __future__ import annotations
+
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from hybrid_dcn.api.server import ApiServer
+from hybrid_dcn.control.emulated import Emulation
+from hybrid_dcn.control.runtime import Runtime, load_for_control
+from hybrid_dcn.emulation.optics import LightPaths, lit_ports, serve_optics
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.forwarding.messages import Ask, Connected, Message
+from hybrid_dcn.simulation.network import Pair, SimulatedNetwork
+from ocs_drivers.emulator import EmulatedSwitch
+from topologies import Ocs
+
+TICK_S = 0.05
+READY_TIMEOUT_S = 300
+
+
+class Simulation:
+    """Set `offered` to the bytes a second that each rack pair would send."""
+
+    def __init__(self, fabric_file: Path) -> None:
+        self.network = SimulatedNetwork(load_for_control(fabric_file))
+        self.offered: Mapping[Pair, float] = {}
+        self.delivered: dict[Pair, float] = {}
+        self.optics: dict[str, EmulatedSwitch] = {}
+        self.url = ""
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+        self._mistakes: list[InputError] = []
+        self._carried_to = time.monotonic()
+        self.runtime = Runtime(fabric_file, self)
+
+    def send(self, dpid: int, messages: list[Message]) -> None:
+        name = self.runtime.controller.switches.names[dpid]
+        with self._changing():
+            if any(isinstance(ask, Ask) and "counters" in ask.subject for ask in messages):
+                self._carry(unless_within_s=TICK_S / 5)
+            for message in messages:
+                self.network.apply(name, message, time.monotonic())
+
+    def hang_up(self, dpid: int) -> None:
+        """Every simulated switch is in the fabric file, so none is ever refused."""
+
+    def wait_until(self, condition: Callable[[], object], timeout_s: float) -> None:
+        deadline = time.monotonic() + timeout_s
+        while not condition():
+            if self._mistakes:
+                raise self._mistakes[0]
+            if time.monotonic() > deadline:
+                raise RunError(f"the simulation got no further in {timeout_s:g} s")
+            time.sleep(TICK_S)
+
+    def show_light(self, ocs: Ocs, paths: LightPaths) -> None:
+        with self._changing():
+            others = [path for path in self.network.paths.items() if path[0] not in ocs.ports]
+            self.network.connect(others + lit_ports(ocs, paths))
+
+    def start(self, stack: ExitStack, api_port: int) -> None:
+        fabric, password = self.network.fabric, secrets.token_hex(8)
+        stack.callback(self.runtime.close)
+        for name, ocs in fabric.ocs.items():
+            on_light = partial(self.show_light, ocs)
+            self.optics[name] = stack.enter_context(serve_optics(ocs, on_light, password))
+        api = ApiServer(self.runtime, "127.0.0.1", api_port, None, None)
+        self.url = api.url
+        api.start()
+        stack.callback(api.close)
+        self.runtime.start(on_mistake=self._mistakes.append)
+        ports = tuple(switch.server_address[1] for switch in self.optics.values())
+        for name, switch in self.network.switches.items():
+            switch.description = Emulation(1.0, password, ports).describe()
+            if fabric.nodes[name].managed:
+                self.runtime.post(Connected(switch.dpid, switch.tables))
+        self.wait_until(lambda: self.runtime.controller.started, READY_TIMEOUT_S)
+        with self._changing():
+            for rack in fabric.racks:
+                self.network.announce(rack)
+        self._carried_to = time.monotonic()
+        threading.Thread(target=self._keep_carrying, daemon=True).start()
+        stack.callback(self._stopping.set)
+
+    def _keep_carrying(self) -> None:
+        while not self._stopping.wait(TICK_S):
+            with self._lock:
+                self._carry()
+
+    def _carry(self, unless_within_s: float = 0) -> None:
+        now = time.monotonic()
+        if now < self._carried_to + unless_within_s:
+            return
+        sent = self.network.carry(self.offered, now - self._carried_to)
+        self.delivered = self.delivered | {p: self.delivered.get(p, 0) + n for p, n in sent.items()}
+        self._carried_to = now
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            events, self.network.events = self.network.events, []
+            for event in events:
+                self.runtime.post(event)
+
+
+@contextmanager
+def simulate(fabric_file: Path, api_port: int = 0) -> Iterator[Simulation]:
+    """Yields once the first plan is in force. State goes to the usual state folder."""
+    with ExitStack() as stack:
+        simulation = Simulation(fabric_file)
+        simulation.start(stack, api_port)
+        yield simulation

@@ -1,0 +1,153 @@
+"""Simulated switches joined by links and light paths, with one host in each rack."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.forwarding import packets
+from hybrid_dcn.forwarding.labels import FABRIC_MAC
+from hybrid_dcn.forwarding.rules import Host
+from hybrid_dcn.planning.network import GBIT_PER_BYTE
+from hybrid_dcn.simulation.switch import Headers, SimulatedSwitch, number
+from topologies import Fabric, Port
+
+Pair = tuple[str, str]
+
+
+@dataclass
+class Trace:
+    """Where one rack's packets for another go, in shares of them."""
+
+    delivered: float = 0.0
+    loops: bool = False
+    sent: defaultdict[Port, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class SimulatedNetwork:
+    """What the switches have to tell a controller collects in `events`."""
+
+    def __init__(self, fabric: Fabric, description: str = "simulated") -> None:
+        self.fabric = fabric
+        self.events: list[m.SwitchEvent] = []
+        self.hosts = {
+            name: Host(
+                rack.subnet[1], f"02:00:00:00:{n.to_bytes(2).hex(':')}", name, rack.host_ports[0]
+            )
+            for n, (name, rack) in enumerate(fabric.racks.items())
+        }
+        self._gbps = fabric.port_gbps
+        numbers = defaultdict(list, {name: list(r.host_ports) for name, r in fabric.racks.items()})
+        for port in self._gbps:
+            numbers[port.switch].append(port.number)
+        self.switches = {
+            name: SimulatedSwitch(switch.dpid or 0, numbers[name], description)
+            for name, switch in fabric.nodes.items()
+        }
+        for name, rack in fabric.racks.items():
+            self.switches[name].up |= dict.fromkeys(rack.host_ports, True)
+        self._far: dict[Port, Port] = {}
+        self._learnt: dict[tuple[str, int], int] = {}  # by Ethernet switch and MAC
+        self._traces: dict[Pair, Trace] = {}
+        self.connect([path for k in fabric.links if not k.via for path in ((k.a, k.b), (k.b, k.a))])
+        self.events.clear()
+
+    def connect(self, paths: Iterable[tuple[Port, Port]]) -> None:
+        """Exactly these one-way paths carry frames. A port is up while one reaches it."""
+        before, self._far = set(self._far.values()), dict(paths)
+        self._traces.clear()
+        for port in sorted(before ^ set(self._far.values())):
+            switch, up = self.switches[port.switch], port not in before
+            switch.up[port.number] = up
+            if self.fabric.nodes[port.switch].managed:
+                self.events.append(m.PortChanged(switch.dpid, m.PortState(port.number, up)))
+
+    @property
+    def paths(self) -> Mapping[Port, Port]:
+        return self._far
+
+    def apply(self, name: str, message: m.Message, now: float) -> None:
+        if isinstance(message, m.PacketOut):
+            for kind, value in message.actions:
+                if kind == "output":
+                    self._emit(Port(name, value), message.frame)
+            return
+        if not isinstance(message, m.Ask):
+            self._traces.clear()
+        if answer := self.switches[name].apply(message, now):
+            self.events.append(answer)
+
+    def announce(self, rack: str) -> None:
+        """The rack's host sends a gratuitous ARP."""
+        host = self.hosts[rack]
+        asked = packets.Frame(packets.BROADCAST, packets.BROADCAST, packets.ARP, b"")
+        frame = packets.answer(asked, host.address, host.address)._replace(source=host.mac)
+        self._punt(Port(rack, host.port), frame)
+
+    def trace(self, source: str, destination: str) -> Trace:
+        if (source, destination) not in self._traces:
+            trace = self._traces[source, destination] = Trace()
+            self._follow(source, self._first_packet(source, destination), 1, (), destination, trace)
+        return self._traces[source, destination]
+
+    def carry(self, wanted_bytes_per_s: Mapping[Pair, float], seconds: float) -> dict[Pair, float]:
+        """Bytes sent by each pair. One whose busiest link is over full slows down to fit."""
+        traces = {pair: self.trace(*pair) for pair in wanted_bytes_per_s}
+        offered: defaultdict[Port, float] = defaultdict(float)
+        for pair, trace in traces.items():
+            for port, share in trace.sent.items():
+                offered[port] += share * wanted_bytes_per_s[pair] * GBIT_PER_BYTE / self._gbps[port]
+        sent = {}
+        for pair, trace in traces.items():
+            slowdown = max([1, *(offered[port] for port in trace.sent)])
+            size = wanted_bytes_per_s[pair] * seconds / slowdown
+            self.switches[pair[0]].forward(self._first_packet(*pair), count_bytes=size)
+            for port, share in trace.sent.items():
+                self.switches[port.switch].sent_bytes[port.number] += share * size
+            sent[pair] = size * trace.delivered
+        return sent
+
+    def _first_packet(self, source: str, destination: str) -> Headers:
+        sender, receiver = self.hosts[source], self.hosts[destination]
+        addresses = {"ipv4_src": int(sender.address), "ipv4_dst": int(receiver.address)}
+        link = {"in_port": sender.port, "eth_dst": number(FABRIC_MAC), "eth_type": packets.IPV4}
+        return link | addresses
+
+    def _follow(
+        self, name: str, headers: Headers, share: float, seen: tuple, rack: str, trace: Trace
+    ) -> None:
+        state = name, headers["in_port"], headers["eth_dst"]
+        if state in seen:
+            trace.loops = True
+            return
+        if self.fabric.nodes[name].managed:
+            outputs: Iterable[tuple[float, int, Headers]] = self.switches[name].forward(headers)
+        else:
+            known = self._learnt.get((name, headers["eth_dst"]))
+            ports = [known] if known else self.switches[name].up
+            outputs = [(1, out, headers) for out in ports if out != headers["in_port"]]
+        for part, out, sent in outputs:
+            port = Port(name, out)
+            if port == (rack, self.hosts[rack].port):
+                trace.delivered += share * part
+            elif port in self._gbps:
+                trace.sent[port] += share * part
+                if far := self._far.get(port):
+                    onward = sent | {"in_port": far.number}
+                    self._follow(far.switch, onward, share * part, (*seen, state), rack, trace)
+
+    def _emit(self, port: Port, data: bytes) -> None:
+        frame, far = packets.Frame.parse(data), self._far.get(port)
+        if far and self.fabric.nodes[far.switch].managed:
+            self._punt(far, frame)
+        elif far:
+            self._learnt[far.switch, number(frame.source)] = far.number
+            self._traces.clear()
+
+    def _punt(self, port: Port, frame: packets.Frame) -> None:
+        switch = self.switches[port.switch]
+        headers = {"in_port": port.number, "eth_type": frame.kind}
+        if any(output.port == m.CONTROLLER for output in switch.forward(headers)):
+            self.events.append(m.PacketIn(switch.dpid, port.number, frame.pack()))

@@ -1,0 +1,185 @@
+"""An OpenFlow switch's tables, simulated: apply messages, then ask where a packet goes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+from hybrid_dcn.forwarding import messages as m
+
+Headers = dict[str, int]  # by OXM name
+CAPABLE = m.GroupFeatures(select=True, fast_failover=True, max_groups=1 << 20)
+
+
+class Output(NamedTuple):
+    share: float  # of the flows that have these headers
+    port: int
+    headers: Headers
+
+
+@lru_cache(maxsize=1 << 16)
+def number(value: int | str) -> int:
+    """A port, a MAC address or an IP address, as an integer."""
+    if isinstance(value, int):
+        return value
+    is_mac = len(value) == 17 and value[2::3] == ":::::"
+    return int(value.replace(":", ""), 16) if is_mac else int(ip_address(value))
+
+
+@dataclass
+class _Flow:
+    rule: m.Rule
+    born: float
+    bytes: float = 0.0
+
+
+class SimulatedSwitch:
+    def __init__(self, dpid: int, ports: Iterable[int], description: str = "simulated") -> None:
+        self.dpid, self.description = dpid, description
+        self.tables, self.features, self.most_rules = 8, CAPABLE, 1 << 30
+        self.up = dict.fromkeys(ports, False)
+        self.sent_bytes = dict.fromkeys(self.up, 0.0)
+        self.groups: dict[int, m.Group] = {}
+        self.flows: dict[int, _Flow] = {}  # by cookie
+        # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
+        self._index: dict[tuple[Any, ...], dict[tuple[int, ...], _Flow]] = {}
+
+    def wipe(self) -> None:
+        self.groups, self.flows, self._index = {}, {}, {}
+
+    def apply(self, message: m.Message, now: float) -> m.Reply | m.Refused | None:
+        """Anything but a packet-out, which is the network's to carry."""
+        if isinstance(message, m.Ask):
+            return m.Reply(self.dpid, message.xid, self._answer(message.subject, now))
+        error = None
+        match message:
+            case m.Rule():
+                error = self._add_rule(message, now)
+            case m.PutGroup(group, exists):
+                error = self._put_group(group, exists)
+            case m.DeleteRule(cookie):
+                self._delete_rule(cookie)
+            case m.DeleteGroup(group_id):
+                self.groups.pop(group_id, None)
+                using = m.Action("group", group_id)
+                for cookie in [c for c, flow in self.flows.items() if using in flow.rule.actions]:
+                    self._delete_rule(cookie)
+        return m.Refused(self.dpid, m.CHANGE_XID, error) if error else None
+
+    def forward(self, headers: Headers, count_bytes: float = 0) -> list[Output]:
+        """What the shares lack of 1 is dropped."""
+        table: int | None = 0
+        outputs: list[Output] = []
+        headers = dict(headers)
+        while table is not None and (flow := self._look_up(table, headers)):
+            flow.bytes += count_bytes
+            outputs += self.act(flow.rule.actions, headers)
+            table = flow.rule.goto
+        return outputs
+
+    def act(self, actions: Iterable[m.Action], headers: Headers) -> Iterator[Output]:
+        """Rewrites `headers` as it goes."""
+        for kind, value in actions:
+            if kind == "output" and value != headers["in_port"]:
+                yield Output(1, headers["in_port"] if value == m.IN_PORT else value, dict(headers))
+            elif kind == "group":
+                for bucket, share in self._live_buckets(value):
+                    for output in self.act(bucket.actions, dict(headers)):
+                        yield output._replace(share=output.share * share)
+            elif kind == "pop_vlan":
+                headers["vlan_vid"] = 0
+            elif kind in ("eth_dst", "eth_src", "vlan_vid"):
+                headers[kind] = number(value)
+
+    def _live_buckets(self, group_id: int) -> list[tuple[m.Bucket, float]]:
+        group = self.groups[group_id]
+        counts = Counter(group.buckets)
+        live = [bucket for bucket in counts if self._is_live(bucket)]
+        if group.kind == "failover":
+            return [(bucket, 1.0) for bucket in live[:1]]
+        total = sum(counts[bucket] for bucket in live)
+        return [(bucket, counts[bucket] / total) for bucket in live]
+
+    def _is_live(self, bucket: m.Bucket) -> bool:
+        if bucket.watch_group != m.ANY:
+            return any(map(self._is_live, self.groups[bucket.watch_group].buckets))
+        return self.up.get(bucket.watch_port, False)
+
+    def _look_up(self, table: int, headers: Headers) -> _Flow | None:
+        for (_, in_table, masks), flows in self._index.items():
+            if in_table == table:
+                key = tuple([headers.get(field, 0) & mask for field, mask in masks])
+                if key in flows:
+                    return flows[key]
+        return None
+
+    def _add_rule(self, rule: m.Rule, now: float) -> str | None:
+        if max(rule.table, rule.goto or 0) >= self.tables:
+            return "OFPFMFC_BAD_TABLE_ID"
+        if self._lacks_groups(rule.actions):
+            return "OFPBAC_BAD_OUT_GROUP"
+        shape, key = _place(rule)
+        if shape not in self._index:
+            self._index = dict(sorted((self._index | {shape: {}}).items(), reverse=True))
+        old = self._index[shape].get(key)
+        if not old and len(self.flows) >= self.most_rules:
+            return "OFPFMFC_TABLE_FULL"
+        if old:
+            del self.flows[old.rule.cookie]
+        self._index[shape][key] = self.flows[rule.cookie] = _Flow(
+            rule, now, old.bytes if old else 0
+        )
+        return None
+
+    def _delete_rule(self, cookie: int) -> None:
+        if flow := self.flows.pop(cookie, None):
+            shape, key = _place(flow.rule)
+            del self._index[shape][key]
+
+    def _put_group(self, group: m.Group, exists: bool) -> str | None:
+        if exists != (group.id in self.groups):
+            return "OFPGMFC_UNKNOWN_GROUP" if exists else "OFPGMFC_GROUP_EXISTS"
+        if group.kind == "failover" and not self.features.fast_failover:
+            return "OFPGMFC_BAD_TYPE"
+        if not exists and len(self.groups) >= self.features.max_groups:
+            return "OFPGMFC_OUT_OF_GROUPS"
+        if any(self._lacks_groups(bucket.actions) for bucket in set(group.buckets)):
+            return "OFPBAC_BAD_OUT_GROUP"
+        self.groups[group.id] = group
+        return None
+
+    def _lacks_groups(self, actions: Iterable[m.Action]) -> bool:
+        return any(kind == "group" and value not in self.groups for kind, value in actions)
+
+    def _answer(self, subject: m.Subject, now: float) -> list[Any]:
+        match subject:
+            case "rules" | "counters":
+                return [
+                    m.RuleStats(
+                        cookie, int(f.bytes), now - f.born, dict(f.rule.match), f.rule.actions
+                    )
+                    for cookie, f in self.flows.items()
+                    if subject == "rules" or f.rule.counts is not None
+                ]
+            case "groups":
+                return list(self.groups.values())
+            case "ports":
+                return [m.PortState(*port) for port in self.up.items()]
+            case "port_counters":
+                return [m.PortCounters(port, int(sent)) for port, sent in self.sent_bytes.items()]
+            case "description":
+                return [self.description]
+            case "features":
+                return [self.features]
+        return []
+
+
+@lru_cache(maxsize=1 << 15)
+def _place(rule: m.Rule) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    pairs = [(field, v if isinstance(v, tuple) else (v, -1)) for field, v in sorted(rule.match)]
+    masks = tuple((field, number(mask)) for field, (_, mask) in pairs)
+    return (rule.priority, rule.table, masks), tuple(number(value) for _, (value, _) in pairs)

@@ -1,0 +1,318 @@
+"""The real controller on simulated switches and optics, in virtual time, checked at every step."""
+
+import heapq
+import itertools
+import random
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from hybrid_dcn.control import requests
+from hybrid_dcn.control.controller import Call, Compare, Controller, Returned, Send
+from hybrid_dcn.control.optics import OpticalSwitches
+from hybrid_dcn.control.store import Store, Topology
+from hybrid_dcn.emulation.optics import lit_ports
+from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.planning.decision import Decision
+from hybrid_dcn.planning.network import Circuit
+from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.simulation.network import SimulatedNetwork
+from ocs_drivers import Address, Driver, OcsError, Patch, Settings, SharedSwitch, Transceiver
+
+STRANGERS = Patch("901", "902")
+
+
+class MemoryDriver(Driver):
+    """Fails the test if it is asked to touch a stranger's port."""
+
+    def __init__(self, plant, ocs):
+        super().__init__(Settings(Address("memory", "admin", "memory", 0), "secret", None, 1))
+        self.plant, self.ocs = plant, ocs
+        self.ours = {fibres.tx for fibres in ocs.ports.values()}
+        self.table = {STRANGERS: -1.0}  # with the time from which each has light
+        self.silent = self.lying = False
+
+    default_port = close = None
+
+    def locate(self, transceiver):
+        return transceiver
+
+    def patches(self):
+        if self.silent:
+            raise OcsError("no answer")
+        return list(self.table)
+
+    def change(self, remove, add):
+        taken = {p.src for p in self.table if p.dst not in self.ours}
+        taken |= {p.dst for p in self.table if p.src not in self.ours}
+        for patch in (*remove, *add):
+            assert {patch.src, patch.dst} <= self.ours, f"touched a stranger's port: {patch}"
+        assert not taken & {port for patch in add for port in (patch.src, patch.dst)}
+        if not self.lying:
+            self.plant.check_drained(lit_ports(self.ocs, {(p.src, p.dst) for p in remove}))
+            self.plant.moves += 1
+            self.patch(remove, add)
+
+    def patch(self, remove=(), add=()):
+        for patch in add:
+            remove = [*remove, *(p for p in self.table if p.src == patch.src or p.dst == patch.dst)]
+        for patch in remove:
+            self.table.pop(patch, None)
+        self.table |= dict.fromkeys(add, self.plant.now + self.ocs.dark_s)
+        self.plant.relight()
+        self.plant.after(self.ocs.dark_s, self.plant.relight)
+
+
+class MemoryOptics(OpticalSwitches):
+    def __init__(self, fabric, drivers):
+        super().__init__(fabric, None)
+        for name, ocs in fabric.ocs.items():
+            ports = {str(port): Transceiver(f.tx, f.rx) for port, f in ocs.ports.items()}
+            self._open[name] = SharedSwitch(drivers[name], ports)
+
+
+class WildPlanner:
+    """Random circuits and random loop-free detours: far harder to order than any good plan."""
+
+    def __init__(self, rng):
+        self.rng, self.restless = rng, False
+
+    def decide(self, situation):
+        network, lit = situation.network, situation.lit
+        if situation.current and not self.restless:
+            return Decision(None, None, "steady")
+        circuits = list(network.pinned)
+        spare = list((Counter(lit) - Counter(circuits)).elements())
+        ways = [
+            Circuit(a, b, n)
+            for a, b in itertools.permutations(range(network.racks), 2)
+            for n, optics in enumerate(network.optics)
+            if a < b or optics.b_ports is not None
+        ]
+        self.rng.shuffle(ways)
+        for way in [c for c in spare if not self.restless or self.rng.random() < 0.3] + ways:
+            if not network.objection([*circuits, way]):
+                circuits.append(way)
+        kept = tuple((Counter(lit) & Counter(circuits)).elements())
+        drain = None if sorted(circuits) == list(lit) else self.route(network, kept)
+        return Decision(self.route(network, circuits), drain, "a whim", 2.0)
+
+    def route(self, network, circuits):
+        capacity = network.capacity(circuits)
+        tail, head = np.nonzero(capacity)
+        arcs = list(zip(tail.tolist(), head.tolist(), strict=True))
+        weights = np.zeros((len(arcs), network.racks), np.uint16)
+        for rack in range(network.racks):
+            reached = {rack}
+            while edge := sorted({a for a, b in arcs if b in reached} - reached):
+                node = self.rng.choice(edge)
+                onward = [n for n, (a, b) in enumerate(arcs) if a == node and b in reached]
+                if not network.managed[node]:
+                    onward = [n for n in onward if arcs[n][1] == rack] or onward
+                for arc in self.rng.sample(onward, min(len(onward), self.rng.randint(1, 2))):
+                    weights[arc, rack] = self.rng.randint(1, 3)
+                reached.add(node)
+        return Plan(tuple(sorted(circuits)), "weighted", tail, head, capacity[tail, head], weights)
+
+
+class Plant:
+    def __init__(self, fabric, folder, seed=0, planner=None):
+        self.fabric, self.rng, self.now = fabric, random.Random(seed), 0.0
+        self.network, self.store = SimulatedNetwork(fabric), Store(folder)
+        self.drivers = {name: MemoryDriver(self, ocs) for name, ocs in fabric.ocs.items()}
+        self.planner = planner or WildPlanner(self.rng)
+        self.offered = {}
+        # Faults. `dark` ports send no light; `crossed` ones have each other's fibres.
+        self.dark, self.crossed, self.deaf, self.unreachable = set(), {}, set(), set()
+        self.spoil, self.disk_full = None, False
+        self.lossless = False  # while set, every packet must be delivered after every message
+        self.moves = self.messages = 0
+        self.controller = None
+        self._optics = MemoryOptics(fabric, self.drivers)
+        self._names = {s.dpid: name for name, s in fabric.nodes.items() if s.managed}
+        self._agenda, self._order, self._carried_to = [], itertools.count(), 0.0
+        self._sessions, self._busy_until = {}, Counter()
+
+    def start(self):
+        """As after `kill -9`, if a controller is running: nothing of it survives but its store."""
+        self.kill()
+        self.controller = Controller(self.fabric, self.now, self.store.recall(self.fabric.mode))
+        for name in self._names.values():
+            self.after(self.rng.random(), partial(self.connect, name))
+        return self
+
+    def kill(self):
+        self.controller, self._sessions = None, {}
+
+    def connect(self, name):
+        if self.controller and name not in self._sessions and name not in self.unreachable:
+            switch = self.network.switches[name]
+            self._sessions[name] = object()
+            self._tell(name, m.Connected(switch.dpid, switch.tables))
+
+    def disconnect(self, name):
+        if self._sessions.pop(name, None):
+            self._handle(m.Disconnected(self.network.switches[name].dpid))
+
+    def set_intent(self, **fields):
+        intent = self.controller.loop.intent.model_copy(update=fields)
+        self.store.save_intent(intent, "a test", self.fabric.mode)
+        self.controller.set_intent(intent, "a test")
+        self._handle(None)
+
+    def after(self, seconds, action):
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
+
+    def run(self, seconds, until=lambda: False):
+        end = self.now + seconds
+        while not until():
+            wake_at = self.controller.scheduler.wake_at if self.controller else float("inf")
+            next_at = min(wake_at, self._agenda[0][0] if self._agenda else wake_at)
+            if next_at > end:
+                self.now = end
+                return False
+            self.now = max(self.now, next_at)
+            if next_at == wake_at:
+                self._handle(None)
+            else:
+                heapq.heappop(self._agenda)[2]()
+        return True
+
+    def settle(self, seconds=2000):
+        """Until all is well, which it then checks."""
+        assert self.run(seconds, self._is_settled), "the controller did not converge"
+        for rack in self.fabric.racks:
+            self.network.announce(rack)
+        self._pass_events()
+        self.run(0.05)
+        self.check(self.fabric.racks, delivery=True)
+        return self
+
+    def relight(self):
+        paths = [p for k in self.fabric.links if not k.via for p in ((k.a, k.b), (k.b, k.a))]
+        for driver in self.drivers.values():
+            lit = {(p.src, p.dst) for p, since in driver.table.items() if since <= self.now + 1e-9}
+            paths += [tuple(self.crossed.get(p, p) for p in e) for e in lit_ports(driver.ocs, lit)]
+        self.network.connect(path for path in paths if path[0] not in self.dark)
+        self._pass_events()
+        if self.lossless:
+            self.check(self.fabric.racks, delivery=True)
+
+    def lit_wires(self):
+        paths, optical = self.network.paths, self.fabric.circuit_ports
+        return {(a, b) for a, b in paths.items() if a < b and a in optical and paths.get(b) == a}
+
+    def check(self, destinations, delivery):
+        for source, destination in itertools.product(self.fabric.racks, destinations):
+            if source != destination:
+                trace = self.network.trace(source, destination)
+                assert not trace.loops, f"a loop from {source} to {destination}"
+                whole = abs(trace.delivered - 1) < 1e-9
+                assert whole or not delivery, f"{source} to {destination} gets {trace.delivered}"
+
+    def check_drained(self, paths):
+        """Whatever fast failover would make of it, no bucket may lead into these."""
+        for port, far in paths:
+            if self.network.paths.get(port) == far and port.switch not in self.unreachable:
+                into = m.Action("output", port.number)
+                groups = self.network.switches[port.switch].groups.values()
+                used = any(into in bucket.actions for g in groups for bucket in set(g.buckets))
+                assert not used, f"the controller darkened {port} with a route into it"
+
+    def _is_settled(self):
+        controller = self.controller
+        forwarder, loop = controller.forwarder, controller.loop
+        links = forwarder.links
+        return (
+            controller.started
+            and forwarder.ready
+            and not (links.down or links.on_trial or loop.order or loop.optics.report.errors)
+            and not loop.optics.unusable
+            and loop.is_at_rest()
+            and forwarder.carrying == loop.wires
+            and (loop.mode == "observe" or loop.optics.proved >= self._usable_wires())
+            and loop.wires <= self.lit_wires()
+        )
+
+    def _usable_wires(self):
+        return {(a, b) for a, b in self.lit_wires() if a.switch != b.switch}
+
+    def _handle(self, event):
+        controller = self.controller
+        controller.handle(event, self.now)
+        for command in controller.take_commands():
+            if isinstance(command, Send):
+                name = self._names[command.dpid]
+                for message in command.messages:
+                    self._in_turn(name, "in", partial(self._apply, name, message))
+            elif isinstance(command, Call):
+                self.after(self._delay(command), partial(self._carry_out, controller, command))
+
+    def _in_turn(self, name, way, action):
+        """Each session keeps its order; sessions overtake one another at random."""
+        session = self._sessions.get(name)
+        start_s = max(self._busy_until[name, way] - self.now, self.rng.random() * 0.004)
+        delay_s = start_s + self.rng.random() * 0.0003 + 1e-6
+        self._busy_until[name, way] = self.now + delay_s
+        self.after(delay_s, lambda: session and self._sessions.get(name) is session and action())
+
+    def _tell(self, name, event):
+        self._in_turn(name, "out", partial(self._handle, event))
+
+    def _pass_events(self):
+        events, self.network.events = self.network.events, []
+        for event in events:
+            self._tell(self._names[event.dpid], event)
+
+    def _apply(self, name, message):
+        if name in self.deaf:
+            return
+        if isinstance(message, m.Ask) and "counters" in message.subject and self.offered:
+            self.network.carry(self.offered, self.now - self._carried_to)
+            self._carried_to = self.now
+        switch = self.network.switches[name]
+        changed = self._destinations_changed(switch, message)
+        self.network.apply(name, message, self.now)
+        self._pass_events()
+        self.messages += 1
+        self.check(changed, delivery=self.lossless)
+
+    def _destinations_changed(self, switch, message):
+        labels = self.controller.forwarder.labels
+        match message:
+            case m.PutGroup(group, _):
+                return [rack for rack, label in labels.items() if group.id in label]
+            case m.Rule() if message.cookie not in switch.flows:
+                mac = dict(message.match).get("eth_dst")
+                named = [rack for rack, label in labels.items() if mac in label]
+                own = labels.keys() & {self._names[switch.dpid]}
+                return [message.counts] if message.counts else named or own
+            case m.DeleteRule() | m.DeleteGroup():
+                return list(labels)
+        return []
+
+    def _delay(self, call):
+        optical = isinstance(call.request, requests.ReadOptics | requests.SwitchOptics)
+        hung = optical and any(driver.silent for driver in self.drivers.values())
+        return 10 if hung else self.rng.random() * 0.03
+
+    def _carry_out(self, controller, call):
+        if controller is not self.controller:
+            return
+        match call.request:
+            case requests.Decide(situation):
+                result = self.planner.decide(situation)
+                result = self.spoil(result) if self.spoil else result
+            case Compare():
+                result = 1.5
+            case requests.ReadOptics():
+                result = self._optics.read()
+            case requests.SwitchOptics():
+                result = self._optics.switch(call.request)
+            case requests.Record(change):
+                result = not self.disk_full and self.store.record(change)
+            case Topology():
+                result = not self.disk_full and self.store.record_topology(call.request)
+        done = Returned(call, result)
+        self.after(0.001, lambda: controller is self.controller and self._handle(done))
