@@ -35,7 +35,7 @@ class Pipeline:
 
     def catch_up(self, now_s: float) -> Snapshot | None:
         """Takes in the periods stored since the last call. None when there were none."""
-        newest_s = self._store.newest_s(now_s)
+        newest_s = self._store.newest_s(now_s, self._settings.period_s)
         if newest_s is None:
             return None
         newest = round(newest_s / self._settings.period_s)

@@ -100,9 +100,9 @@ class SampleStore:
                 after_s, period_s, np.frombuffer(ids, "<u4"), np.frombuffer(samples, "<f4")
             )
 
-    def newest_s(self, until_s: float) -> float | None:
-        query = "SELECT max(start_s) FROM periods WHERE start_s <= ?"
-        return self._db.execute(query, (until_s,)).fetchone()[0]
+    def newest_s(self, until_s: float, period_s: float) -> float | None:
+        query = "SELECT max(start_s) FROM periods WHERE start_s <= ? AND period_s = ?"
+        return self._db.execute(query, (until_s, period_s)).fetchone()[0]
 
     def close(self) -> None:
         self._db.close()

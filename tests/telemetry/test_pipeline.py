@@ -85,5 +85,5 @@ def test_beyond_the_limit_the_lightest_series_are_screened_out(tmp_path):
 def test_periods_of_another_length_are_not_mixed_in(tmp_path):
     site, key = Site(tmp_path), SeriesKey("cpu", "a")
     site.store.write(60 * FIRST - 30, 30, {key: 99})
-    assert site.pipeline.catch_up(60 * FIRST).keys == []
+    assert site.pipeline.catch_up(60 * FIRST) is None
     assert by_key(site.step({key: 5}))[key].median == [5] * 6

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 from helpers import datagrams as wire
+from helpers.waiting import eventually
 from werkzeug.serving import make_server
 
 from hybrid_dcn.api.app import make_app
@@ -22,14 +23,6 @@ from topologies.telemetry import Telemetry
 
 TOKEN = "a-token"
 QUICK = {"period_s": 0.5, "lateness_s": 1.5, "day_s": 6, "sflow": {"port": 0}}
-
-
-def eventually(check, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (result := check()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return result
 
 
 @pytest.fixture(scope="module")
