@@ -7,21 +7,28 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
+from hybrid_dcn.control.replay import replay
 from hybrid_dcn.forecasting.backtest import backtest
 from hybrid_dcn.forecasting.baselines import baselines, best_of, mean_error
 from hybrid_dcn.forecasting.candidates import Candidates
 from hybrid_dcn.forecasting.choice import LSTM
 from hybrid_dcn.forecasting.forecaster import Forecaster
+from hybrid_dcn.forecasting.foresight import Foresight
 from hybrid_dcn.forecasting.synthetic import mixed_series
 from hybrid_dcn.forecasting.table import read_series_table
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.policy import Policy
+from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.telemetry.service import TelemetryService
 from hybrid_dcn.telemetry.store import FILE_NAME, SampleStore
-from topologies import demo_fabric
+from hybrid_dcn.traffic.patterns import generate
+from topologies import demo_fabric, make_fabric
 from topologies.telemetry import Telemetry
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -91,6 +98,35 @@ def online_update(series=1000):
     print(f"  {np.median(times_s):.3f} s; the paper needs 1.2 s for one series")
 
 
+def planner_gain(name, fabric, matrices, period_s):
+    """Mean bottleneck time over the port bound, in the second half of a replay."""
+    half, bounds_s = len(matrices) // 2, port_bound_s(Network.of(fabric), matrices)
+
+    def run():
+        steps = list(replay(fabric, matrices, period_s, Policy(fabric.control).decide))[half:]
+        slowdown = np.mean([step.bottleneck_s for step in steps] / bounds_s[half:])
+        return f"{slowdown:.3f} with {sum(step.moves for step in steps):3} moves"
+
+    with patch.object(Foresight, "inform", lambda _, situation: situation):
+        without = run()
+    print(f"  {name:32} without forecasts {without}; with them {run()}")
+
+
+def planner_gains(racks=12, hours=8 * 24):
+    fixed, optical = {"kind": "leaf-spine", "spines": 1, "gbps": 25}, {"ports": 2, "gbps": 100}
+    fabric = make_fabric({"racks": racks, "fixed": fixed, "optical": optical})
+    timetable = np.resize(generate("hot-spots", racks, 24, seed=5, hold=4), (hours, racks, racks))
+    series = {
+        "racks peak at their own hours": generate("skewed", racks, hours, 5, hours, 0.3, 0.8, 3600),
+        "six patterns recur each day": timetable
+        * np.random.default_rng(5).lognormal(0, 0.3, timetable.shape),
+        "patterns never recur": generate("hot-spots", racks, hours, 5, hold=20, noise=0.3),
+    }
+    print(f"\nThe circuit planner's slowdown, on {racks} racks with hourly periods:")
+    for name, matrices in series.items():
+        planner_gain(name, fabric, matrices, 3600)
+
+
 def send_reports(port):
     """Each VM has two cores and a disk: 20 readings in one datagram, as collectd sends them."""
     began = time.time()
@@ -142,6 +178,7 @@ def main():
         generated = mixed_series(np.random.default_rng(99), DAY, 300, DAY)
         compare("generated", generated / (np.nanstd(generated, axis=0) + 1e-9), 200)
         online_update()
+        planner_gains()
         with tempfile.TemporaryDirectory() as folder:
             ingest(Path(folder))
 

@@ -36,7 +36,7 @@ class Jobs:
 def cluster_reports(days: int, seed: int, jobs: Jobs) -> NDArray[np.float64]:
     """[report, KEYS]: CPU in percent, I/O and traffic in bytes a second."""
     rng, seconds = np.random.default_rng(seed), days * DAY_S
-    start_s, size, cpu_bound = _arrivals(rng, days, jobs)
+    start_s, size, cpu_bound = arrivals(rng, days, jobs)
     first_share = rng.beta(30, 30, len(size))  # how the scheduler splits a job's computing
 
     def phase(work: NDArray, delay_s: int, length_s: int) -> NDArray:
@@ -63,7 +63,7 @@ def aggregate(samples: NDArray, count: int = PERIOD_S // REPORT_S) -> NDArray[np
     return samples.reshape(-1, count, samples.shape[1]).mean(axis=1)
 
 
-def _arrivals(rng: np.random.Generator, days: int, jobs: Jobs) -> tuple[NDArray, NDArray, NDArray]:
+def arrivals(rng: np.random.Generator, days: int, jobs: Jobs) -> tuple[NDArray, NDArray, NDArray]:
     """Each job's start, size, and whether it is CPU-bound. The peak is four times the valley."""
     second = np.arange(DAY_S)
     rate = 1 + 0.6 * np.sin(2 * np.pi * (second / DAY_S + rng.random()))
