@@ -18,11 +18,16 @@ from hybrid_dcn.planning.search import IDLE, loose_ends
 
 PARTNERS = 12  # the heaviest of a rack's pairs, which moves aim at
 STILL = -1  # the bank of a port whose link cannot move
-HEAT = 0.05  # the first temperature, as a share of a port's mean worth
 RELAY_SHARE = 0.65  # of a rack's spare capacity, what one relayed pair can count on
 OUTLET_SHARE = 0.1
 # Fields of a pair's record, which is kept at [low rack, high rack].
 OUT, BACK, OUT_WORTH, BACK_WORTH, DIRECT, RELAYED, LIT, CIRCUITS = range(8)
+
+
+class Pace(NamedTuple):
+    moves: int
+    heat: float  # the first temperature, as a share of a port's mean worth
+    seed: int
 
 
 class _Ports(NamedTuple):
@@ -48,8 +53,7 @@ def anneal(
     start: Topology,
     gbps: np.ndarray,
     worth: np.ndarray,
-    moves: int,
-    seed: int = 0,
+    pace: Pace,
     lit: Topology = (),
     keep_share: float = 0.0,
 ) -> Topology:
@@ -63,8 +67,8 @@ def anneal(
     wanted = gbps * worth
     partners = np.argpartition(-(wanted + wanted.T), min(PARTNERS, racks - 1))[:, :PARTNERS].copy()
     model = _model(network, ports, gbps, worth, lit, keep_share * wanted.sum())
-    heat = HEAT * wanted.sum() / len(ports.rack)
-    _anneal(ports, model, Wiring(network).rules, partners, moves, heat, seed)
+    heat = pace.heat * wanted.sum() / len(ports.rack)
+    _anneal(ports, model, Wiring(network).rules, partners, pace.moves, heat, pace.seed)
     near = np.flatnonzero((ports.bank != STILL) & (ports.bank % 2 == 0) & (ports.mate != IDLE))
     near = near[(ports.bank[ports.mate[near]] % 2 == 1) | (ports.mate[near] > near)]
     rows = np.stack((ports.rack[near], ports.rack[ports.mate[near]], ports.bank[near] // 2), 1)

@@ -69,10 +69,13 @@ class Wiring:
         racks = ports.shape[2]
         legal = np.zeros((racks, racks), bool)
         for sides, far in zip(ports > 0, far_side, strict=True):
-            legal |= sides[0][:, None] & sides[far]
-        legal = np.triu(legal | legal.T, 1)
-        legal.flat[first.searchsorted(np.flatnonzero(room[member] <= 0), "right") - 1] = False
-        return legal | legal.T
+            legal[sides[0]] |= sides[far]
+            if far:
+                legal[sides[far]] |= sides[0]
+        np.fill_diagonal(legal, False)
+        a, b = np.divmod(first.searchsorted(np.flatnonzero(room[member] <= 0), "right") - 1, racks)
+        legal[a, b] = legal[b, a] = False
+        return legal
 
     def take(
         self, a: np.ndarray, b: np.ndarray, most: int | None = None, once_a_rack: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -43,16 +44,21 @@ def fixed_graph(network: Network) -> Graph:
     nodes = len(network.names)
     tail, head = np.nonzero(network.fixed)
     arcs = _merged(tail, head, network.fixed[tail, head], nodes)
-    hops = np.full((network.racks, nodes), FAR, np.int32)
-    _count_hops(arcs[0], arcs[2], hops)
-    return Graph(*arcs, network.slots.astype(np.int64), network.managed.astype(bool), hops)
+    hops = count_hops(arcs[0], arcs[2], network.racks)
+    slots = np.where(network.managed, network.slots, nodes).astype(np.int64)
+    return Graph(*arcs, slots, network.managed.astype(bool), hops)
+
+
+def count_hops(start: np.ndarray, head: np.ndarray, racks: int) -> np.ndarray:
+    """[racks, nodes]: the shortest paths' lengths, whoever manages the switches."""
+    hops = np.full((racks, len(start) - 1), FAR, np.int32)
+    _count_hops(start, head, hops)
+    return hops
 
 
 def circuit_table(circuits: Iterable[Circuit]) -> np.ndarray:
     """[circuits, 3]: a, b and the optical switch."""
-    return np.fromiter((field for circuit in circuits for field in circuit), np.int64).reshape(
-        -1, 3
-    )
+    return np.fromiter(chain.from_iterable(circuits), np.int64).reshape(-1, 3)
 
 
 def arc_keys(tail: np.ndarray, head: np.ndarray) -> np.ndarray:
@@ -75,7 +81,7 @@ def _count_hops(start: np.ndarray, head: np.ndarray, hops: np.ndarray) -> None:
     queue = np.empty(hops.shape[1], np.int32)
     for rack in range(len(hops)):
         hops[rack, rack], queue[0], done, found = 0, rack, 0, 1
-        while done < found:
+        while done < found < len(queue):
             node = queue[done]
             done += 1
             for arc in range(start[node], start[node + 1]):

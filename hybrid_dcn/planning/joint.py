@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.planning.anneal import anneal
+from hybrid_dcn.planning.anneal import Pace, anneal
 from hybrid_dcn.planning.decode import Topology, count_moves
 from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.network import Network
@@ -74,11 +74,12 @@ class JointSearch:
         self._rng, self._hopes = random.Random(0), HOPES
 
     def run(self, starts: Iterable[Topology]) -> list[Candidate]:
-        """The best few, best first. No further start is asked for once one meets the port bound."""
+        """The best few, best first. Starts are asked for one by one, with up to half the budget."""
+        half_s = self._budget.work_s / 2
         for circuits in starts:
             if circuits not in self._tried:
                 self._trial(circuits)
-            if self._at_bound() or self._budget.late():
+            if self._at_bound() or self._budget.late() or self._budget.work_s < half_s:
                 break
         last = self._best[0]
         worth = self._relative(self._mean.sum(axis=1)[:, None] + self._mean.sum(axis=0))
@@ -104,7 +105,8 @@ class JointSearch:
         one_round_s = round_s(*splits.state.split.shape, len(self._demand))
         self._budget.work_s -= STEP_S + (rounds + 8) * one_round_s
         moves = count_moves(self._lit, circuits)
-        candidate = Candidate(circuits, splits, splits.outlook() * (1 + self._move_cost * moves))
+        score = 0.8 * max(splits.outlook(), 1) + 0.2 * splits.bottleneck()
+        candidate = Candidate(circuits, splits, score * (1 + self._move_cost * moves))
         self._best = sorted([*self._best, candidate], key=lambda each: each.score)[:FINALISTS]
         return candidate
 
@@ -122,11 +124,11 @@ class JointSearch:
         """An annealed topology or, when that is nothing new, one exchange at random."""
         network, rng, (best, splits, _) = self._network, self._rng, self._best[0]
         if len(best) > 64 or rng.random() > BLIND_SHARE:
-            moves = int(max(len(best), 8) * 10 ** rng.uniform(1, 2))
+            moves = int(max(len(best), 8) * 10 ** rng.uniform(1, 1.8))
             gbps = self._mean / (np.clip(splits.bottleneck(), 1, 100) * rng.uniform(0.85, 1.4))
             self._budget.work_s -= STEP_S + moves * MOVE_S + worth.size * 2e-8
-            seed = len(self._tried)
-            annealed = anneal(network, best, gbps, worth, moves, seed, self._lit, self._move_cost)
+            pace = Pace(moves, heat=10 ** rng.uniform(-2.5, -1.2), seed=len(self._tried))
+            annealed = anneal(network, best, gbps, worth, pace, self._lit, self._move_cost)
             if annealed not in self._tried:
                 return annealed
         nearby = islice(exchanges(network, best, rng), 50)

@@ -34,8 +34,7 @@ def lp_plan(network: Network, circuits: Iterable[Circuit], demand: np.ndarray) -
     if len(graph.head):
         allowed = splits.state.split > 0
         splits.state.split[:] = (_flows(splits) + 1e-9 * splits.state.split) * allowed
-        for _ in range(3):
-            splits.improve(0)
+        splits.reflow()
     return rounded(circuits, splits, cut_loops(splits))
 
 

@@ -13,11 +13,14 @@ from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.planning.task import deliverable
 
-Q = dict(decay=0.85, real=0.4, infl=1.0, sur=1.0, least=0.1, floor=0.01, near=2.0, lastw=0.0)
 LULL = 0.1  # a period with under this share of the recent load says nothing about the pattern
 PATTERN = 0.3  # matrices that correlate less than this have no pattern in common
-FAINT_PATTERN = 0.1
-BLIND_NOISE = 0.5
+FAINT_PATTERN, CLEAR_PATTERN = 0.1, 0.8
+BLIND_NOISE, LEAST_NOISE = 0.5, 0.1
+RARE = 0.15  # a scenario or two cannot stand for all surprises, so rarer ones get none
+RECENT = 8  # periods that the noise is measured over
+DECAY = 0.88  # each period's weight in the pattern, relative to the next one's
+BACKGROUND = 0.01  # of the bytes, spread over every pair, so that idle pairs get good paths too
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,48 +35,39 @@ class Outlook:
 
     @classmethod
     def of(cls, network: Network, history: np.ndarray) -> Outlook:
+        history = deliverable(network, history)
         bound_s = port_bound_s(network, history)
-        busy = bound_s > LULL * np.median(bound_s[-5:]) if len(history) else []
-        past = history[busy] / bound_s[busy][:, None, None]
-        if not len(past):
-            return cls(network, past, past, BLIND_NOISE, 1.0)
+        lull_s = LULL * np.median(bound_s[-5:]) if len(history) else 0
+        past = _levelled(network, history[bound_s > lull_s])
+        if len(past) < 2:
+            return cls(network, past, past, BLIND_NOISE, 0.5 if len(past) else 1.0)
         likeness = _correlations(past)
         steps = np.diagonal(likeness, 1)
-        usual = float(np.quantile(steps, 0.6)) if len(steps) else 1.0
-        if usual < PATTERN:
-            faint = len(past) >= 8 and np.median(likeness[-8:, -8:]) > FAINT_PATTERN
-            if faint or not len(steps) or steps[-1] < 0.8:
-                return cls(network, past, past, _noise(past), 0.2 if faint else 1.0)
-            usual = steps[-1]
-        alike = past[likeness[-1] >= max(1 - Q["near"] * (1 - usual) - 0.05, PATTERN)]
+        usual = float(np.quantile(steps, 0.6))
+        if usual < PATTERN and steps[-1] < CLEAR_PATTERN:
+            faint = len(past) >= RECENT and np.median(likeness[-RECENT:, -RECENT:]) > FAINT_PATTERN
+            noise = _noise(past, np.arange(len(steps)))
+            return cls(network, past, past, noise, 0.2 if faint else 1.0)
+        usual = usual if usual >= PATTERN else steps[-1]
+        alike = past[likeness[-1] >= max(0.95 - 2 * (1 - usual), PATTERN)]
         held = steps > usual / 2
-        pairs = np.flatnonzero(held)[-8:]
-        noise = _noise(past[pairs], past[pairs + 1]) if len(pairs) else BLIND_NOISE
-        return cls(network, past, alike, noise, _surprise(held))
+        return cls(network, past, alike, _noise(past, np.flatnonzero(held)), _surprise(held))
 
     def scenarios(self, count: int, seed: int) -> np.ndarray:
-        """Recent matrices, noisy copies of their mean, and old ones moved to other racks."""
+        """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks."""
         rng, racks = np.random.default_rng(seed), self.network.racks
-        uniform = (1 - np.eye(racks)) / racks**2
         if not len(self.past):
-            return _levelled(
-                self.network, uniform * rng.lognormal(0, BLIND_NOISE, (count, racks, racks))
-            )
-        strange = int(count * min(Q["sur"] * self.surprise, 1) + 0.5)
-        seen = self.alike[::-1][: int((count - strange) * Q["real"])]
-        weights = Q["decay"] ** np.arange(len(self.alike))[::-1]
-        mean = np.average(self.alike, axis=0, weights=weights)
-        doubt = np.sqrt(1 + (weights**2).sum() / weights.sum() ** 2)
-        sigma = max(self.noise * doubt * Q["infl"], Q["least"])
-        spread = rng.standard_normal(((count - strange - len(seen) + 1) // 2, racks, racks))
-        copies = mean * np.exp(sigma * np.concatenate((spread, -spread)))
-        moved = []
-        for nth in range(strange):
+            return _levelled(self.network, rng.lognormal(0, self.noise, (count, racks, racks)))
+        weights = DECAY ** np.arange(len(self.alike))[::-1]
+        doubt = np.sqrt(1 + (weights**2).sum() / weights.sum() ** 2)  # the mean is noisy too
+        spread = rng.normal(0, max(self.noise * doubt, LEAST_NOISE), (-(-count // 2), racks, racks))
+        spread = np.stack((spread, -spread), axis=1).reshape(-1, racks, racks)[:count]
+        drawn = np.average(self.alike, axis=0, weights=weights) * np.exp(spread)
+        surprises = round(count * self.surprise) if self.surprise > RARE else 0
+        for nth in range(1, surprises + 1):
             order = rng.permutation(racks)
-            moved.append(self.past[-1 - nth % len(self.past)][np.ix_(order, order)])
-        drawn = np.array([*copies[: count - strange - len(seen)], *seen, *moved])
-        drawn += Q["floor"] * drawn.sum(axis=(1, 2), keepdims=True) * uniform
-        return _levelled(self.network, drawn)
+            drawn[-nth] = self.past[-nth % len(self.past)][np.ix_(order, order)]
+        return _levelled(self.network, drawn + BACKGROUND * drawn.mean((1, 2), keepdims=True))
 
 
 def _levelled(network: Network, matrices: np.ndarray) -> np.ndarray:
@@ -92,21 +86,15 @@ def _correlations(matrices: np.ndarray) -> np.ndarray:
     return values @ values.T
 
 
-def _noise(earlier: np.ndarray, later: np.ndarray | None = None) -> float:
-    """From how much the pairs' shares change between periods, weighted by their size."""
-    if later is None:
-        earlier, later = earlier[-9:][:-1], earlier[-9:][1:]
-    if not len(later):
-        return BLIND_NOISE
+def _noise(past: np.ndarray, steps: np.ndarray) -> float:
+    """From the share of the bytes that changes pairs in these steps, as if it were log-normal."""
+    earlier, later = (past[steps[-RECENT:] + ahead] for ahead in (0, 1))
     earlier, later = (each / each.sum(axis=(1, 2), keepdims=True) for each in (earlier, later))
-    change = np.abs(later - earlier).sum(axis=(1, 2)) / 2
-    return float(np.median(change)) * np.sqrt(np.pi)
+    return float(np.median(np.abs(later - earlier).sum(axis=(1, 2)) / 2) * np.sqrt(np.pi))
 
 
 def _surprise(held: np.ndarray) -> float:
     """How often a pattern has failed to hold after a step like the last: one that held, or not."""
-    if not len(held):
-        return 0.5
     after = held[1:][held[:-1] == held[-1]]
-    prior = 0.05 if held[-1] else 0.1
+    prior = 0.05 + 0.6 * (1 - held.mean())
     return float((np.count_nonzero(~after) + 2 * prior) / (len(after) + 2))

@@ -17,12 +17,15 @@ from hybrid_dcn.planning.outlook import Outlook
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.splits import Tuning
-from hybrid_dcn.planning.task import Task, deliverable
+from hybrid_dcn.planning.task import Task
 from topologies import Control
 
-Z = dict(
-    sharp=25.0, toll=0.03, move=1.04, reroute=1.015, K=32, Ks=8, cost=0.02, effort=1.0, rounds=60
-)
+HEDGED = Tuning(sharpness=40.0, toll=0.03)
+ROUNDS = 60
+MOVE_GAIN = 1.04  # the least that is worth moving circuits for
+REROUTE_GAIN = 1.02  # and changing weights
+MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
+SCENARIOS, SEARCH_SCENARIOS = 32, 6
 SCENARIO_CELLS = 100_000  # scenarios times racks squared; large fabrics hedge over fewer
 LEAST_SCENARIOS = 3
 HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
@@ -59,9 +62,9 @@ class Policy:
 class _Deliberation:
     def __init__(self, planner: Planner, situation: Situation) -> None:
         self._planner, self._situation, network = planner, situation, situation.network
-        self._outlook = Outlook.of(network, deliverable(network, situation.history))
+        self._outlook = Outlook.of(network, situation.history)
         self._lit = feasible_part(network, situation.lit)
-        self._count = int(np.clip(SCENARIO_CELLS // network.racks**2, LEAST_SCENARIOS, Z["K"]))
+        self._count = int(np.clip(SCENARIO_CELLS // network.racks**2, LEAST_SCENARIOS, SCENARIOS))
         # Plans are judged on other draws than they are fitted to, so that luck is no gain.
         self._fit, self._judge = self._task(self._count, seed=0), self._task(self._count, seed=1)
         self._score = lru_cache(self._judge.score)
@@ -83,7 +86,7 @@ class _Deliberation:
     def _standing(self) -> Plan:
         """The best plan that leaves the optics still."""
         current, fresh = self._situation.current, self._fit.route(self._lit)
-        return current if current and self._gain(current, fresh) < Z["reroute"] else fresh
+        return current if current and self._gain(current, fresh) < REROUTE_GAIN else fresh
 
     def _aim(self) -> tuple[Topology, str]:
         """The circuits to consider moving to, and why."""
@@ -95,13 +98,13 @@ class _Deliberation:
         if name in ("mesh", "mesh-lp") or outlook.surprise > PREDICTABLE:
             settled = name.startswith("mesh") or len(outlook.past) < LEAST_HORIZON_PERIODS
             return mesh(network, self._lit if settled else ()), "a mesh suits unknown traffic"
-        if self._judge.objective is bottleneck and self._score(self._standing) < Z["move"]:
+        if self._judge.objective is bottleneck and self._score(self._standing) < MOVE_GAIN:
             return self._lit, ""  # too near the port bound for any move to pay
-        search = self._task(min(self._count, Z["Ks"]), seed=2)
+        search = self._task(min(self._count, SEARCH_SCENARIOS), seed=2)
         return self._planner.solve(search).circuits, "other circuits suit the traffic better"
 
     def _move(self, circuits: Topology, reason: str) -> Decision | None:
-        least = Z["move"] if count_moves(circuits, self._lit) else HARMLESS
+        least = MOVE_GAIN if count_moves(circuits, self._lit) else HARMLESS
         if self._planner.name in ("static", "mesh"):
             least = 0
         plan, standing = self._fit.route(circuits), self._standing
@@ -129,8 +132,8 @@ class _Deliberation:
         circuits = max(1, Wiring(network).free.sum() // 2)
         return replace(
             self._planner.task(network, self._outlook.scenarios(count, seed), self._lit),
-            tuning=Tuning(Z["sharp"], Z["toll"]),
-            rounds=Z["rounds"],
-            move_cost=Z["cost"] / circuits,
-            effort=Z["effort"] * min(network.racks / 64, 1),
+            tuning=HEDGED,
+            rounds=ROUNDS,
+            move_cost=MOVE_COST / circuits,
+            effort=min(network.racks / 64, 1),
         )

@@ -32,7 +32,7 @@ def cut_loops(splits: Splits) -> np.ndarray:
     for rack in range(len(order)):
         _order(graph, split[rack], held[rack], rack, order[rack])
     state.split[:] = split.T
-    splits.improve(0)
+    splits.reflow()
     return order
 
 

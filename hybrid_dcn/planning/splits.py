@@ -14,13 +14,13 @@ import numpy as np
 from numba import njit
 
 from hybrid_dcn.planning.ecmp import shortest_paths
-from hybrid_dcn.planning.graph import FAR, Graph
+from hybrid_dcn.planning.graph import FAR, Graph, count_hops
 
 F32 = np.float32
 LEAST_SPLIT = 2e-3  # of an even share: what an allowed next hop keeps, so that it can grow again
 TRICKLE = 1e-7  # every switch holds some traffic for every rack, so all learn a good next hop
-DETOUR_SHARES = np.array([1.0, 0.15, 0.003], F32)  # first splits, by the hops that an arc adds
-FIRST_STEP, LEAST_STEP, MOST_STEP = 0.85, 0.4, 1.3  # how far the splits move in a round
+SIDEWAYS, BACKWARD = F32(0.15), F32(0.003)  # first splits of the arcs that add one hop, and two
+FIRST_STEP, LEAST_STEP, MOST_STEP = 0.85, 0.2, 1.3  # how far the splits move in a round
 RESPONSE = 4.3  # log price for a link's present use, as a share of the bottleneck's
 MEMORY = 0.65  # log price that the same use adds for the rounds to come
 DEEPEST = 7.0  # remembered log prices stay within this of the highest, so that they can recover
@@ -60,11 +60,15 @@ class Splits:
     @classmethod
     def cold(cls, graph: Graph, demand: np.ndarray, tuning: Tuning) -> Splits:
         """Mostly along the shortest paths, in proportion to capacity."""
-        hops, taken = shortest_paths(graph)
+        forced = ~graph.managed[graph.tail]
+        if forced.any():
+            hops, taken = shortest_paths(graph)
+        else:
+            hops = count_hops(graph.start, graph.head, demand.shape[2])
         split = np.empty((len(graph.head), len(hops)), F32)
         _first_splits(graph, np.ascontiguousarray(hops.T), split)
-        forced = ~graph.managed[graph.tail]
-        split[forced] = taken.T[forced]
+        if forced.any():
+            split[forced] = taken.T[forced]
         by_arc = (np.zeros((len(demand), len(split)), F32) for _ in range(5))
         state = State(split, demand.copy(), np.zeros_like(demand), *by_arc, np.array([FIRST_STEP]))
         splits = cls(graph, demand, tuning, state, hops.T == FAR if hops.max() == FAR else None)
@@ -74,11 +78,19 @@ class Splits:
     def copy(self) -> Splits:
         return replace(self, state=State(*(part.copy() for part in self.state)))
 
+    def reflow(self) -> None:
+        """Brings loads and prices up to date with splits that were set from outside."""
+        self.normalise()
+        self.state.held[:] = self.demand
+        _push(self.graph, self.demand, self.state, 8, np.empty(self.demand.shape[2], F32))
+        self.state.last_use[:] = 0
+        self.improve(0)
+
     def normalise(self) -> None:
         _normalise(self.graph.start, self.state.split, np.empty(self.demand.shape[2], F32))
 
     def improve(self, rounds: int) -> None:
-        """With no rounds, brings loads and prices up to date with splits set from outside."""
+        """With no rounds, it only evaluates the splits."""
         _improve(self.graph, self.demand, self.state, self.tuning, rounds)
 
     def bottleneck(self) -> float:
@@ -102,9 +114,9 @@ def _first_splits(graph: Graph, hops: np.ndarray, split: np.ndarray) -> None:
     for arc in range(len(split)):
         tail, head, gbps = graph.tail[arc], graph.head[arc], F32(graph.gbps[arc])
         for rack in range(split.shape[1]):
-            detour = min(max(hops[head, rack] + 1 - hops[tail, rack], 0), 2)
-            usable = tail != rack and hops[head, rack] < FAR
-            split[arc, rack] = gbps * DETOUR_SHARES[detour] if usable else 0
+            here, there = hops[tail, rack], hops[head, rack]
+            share = F32(1) if there < here else SIDEWAYS if there == here else BACKWARD
+            split[arc, rack] = gbps * share if (here > 0) & (there < FAR) else F32(0)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -214,17 +226,22 @@ def _shift(graph: Graph, state: State, step: float, usual: np.ndarray, row: np.n
 
 @njit(cache=True, fastmath=True)
 def _adapt_step(gbps: np.ndarray, state: State) -> None:
-    """Shorter when the dear links' loads have just swung against their last move, else longer."""
-    use, last_use, last_move, along, size = state.use, state.last_use, state.last_move, 0.0, 0.0
+    """Shorter when the bottleneck has jumped or the dear links' loads swing; otherwise longer."""
+    use, last_use, last_move = state.use, state.last_use, state.last_move
+    along, size, now, before = 0.0, 0.0, 0.0, 0.0
     for nth in range(len(use)):
+        worst, last_worst = 0.0, 0.0
         for arc in range(len(gbps)):
+            worst, last_worst = max(worst, use[nth, arc]), max(last_worst, last_use[nth, arc])
             move = use[nth, arc] - last_use[nth, arc] if last_use[nth, arc] else 0.0
             weight = state.price[nth, arc] * gbps[arc]
             along += weight * move * last_move[nth, arc]
             size += weight * (move * move + last_move[nth, arc] * last_move[nth, arc])
             last_move[nth, arc], last_use[nth, arc] = move, use[nth, arc]
-    factor = 1.0 if along == 0 else 0.65 if along < -0.05 * size else 1.2
-    state.step[0] = min(max(state.step[0] * factor, LEAST_STEP), MOST_STEP)
+        now, before = now + worst, before + last_worst
+    if along:
+        factor = 0.5 if now > 1.03 * before else 0.65 if along < -0.05 * size else 1.2
+        state.step[0] = min(max(state.step[0] * factor, LEAST_STEP), MOST_STEP)
 
 
 @njit(cache=True)

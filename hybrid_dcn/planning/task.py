@@ -14,7 +14,7 @@ import rustworkx as rx
 from hybrid_dcn.planning.decode import Topology, Wiring, count_moves
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan, pack
 from hybrid_dcn.planning.graph import FAR, fixed_graph
-from hybrid_dcn.planning.joint import Budget, JointSearch
+from hybrid_dcn.planning.joint import TRIAL_ROUNDS, Budget, JointSearch
 from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import Objective, bottleneck
 from hybrid_dcn.planning.plan import Plan
@@ -24,8 +24,8 @@ from hybrid_dcn.planning.search import Beam, algorithm_1, few_topologies
 from hybrid_dcn.planning.splits import EXACT, Tuning
 from topologies.fabric import Routing
 
-SEARCH_S = 0.06  # modelled seconds that a search takes by default
-LEAST_SEARCH_ROUNDS = 130  # on a large fabric it takes this many rounds of routing instead
+SEARCH_S = 0.05  # modelled seconds that a search takes by default
+LEAST_SEARCH_ROUNDS = 60  # on a large fabric it takes this many rounds of routing instead
 SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
 SIMULATED_MATRICES = 3
 QUICK_ROUNDS = 30
@@ -82,10 +82,11 @@ class Task:
         """The best plan that a search from these topologies finds within the budget."""
         if self.routing == "ecmp":
             return self.route(self._climb(list(dict.fromkeys(starts))))
-        plans = self._joint_plans(starts)
-        if self.objective is not bottleneck:
-            plans.append(self.route(self._climb([plan.circuits for plan in plans])))
-        return self.best(plans)
+        if self.objective is bottleneck:
+            return self.best(self._joint_plans(starts))
+        starts = list(dict.fromkeys(starts))
+        best = self.best([*self._joint_plans(starts), *map(self.route, starts)])
+        return self.best([best, self.route(self._climb([best.circuits]))])
 
     def every_topology(self) -> tuple[Topology, ...]:
         """All of them, if under ECMP that is no more work than a search; otherwise none."""
@@ -114,7 +115,7 @@ class Task:
             others = []
         finalists = [first, *(other for other in others if other.score < first.score * 1.03)]
         left_s = self.deadline - time.perf_counter()
-        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, self.rounds))
+        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, self.rounds - TRIAL_ROUNDS))
         return [finish(circuits, splits, rounds) for circuits, splits, _ in finalists]
 
     def _affordable_scores(self) -> float:
