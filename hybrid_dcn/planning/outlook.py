@@ -14,7 +14,7 @@ from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.planning.task import deliverable
 
 LULL = 0.1  # a period with under this share of the recent load says nothing about the pattern
-PATTERN = 0.3  # matrices that correlate less than this have no pattern in common
+PATTERN = 0.5  # matrices that correlate less than this have no pattern in common
 FAINT_PATTERN, CLEAR_PATTERN = 0.1, 0.8
 BLIND_NOISE, LEAST_NOISE = 0.5, 0.1
 RARE = 0.15  # a scenario or two cannot stand for all surprises, so rarer ones get none
@@ -37,19 +37,20 @@ class Outlook:
     def of(cls, network: Network, history: np.ndarray) -> Outlook:
         history = deliverable(network, history)
         bound_s = port_bound_s(network, history)
-        lull_s = LULL * np.median(bound_s[-5:]) if len(history) else 0
-        past = _levelled(network, history[bound_s > lull_s])
+        recent_s = [np.median(bound_s[max(nth - 4, 0) : nth + 1]) for nth in range(len(history))]
+        past = _levelled(network, history[bound_s > LULL * np.array(recent_s)])
         if len(past) < 2:
             return cls(network, past, past, BLIND_NOISE, 0.5 if len(past) else 1.0)
         likeness = _correlations(past)
         steps = np.diagonal(likeness, 1)
-        usual = float(np.quantile(steps, 0.6))
-        if usual < PATTERN and steps[-1] < CLEAR_PATTERN:
-            faint = len(past) >= RECENT and np.median(likeness[-RECENT:, -RECENT:]) > FAINT_PATTERN
+        usual = float(np.quantile(steps, 0.6, method="lower" if len(steps) > 2 else "higher"))
+        if usual < PATTERN and steps[-2:].min() < CLEAR_PATTERN:
+            recent = likeness[-2 * RECENT :, -2 * RECENT :]
+            faint = len(past) > RECENT and np.quantile(recent, 0.25) > FAINT_PATTERN
             noise = _noise(past, np.arange(len(steps)))
             return cls(network, past, past, noise, 0.2 if faint else 1.0)
         usual = usual if usual >= PATTERN else steps[-1]
-        alike = past[likeness[-1] >= max(0.95 - 2 * (1 - usual), PATTERN)]
+        alike = past[likeness[-1] >= max(0.95 - 2 * (1 - usual), usual / 2)]
         held = steps > usual / 2
         return cls(network, past, alike, _noise(past, np.flatnonzero(held)), _surprise(held))
 
