@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from flask import current_app, request
 
+from hybrid_dcn.api.listening import OPERATOR_HEADER
 from hybrid_dcn.control.runtime import Runtime
 
-OPERATOR_HEADER = "X-Operator"
+_Kept = TypeVar("_Kept")
 
 
 def runtime() -> Runtime:
     found: Runtime = current_app.extensions["runtime"]
     return found
+
+
+def kept(make: Callable[[Runtime], _Kept]) -> _Kept:
+    """This app's one `make(runtime)`, made when it is first wanted."""
+    made: dict[Any, _Kept] = current_app.extensions.setdefault("kept", {})
+    return made[make] if make in made else made.setdefault(make, make(runtime()))
 
 
 def who() -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -10,13 +13,38 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, who
-from hybrid_dcn.control import operations
+from hybrid_dcn.control import operations, requests
 from hybrid_dcn.control.intent import Intent
-from hybrid_dcn.control.requests import ChangeState
+from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.errors import InputError
 from topologies.base import Strict
 
 blueprint = APIBlueprint("controls", __name__, url_prefix="/v1")
+
+CIRCUITS_A_PAGE = 25_000  # a large fabric's changes are long, so fewer come at once
+_editing = threading.Lock()
+
+
+class Lists(Strict):
+    pinned: list[RackPair] = Field([], max_length=8192)
+    forbidden: list[RackPair] = Field([], max_length=8192)
+    drained: list[str] = Field([], max_length=8192)
+
+
+class Edit(Strict):
+    add: Lists = Field(Lists(), description="What is there already is not added again.")
+    remove: Lists = Lists()
+
+
+class Asked(BaseModel):
+    time: datetime
+    who: str
+    intent: Intent
+
+
+class IntentLog(BaseModel):
+    intents: list[Asked] = Field(description="Newest first.")
 
 
 class Proposal(BaseModel):
@@ -37,7 +65,7 @@ class Change(BaseModel):
     reason: str
     before: list[RackPair]
     after: list[RackPair]
-    state: ChangeState
+    state: requests.ChangeState
     detail: str
     seconds: float | None
     expected_gain: float
@@ -48,8 +76,11 @@ class Changes(BaseModel):
     changes: list[Change] = Field(description="Newest first.")
 
 
-class Page(Strict):
-    limit: int = Field(100, ge=1, le=1000)
+class Newest(Strict):
+    limit: int = Field(100, ge=1, le=1000, description="At most; fewer on a large fabric.")
+
+
+class Page(Newest):
     before: int = Field(1 << 62, ge=0, le=1 << 62, description="Only changes with a lower id.")
 
 
@@ -57,17 +88,32 @@ class Page(Strict):
 @blueprint.output(Intent)
 def get_intent() -> Intent:
     """The mode, freeze, pins, forbidden circuits and drains in force"""
-    loop = runtime().controller.loop
-    return loop.intent.model_copy(update={"mode": loop.mode})
+    return intent_of(runtime().controller.loop)
 
 
 @blueprint.patch("/intent")
 @blueprint.input(Intent)
 @blueprint.output(Intent)
-def patch_intent(json_data: Intent) -> Any:
+def patch_intent(json_data: Intent) -> Intent:
     """Replace the fields that are given"""
-    operations.update_intent(runtime(), json_data.model_dump(exclude_unset=True), who())
-    return get_intent()
+    return set_intent(lambda _: json_data.model_dump(exclude_unset=True))
+
+
+@blueprint.post("/intent/edit")
+@blueprint.input(Edit)
+@blueprint.output(Intent)
+def edit_intent(json_data: Edit) -> Intent:
+    """Add to the pins, forbidden circuits and drains, or take from them, leaving the rest"""
+    return set_intent(lambda intent: _edited(intent, json_data))
+
+
+@blueprint.get("/intent/log")
+@blueprint.input(Newest, location="query")
+@blueprint.output(IntentLog)
+def get_intent_log(query_data: Newest) -> dict[str, Any]:
+    """Who set the intent, when, and to what"""
+    rows = runtime().store.intents(_affordable(query_data.limit))
+    return {"intents": [{"time": when, "who": name, "intent": to} for when, name, to in rows]}
 
 
 @blueprint.post("/dry-run")
@@ -76,6 +122,15 @@ def patch_intent(json_data: Intent) -> Any:
 def dry_run(json_data: Intent) -> dict[str, Any]:
     """What the planner would light if the intent were patched so; nothing changes"""
     return asdict(operations.dry_run(runtime(), json_data.model_dump(exclude_unset=True)))
+
+
+@blueprint.post("/dry-run/edit")
+@blueprint.input(Edit)
+@blueprint.output(Proposal)
+def dry_run_edit(json_data: Edit) -> dict[str, Any]:
+    """What the planner would light if the intent were edited so; nothing changes"""
+    live = runtime()
+    return asdict(operations.dry_run(live, _edited(live.controller.loop.intent, json_data)))
 
 
 @blueprint.get("/advice")
@@ -88,7 +143,6 @@ def get_advice() -> dict[str, Any]:
 
 @blueprint.post("/advice/<int:number>/approve")
 @blueprint.output(Proposal, 202)
-@blueprint.doc(responses=[422])
 def approve(number: int) -> dict[str, Any]:
     """Carry out a piece of advice"""
     return asdict(operations.approve(runtime(), number, who()))
@@ -96,7 +150,6 @@ def approve(number: int) -> dict[str, Any]:
 
 @blueprint.post("/rollback")
 @blueprint.output(Proposal, 202)
-@blueprint.doc(responses=[422])
 def roll_back() -> dict[str, Any]:
     """Undo the last change; mode auto becomes approve"""
     return asdict(operations.roll_back(runtime(), who()))
@@ -104,7 +157,6 @@ def roll_back() -> dict[str, Any]:
 
 @blueprint.post("/reload")
 @blueprint.output({}, 204)
-@blueprint.doc(responses=[422])
 def reload() -> str:
     """Read the fabric file again; a bad file changes nothing"""
     runtime().reload()
@@ -116,5 +168,43 @@ def reload() -> str:
 @blueprint.output(Changes)
 def get_changes(query_data: Page) -> dict[str, Any]:
     """The log of changes to the optics"""
-    rows = runtime().store.changes(query_data.limit, query_data.before)
-    return {"changes": [asdict(c) | {"time": datetime.fromtimestamp(t, UTC)} for t, c in rows]}
+    rows = runtime().store.changes(_affordable(query_data.limit), query_data.before)
+    return {"changes": [logged(when, change) for when, change in rows]}
+
+
+def intent_of(loop: ControlLoop) -> Intent:
+    return loop.intent.model_copy(update={"mode": loop.mode})
+
+
+def set_intent(change: Callable[[Intent], Mapping[str, Any]]) -> Intent:
+    """One caller at a time, so that none undoes another's edit."""
+    live = runtime()
+    with _editing:
+        operations.update_intent(live, change(live.controller.loop.intent), who())
+        return intent_of(live.controller.loop)
+
+
+def logged(unix_s: float, change: requests.Change) -> dict[str, Any]:
+    return vars(change) | {"time": datetime.fromtimestamp(unix_s, UTC)}
+
+
+def _affordable(limit: int) -> int:
+    ports = len(runtime().controller.fabric.circuit_ports)
+    return min(limit, CIRCUITS_A_PAGE // max(ports, 1) + 1)
+
+
+def _edited(intent: Intent, edit: Edit) -> dict[str, Any]:
+    fields = {}
+    for key in Lists.model_fields:
+        now, add, remove = (_counted(getattr(x, key)) for x in (intent, edit.add, edit.remove))
+        for item in remove - now:
+            named = repr(item) if isinstance(item, str) else " - ".join(item)
+            raise InputError(f"{named} is not {key}")
+        if add or remove:
+            fields[key] = list(((now - remove) | add).elements())
+    return fields
+
+
+def _counted(items: Iterable[RackPair | str]) -> Counter[Any]:
+    """A circuit is the same whichever rack is named first."""
+    return Counter(item if isinstance(item, str) else tuple(sorted(item)) for item in items)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Any, Literal, get_args
 
 from apiflask import APIBlueprint
-from flask import Response
+from flask import Response, current_app
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.process_collector import ProcessCollector
@@ -14,6 +15,11 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.controls import Change, Proposal, intent_of, logged
+from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.control.wiring import RackPair
+from topologies.fabric import Mode
 
 blueprint = APIBlueprint("health", __name__)
 
@@ -34,8 +40,23 @@ class Health(BaseModel):
     problems: list[str]
 
 
-def problems() -> Iterator[str]:
-    live = runtime()
+class Status(BaseModel):
+    time: datetime
+    fabric: str
+    racks: int
+    health: Health
+    intent: Intent
+    version: int = Field(description="The topology's.")
+    circuits: list[RackPair]
+    bytes_per_s: float = Field(description="Between racks, in all, in the last period.")
+    busiest_link_load: float
+    advice: Proposal | None
+    order: Proposal | None = Field(description="What is being carried out, in one step or more.")
+    last_change: Change | None
+    parts: list[str] = Field(description="Of this API; some are there only when turned on.")
+
+
+def problems(live: Runtime) -> Iterator[str]:
     controller = live.controller
     forwarder, optics, online = (
         controller.forwarder,
@@ -59,11 +80,8 @@ def problems() -> Iterator[str]:
         yield f"the optics stay still, since changes cannot be logged: {live.store.error}"
 
 
-@blueprint.get("/healthz")
-@blueprint.output(Health)
-def get_health() -> Health:
-    """Answers 200 while the controller runs, and lists what is wrong"""
-    controller, found = runtime().controller, list(problems())
+def health_of(live: Runtime) -> Health:
+    controller, found = live.controller, list(problems(live))
     started = controller.started
     return Health(
         status="starting" if not started else "degraded" if found else "ok",
@@ -74,14 +92,44 @@ def get_health() -> Health:
     )
 
 
+@blueprint.get("/healthz")
+@blueprint.output(Health)
+def get_health() -> Health:
+    """Answers 200 while the controller runs, and lists what is wrong"""
+    return health_of(runtime())
+
+
+@blueprint.get("/v1/status")
+@blueprint.output(Status)
+def get_status() -> dict[str, Any]:
+    """The controller at a glance"""
+    live = runtime()
+    controller, latest = live.controller, live.controller.meter.latest
+    advice, order = controller.loop.advice, controller.loop.order
+    return controller.topology._asdict() | {
+        "time": datetime.now(UTC),
+        "fabric": controller.fabric.name,
+        "racks": len(controller.fabric.racks),
+        "health": health_of(live),
+        "intent": intent_of(controller.loop),
+        "bytes_per_s": latest.rates.sum(),
+        "busiest_link_load": latest.loads.max(),
+        "advice": advice and vars(advice),
+        "order": order and vars(order),
+        "last_change": next((logged(*row) for row in live.store.changes(limit=1)), None),
+        "parts": list(current_app.blueprints),
+    }
+
+
 class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         live = runtime()
         controller = live.controller
-        loop, latest = controller.loop, controller.meter.latest
+        loop, latest, advice = controller.loop, controller.meter.latest, controller.loop.advice
+        failed = any(change.state == "failed" for _, change in live.store.changes(limit=1))
         gauges = {
             "ready": ("1 while every switch holds its rules.", controller.forwarder.ready),
-            "problems": ("Problems that /healthz lists.", len(list(problems()))),
+            "problems": ("Problems that /healthz lists.", len(list(problems(live)))),
             "switches": ("Managed switches in the fabric.", len(controller.switches.names)),
             "switches_connected": ("Switches connected.", len(controller.switches.online)),
             "links_down": ("Fixed links down.", len(controller.forwarder.links.failed) / 2),
@@ -93,12 +141,19 @@ class _Metrics(Collector):
             "ocs_unreachable": ("Optical switches in error.", len(loop.optics.report.errors)),
             "worker_up": ("1 if the worker's last call succeeded.", live.worker.error is None),
             "store_up": ("1 if the store's last write succeeded.", live.store.error is None),
+            "last_change_failed": ("1 if the last change stopped short.", failed),
+            "frozen": ("1 while the optics are frozen.", loop.intent.frozen),
+            "advice_gain": ("Of the advice that waits, or 0.", advice.gain if advice else 0),
             "change_seconds": ("How long a circuit that moves is idle.", loop.optics.change_s),
             "busiest_link_load": ("Of its rate, in the last period.", latest.loads.max()),
             "demand_bytes_per_second": ("Between racks, in all.", latest.rates.sum()),
         }
         for name, (meaning, value) in gauges.items():
             yield GaugeMetricFamily(f"xweaver_{name}", meaning, value=float(value))
+        modes = GaugeMetricFamily("xweaver_mode", "1 for the mode in force.", labels=["mode"])
+        for mode in get_args(Mode):
+            modes.add_metric([mode], mode == loop.mode)
+        yield modes
         yield CounterMetricFamily("xweaver_changes", "Changes begun.", value=loop.changes)
         for name, meaning in COUNTERS.items():
             yield CounterMetricFamily(f"xweaver_{name}", meaning, value=controller.counts[name])

@@ -9,6 +9,9 @@ from ipaddress import ip_address
 
 from hybrid_dcn.errors import InputError
 
+CHALLENGE = 'Bearer realm="xweaver"'  # what a 401 from the REST API says
+OPERATOR_HEADER = "X-Operator"  # who is asking, percent-encoded, for the log
+
 
 def is_loopback(host: str | None) -> bool:
     with suppress(ValueError):

@@ -11,6 +11,7 @@ from typing import Any
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
+from hybrid_dcn.api.access import MOST_BODY_BYTES
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.listening import is_loopback, listen, tls_context
 from hybrid_dcn.control.runtime import Runtime
@@ -30,11 +31,20 @@ class _Server(wsgi.Server):
     bound: socket.socket
 
     def bind(self, *_: Any) -> socket.socket:
+        self.bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or replies wait 40 ms
         self.socket = self.bound
         return self.bound
 
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
         log.log(level if traceback else logging.DEBUG, msg, exc_info=traceback)
+
+
+class _Tls(BuiltinSSLAdapter):
+    """Shakes hands in the request's thread. Cheroot's way lets one silent client stall them all."""
+
+    def wrap(self, sock: socket.socket) -> tuple[socket.socket, dict[str, str]]:
+        secured = self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+        return secured, {"wsgi.url_scheme": "https"}
 
 
 class ApiServer:
@@ -53,9 +63,13 @@ class ApiServer:
             timeout=CLIENT_TIMEOUT_S,
         )
         self._server.max_request_header_size = MOST_HEADER_BYTES
+        self._server.max_request_body_size = 16 * MOST_BODY_BYTES  # the app refuses sooner, in JSON
         if certificate or key:
-            tls_context(certificate, key)  # for its message, if the files will not do
-            self._server.ssl_adapter = BuiltinSSLAdapter(certificate, key)
+            context = tls_context(certificate, key)
+            self._server.ssl_adapter = _Tls(certificate, key)
+            self._server.ssl_adapter.context = context
+        elif not is_loopback(host):
+            log.warning("the API's token will cross the network unencrypted; give --wsapi-cert")
         self._server.bound = listen(host, port, "the REST API")
         scheme, name = "https" if certificate else "http", f"[{host}]" if ":" in host else host
         self.url = f"{scheme}://{name}:{self._server.bound.getsockname()[1]}/"

@@ -1,44 +1,55 @@
-"""The topology, the demand and the ports."""
+"""The topology, now and in the past, and the links and ports that it is made of."""
 
 from __future__ import annotations
 
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Literal
 
-from apiflask import APIBlueprint
+from apiflask import APIBlueprint, HTTPError
+from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime, who
-from hybrid_dcn.control import operations
+from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.controls import set_intent
+from hybrid_dcn.control import store
+from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.wiring import RackPair
-from topologies import Port
+from topologies import Port, graphs
 from topologies.base import Strict
 from topologies.fabric import Mode
 
 blueprint = APIBlueprint("topology", __name__, url_prefix="/v1")
 
-Matrix = list[list[float]]
+GRAPHML = "application/graphml+xml"
 
 
 class Topology(BaseModel):
     version: int = Field(description="Rises whenever the circuits that carry traffic change.")
     racks: list[str]
     circuits: list[RackPair]
-    pinned: list[RackPair]
-    mode: Mode
+    pinned: list[RackPair] = Field(description="As of now, whatever the time asked for.")
+    mode: Mode = Field(description="As of now, whatever the time asked for.")
+
+
+class When(Strict):
+    at: datetime | None = Field(None, description="ISO 8601 (UTC unless it says) or Unix seconds.")
 
 
 class Pins(Strict):
     circuits: list[RackPair] = Field(max_length=8192, description="Replaces all earlier pins.")
 
 
-class Demand(BaseModel):
-    """Each matrix has a row for each source rack and a column for each destination."""
+class LinkState(BaseModel):
+    a: str
+    b: str
+    kind: Literal["fixed", "circuit"]
+    gbps: float
+    state: Literal["up", "down", "drained"]
+    load: tuple[float, float] = Field(description="From a and from b, as shares of the rate.")
 
-    racks: list[str]
-    period_s: float
-    bytes: list[list[int]] = Field(description="Since the controller started or reloaded.")
-    bytes_per_s: Matrix = Field(description="Measured in the last period.")
-    estimated_bytes_per_s: Matrix = Field(description="The same, had no link been full.")
+
+class Links(BaseModel):
+    links: list[LinkState]
 
 
 class PortState(BaseModel):
@@ -50,23 +61,12 @@ class Ports(BaseModel):
     ports: dict[str, PortState]
 
 
-def current_topology() -> Topology:
-    controller = runtime().controller
-    version, circuits = controller.topology
-    return Topology(
-        version=version,
-        racks=list(controller.fabric.racks),
-        circuits=list(circuits),
-        pinned=list(controller.loop.intent.pinned),
-        mode=controller.loop.mode,
-    )
-
-
 @blueprint.get("/topology")
+@blueprint.input(When, location="query")
 @blueprint.output(Topology)
-def get_topology() -> Topology:
-    """The circuits that carry traffic"""
-    return current_topology()
+def get_topology(query_data: When) -> Topology:
+    """The circuits that carry traffic, now or at a past time"""
+    return _described(_topology_at(query_data.at))
 
 
 @blueprint.put("/topology")
@@ -74,34 +74,87 @@ def get_topology() -> Topology:
 @blueprint.output(Topology)
 def put_topology(json_data: Pins) -> Topology:
     """Pin circuits"""
-    operations.update_intent(runtime(), {"pinned": json_data.circuits}, who())
-    return current_topology()
+    set_intent(lambda _: {"pinned": json_data.circuits})
+    return _described(_topology_at(None))
 
 
-@blueprint.get("/demand")
-@blueprint.output(Demand)
-def get_demand() -> Demand:
-    """The rack-to-rack traffic"""
+@blueprint.get("/topology/node-link")
+@blueprint.input(When, location="query")
+@blueprint.doc(responses={200: {"description": "A graph", "content": {"application/json": {}}}})
+def get_node_link(query_data: When) -> Response:
+    """The switches, links and circuits as NetworkX's node-link JSON"""
+    return jsonify(_graph_at(query_data.at))
+
+
+@blueprint.get("/topology/graphml")
+@blueprint.input(When, location="query")
+@blueprint.doc(responses={200: {"description": "A graph", "content": {GRAPHML: {}}}})
+def get_graphml(query_data: When) -> Response:
+    """The switches, links and circuits as GraphML"""
+    return Response("\n".join(graphs.graphml(_graph_at(query_data.at))), mimetype=GRAPHML)
+
+
+@blueprint.get("/links")
+@blueprint.output(Links)
+def get_links() -> Response:
+    """Every fixed link, and every circuit that carries traffic, with its load"""
     controller = runtime().controller
-    latest = controller.meter.latest
-    return Demand.model_construct(
-        racks=list(controller.fabric.racks),
-        period_s=controller.fabric.control.period_s,
-        bytes=latest.total_bytes.astype(int).tolist(),
-        bytes_per_s=latest.rates.round().tolist(),
-        estimated_bytes_per_s=latest.estimated.round().tolist(),
-    )
+    fabric, forwarder, loads = controller.fabric, controller.forwarder, _loads(controller)
+    states = dict.fromkeys(forwarder.drained, "drained")
+    states |= dict.fromkeys(forwarder.links.failed, "down")
+
+    def describe(a: Port, b: Port, kind: str) -> dict[str, Any]:
+        ends = {"a": str(a), "b": str(b), "kind": kind, "gbps": fabric.port_gbps[a]}
+        return ends | {"state": states.get(a, "up"), "load": (loads[a], loads[b])}
+
+    links = [describe(link.a, link.b, "fixed") for link in fabric.links]
+    links += [describe(a, b, "circuit") for a, b in sorted(forwarder.carrying or ())]
+    return jsonify(links=links)
 
 
 @blueprint.get("/ports")
 @blueprint.output(Ports)
-def get_ports() -> dict[str, Any]:
+def get_ports() -> Response:
     """Every port of every connected switch, in the fabric file or not"""
     controller = runtime().controller
-    loads = dict(zip(controller.forwarder.lanes.ports, controller.meter.latest.loads, strict=True))
+    loads: dict[Any, float] = _loads(controller)
     ports = {
-        f"{name}:{number}": {"up": up, "load": loads.get(Port(name, number))}
+        f"{name}:{number}": {"up": up, "load": loads.get((name, number))}
         for name, connection in controller.switches.online.copy().items()
         for number, up in connection.ports.copy().items()
     }
-    return {"ports": ports}
+    return jsonify(ports=ports)
+
+
+def _loads(controller: Controller) -> dict[Port, float]:
+    loads = controller.meter.latest.loads.round(4).tolist()
+    return dict(zip(controller.forwarder.lanes.ports, loads, strict=True))
+
+
+def _topology_at(at: datetime | None) -> store.Topology:
+    if at is None:
+        return runtime().controller.topology
+    moment = at if at.tzinfo else at.replace(tzinfo=UTC)
+    if moment > datetime.now(UTC):
+        raise HTTPError(422, f"at: {moment.isoformat()} has not come yet")
+    return runtime().store.topology_at(moment.timestamp())
+
+
+def _described(topology: store.Topology) -> Topology:
+    controller = runtime().controller
+    return Topology(
+        version=topology.version,
+        racks=list(controller.fabric.racks),
+        circuits=list(topology.circuits),
+        pinned=list(controller.loop.intent.pinned),
+        mode=controller.loop.mode,
+    )
+
+
+def _graph_at(at: datetime | None) -> dict[str, Any]:
+    """On today's wiring: a past circuit whose rack has lost its optical ports is left out."""
+    fabric, topology = runtime().controller.fabric, _topology_at(at)
+    optical = {port.switch for port in fabric.circuit_ports}
+    graph = graphs.node_link(fabric, filter(optical.issuperset, topology.circuits))
+    graph["graph"]["version"] = topology.version
+    return graph

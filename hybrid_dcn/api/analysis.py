@@ -1,0 +1,139 @@
+"""What the plan in force gains over its peers, and what another plan would give."""
+
+from __future__ import annotations
+
+import threading
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from apiflask import APIBlueprint, HTTPError
+from pydantic import BaseModel, Field
+
+from hybrid_dcn.api.context import kept, runtime
+from hybrid_dcn.api.lately import Lately
+from hybrid_dcn.api.traffic import MOST_TRANSFERS, Transfer, matrix_of
+from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.control.worker import Worker
+from hybrid_dcn.errors import InputError
+from topologies import Fabric, Port
+from topologies.base import Strict
+
+blueprint = APIBlueprint("analysis", __name__, url_prefix="/v1")
+
+ANALYST = "hybrid_dcn.api.analyst:Analyst"
+TIMEOUT_S = 120.0
+GAINS_REST_S = 1.0
+MOST_WAITING = 4
+
+
+class Gain(BaseModel):
+    """How many times sooner the plan in force carries the last period's traffic."""
+
+    time: datetime
+    over_no_circuits: float = Field(description="The fixed links alone, with the same routing.")
+    over_matching: float = Field(description="Edmonds' matching for this very traffic, with ECMP.")
+    over_routed_matching: float = Field(description="That matching, with the same routing.")
+
+
+class Gains(BaseModel):
+    gains: Gain | None = Field(description="Null with no traffic, and until first worked out.")
+
+
+class Supposition(Strict):
+    circuits: list[RackPair] | None = Field(
+        None, max_length=8192, description="Just these are lit. Default: the planner's choice."
+    )
+    traffic: list[Transfer] | None = Field(
+        None, max_length=MOST_TRANSFERS, description="Default: the last period's."
+    )
+    down: tuple[str, ...] = Field((), max_length=8192, description="Switches and ports.")
+
+
+class BusyLink(BaseModel):
+    a: str
+    b: str
+    seconds: float
+
+
+class Outcome(BaseModel):
+    circuits: list[RackPair]
+    bottleneck_s: float = Field(description="The longest that any link would need for its bytes.")
+    in_force_s: float | None = Field(description="The same traffic, as things stand.")
+    unreachable_bytes: float = Field(description="Left with no path, and out of `bottleneck_s`.")
+    busiest: list[BusyLink]
+
+
+class _Analysis:
+    """The analyst's process starts with the first question, and anew after a reload."""
+
+    def __init__(self, live: Runtime) -> None:
+        self._live, self._turn = live, threading.Lock()
+        self._running: tuple[Fabric, Worker] | None = None
+        self.places = threading.BoundedSemaphore(MOST_WAITING)
+        self.gains = Lately(self._gains, GAINS_REST_S)
+
+    def ask(self, fabric: Fabric, method: str, *arguments: Any) -> Any:
+        with self._turn:
+            if self._running and self._running[0] is not fabric:
+                self._running[1].close()
+                self._running = None
+            self._running = self._running or (fabric, Worker(ANALYST, fabric))
+            return self._running[1].call(method, *arguments, timeout_s=TIMEOUT_S)
+
+    def _gains(self) -> Gain | None:
+        controller, now = self._live.controller, datetime.now(UTC)
+        plan, demand = controller.loop.plan, _last_period(controller)
+        if plan is None or not demand.any():
+            return None
+        gains = self.ask(controller.fabric, "gains", plan, demand, _out_of_use(controller))
+        return Gain(time=now, **gains) if gains else None
+
+
+@blueprint.get("/gains")
+@blueprint.output(Gains)
+def get_gains() -> Gains:
+    """The gain over no circuits and over matching, worked out while somebody keeps asking"""
+    return Gains(gains=kept(_Analysis).gains.get())
+
+
+@blueprint.post("/what-if")
+@blueprint.input(Supposition)
+@blueprint.output(Outcome)
+def what_if(json_data: Supposition) -> Any:
+    """Score other circuits, other traffic or a failure; nothing changes"""
+    controller, analysis = runtime().controller, kept(_Analysis)
+    loop, traffic = controller.loop, json_data.traffic
+    demand = _last_period(controller) if traffic is None else matrix_of(controller, traffic)
+    out = _out_of_use(controller) | _supposed_down(controller.fabric, json_data)
+    if not analysis.places.acquire(blocking=False):
+        raise HTTPError(429, f"{MOST_WAITING} other questions are waiting; try again")
+    try:
+        arguments = loop.plan, demand, loop.intent, out, json_data.circuits
+        return analysis.ask(controller.fabric, "what_if", *arguments)
+    finally:
+        analysis.places.release()
+
+
+def _supposed_down(fabric: Fabric, supposed: Supposition) -> frozenset[Port]:
+    """Its racks and ports are checked as an intent's are."""
+    intent = Intent(drained=supposed.down, forbidden=tuple(supposed.circuits or ()))
+    for key, ours in (("drained", "down"), ("forbidden", "circuits")):
+        try:
+            intent.check(fabric, [key])
+        except InputError as mistake:
+            raise InputError(ours + str(mistake).removeprefix(key)) from None
+    return intent.drained_ports(fabric)
+
+
+def _last_period(controller: Controller) -> np.ndarray:
+    meter = controller.meter
+    return meter.latest.estimated * controller.fabric.control.period_s / meter.scale
+
+
+def _out_of_use(controller: Controller) -> frozenset[Port]:
+    forwarder = controller.forwarder
+    return forwarder.links.failed | forwarder.drained | controller.loop.optics.unusable

@@ -1,0 +1,2 @@
+export function drawVms() {}
+export function drawForecasts() {}

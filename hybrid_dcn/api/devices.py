@@ -1,0 +1,124 @@
+"""The electrical and optical switches, and how each is doing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from apiflask import APIBlueprint
+from pydantic import BaseModel, Field
+
+from hybrid_dcn.api.context import kept, runtime
+from hybrid_dcn.api.lately import Lately
+from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.control.optics import OpticalSwitches
+from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.errors import RunError
+from ocs_drivers import Alarm, Health, Power
+
+blueprint = APIBlueprint("devices", __name__, url_prefix="/v1")
+
+POWER_REST_S = 15.0
+POWER_TIMEOUT_S = 120.0
+
+
+class SwitchState(BaseModel):
+    name: str
+    kind: Literal["rack", "switch"]
+    dpid: str | None
+    state: Literal["ready", "connecting", "disconnected", "unfit", "unmanaged"]
+    problem: str | None
+    drained: bool
+    emulated: bool = False
+    tables: int | None = Field(None, description="This and the next two: as the switch reports.")
+    max_groups: int | None = None
+    fast_failover: bool | None = None
+
+
+class OpticalPort(BaseModel):
+    port: str
+    state: Literal["lit", "free", "fixed", "drained", "set aside", "blocked"]
+    in_dbm: float | None
+    out_dbm: float | None
+
+
+class OpticalSwitchState(BaseModel):
+    name: str
+    problem: str | None
+    ports: list[OpticalPort]
+    alarms: list[Alarm] | None = Field(description="Null until it has been read; ask again.")
+
+
+class Devices(BaseModel):
+    switches: list[SwitchState]
+    optical: list[OpticalSwitchState]
+    refused: list[str] = Field(description="Datapath ids that called, but that the fabric lacks.")
+
+
+@blueprint.get("/devices")
+@blueprint.output(Devices)
+def get_devices() -> dict[str, Any]:
+    """Each switch's state, and each optical port's, with its light levels and alarms"""
+    controller = runtime().controller
+    return {
+        "switches": [_switch(controller, name) for name in controller.fabric.nodes],
+        "optical": list(_optical(controller, kept(_power).get() or {})),
+        "refused": [f"{dpid:016x}" for dpid in sorted(controller._strangers.copy())],
+    }
+
+
+def _switch(controller: Controller, name: str) -> dict[str, Any]:
+    fabric, forwarder = controller.fabric, controller.forwarder
+    switch, connection = fabric.nodes[name], controller.switches.online.get(name)
+    problem, programmed = forwarder.problems.get(name), forwarder.programmed.get(name)
+    if connection:
+        state = "unfit" if problem else "ready" if programmed and programmed.complete else None
+    else:
+        state = "disconnected" if switch.managed else "unmanaged"
+    described: dict[str, Any] = {
+        "name": name,
+        "kind": "rack" if name in fabric.racks else "switch",
+        "dpid": None if switch.dpid is None else f"{switch.dpid:016x}",
+        "state": state or "connecting",
+        "problem": problem,
+        "drained": name in controller.loop.intent.drained,
+    }
+    if connection:
+        described |= {"tables": connection.tables, "emulated": bool(connection.emulation)}
+        if features := connection.features:
+            described |= {
+                "max_groups": features.max_groups,
+                "fast_failover": features.fast_failover,
+            }
+    return described
+
+
+def _optical(controller: Controller, health: dict[str, Health]) -> Iterator[dict[str, Any]]:
+    fabric, optics = controller.fabric, controller.loop.optics
+    states = (  # a later one wins
+        dict.fromkeys(fabric.circuit_ports, "free")
+        | {port: "lit" for ends in optics.report.wires | optics.proved for port in ends}
+        | {port: "fixed" for link in fabric.links if link.via for port in (link.a, link.b)}
+        | dict.fromkeys(optics.set_aside, "set aside")
+        | dict.fromkeys(controller.forwarder.drained, "drained")
+        | dict.fromkeys(optics.report.blocked, "blocked")
+    )
+    for name, ocs in fabric.ocs.items():
+        read, unlit = health.get(name), Power()
+        power = read.power if read else {}
+        ports = [
+            {"port": str(port), "state": states[port], **vars(power.get(str(port), unlit))}
+            for port in ocs.ports
+        ]
+        problem = optics.report.errors.get(name)
+        yield {"name": name, "problem": problem, "ports": ports, "alarms": read and read.alarms}
+
+
+def _power(live: Runtime) -> Lately[dict[str, Health]]:
+    def read() -> dict[str, Health]:
+        try:
+            return live.on_optics(OpticalSwitches.health).result(POWER_TIMEOUT_S)[0]
+        except TimeoutError:
+            raise RunError("the optical switches gave no light levels in time") from None
+
+    return Lately(read, POWER_REST_S)

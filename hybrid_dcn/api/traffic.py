@@ -1,0 +1,142 @@
+"""The traffic that was measured, and the traffic that a scheduler says is about to start."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from apiflask import APIBlueprint, HTTPError
+from flask import Response, jsonify
+from pydantic import BaseModel, Field
+
+from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.places import Places
+from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.errors import InputError, RunError
+from topologies.base import Strict
+
+blueprint = APIBlueprint("traffic", __name__, url_prefix="/v1")
+
+MOST_ANNOUNCEMENTS = 64
+MOST_TRANSFERS = 8192
+LONGEST_NAME = 64
+ANNOUNCED = "announced:"  # sets these apart from what KD-NO expects
+
+Matrix = list[list[int]]
+
+
+class Demand(BaseModel):
+    """Each matrix has a row for each source rack and a column for each destination."""
+
+    racks: list[str]
+    period_s: float
+    scale: float = Field(description="An emulation's rates over the fabric file's; otherwise 1.")
+    bytes: Matrix = Field(description="Since the controller started or reloaded.")
+    bytes_per_s: Matrix = Field(description="Measured in the last period.")
+    estimated_bytes_per_s: Matrix = Field(description="The same, had no link been full.")
+
+
+class Transfer(Strict):
+    src: str = Field(description="A rack, or a host's IP address.")
+    dst: str
+    bytes: float = Field(ge=0, le=1e18)
+
+
+class Announcement(Strict):
+    traffic: list[Transfer] = Field(min_length=1, max_length=MOST_TRANSFERS)
+    seconds: float = Field(ge=0.1, le=86_400, description="From now until it should be done.")
+
+
+class Announced(BaseModel):
+    name: str
+    bytes_per_s: float = Field(description="Between racks, in all.")
+    seconds_left: float
+
+
+class Announcements(BaseModel):
+    announcements: list[Announced]
+
+
+@blueprint.get("/demand")
+@blueprint.output(Demand)
+def get_demand() -> Response:
+    """The rack-to-rack traffic"""
+    controller = runtime().controller
+    latest = controller.meter.latest
+    return jsonify(
+        racks=list(controller.fabric.racks),
+        period_s=controller.fabric.control.period_s,
+        scale=controller.meter.scale,
+        bytes=_whole(latest.total_bytes),
+        bytes_per_s=_whole(latest.rates),
+        estimated_bytes_per_s=_whole(latest.estimated),
+    )
+
+
+@blueprint.get("/announcements")
+@blueprint.output(Announcements)
+def get_announcements() -> Announcements:
+    """The announced traffic that is being planned for"""
+    return Announcements(announcements=list(_announced(runtime().controller).values()))
+
+
+@blueprint.put("/announcements/<name>")
+@blueprint.input(Announcement)
+@blueprint.output(Announcements)
+def announce(name: str, json_data: Announcement) -> Announcements:
+    """Announce traffic that is about to start, in place of any under the same name"""
+    if len(name) > LONGEST_NAME or not name.isprintable():
+        raise InputError(f"a name is 1 to {LONGEST_NAME} printable characters")
+    live = runtime()
+    controller = live.controller
+    share = controller.fabric.control.period_s / json_data.seconds
+    demand = matrix_of(controller, json_data.traffic) * share
+
+    def expect() -> None:
+        if live.controller is not controller:
+            raise RunError("the fabric was reloaded meanwhile; try again")
+        if len(_announced(controller).keys() - {name}) >= MOST_ANNOUNCEMENTS:
+            raise HTTPError(429, f"{MOST_ANNOUNCEMENTS} announcements stand already")
+        controller.loop.expect(ANNOUNCED + name, demand, json_data.seconds)
+
+    live.run(expect)
+    return Announcements(announcements=list(_announced(controller).values()))
+
+
+@blueprint.delete("/announcements/<name>")
+@blueprint.output({}, 204)
+def withdraw(name: str) -> str:
+    """Withdraw an announcement: the traffic is over, or will not come"""
+    live = runtime()
+    controller = live.controller
+    if name not in _announced(controller):
+        raise HTTPError(404, f"no announcement called {name!r} stands")
+    live.run(lambda: controller.loop.expect(ANNOUNCED + name, np.zeros(()), 0))
+    return ""
+
+
+def matrix_of(controller: Controller, transfers: Sequence[Transfer]) -> np.ndarray:
+    """Bytes from rack to rack, without those that stay in one."""
+    places, fabric = Places(controller), controller.fabric
+    demand = np.zeros((len(fabric.racks), len(fabric.racks)))
+    for nth, transfer in enumerate(transfers):
+        src, _ = places.find(transfer.src, f"traffic.{nth}.src")
+        dst, _ = places.find(transfer.dst, f"traffic.{nth}.dst")
+        demand[fabric.index[src], fabric.index[dst]] += transfer.bytes
+    np.fill_diagonal(demand, 0)
+    return demand
+
+
+def _announced(controller: Controller) -> dict[str, Announced]:
+    now, period_s = time.monotonic(), controller.fabric.control.period_s
+    return {
+        name: Announced(name=name, bytes_per_s=demand.sum() / period_s, seconds_left=until - now)
+        for source, (demand, until) in controller.loop.expected.items()
+        if until > now and (name := source.removeprefix(ANNOUNCED)) != source
+    }
+
+
+def _whole(matrix: np.ndarray) -> Matrix:
+    rows: Matrix = matrix.round().astype(np.int64).tolist()
+    return rows

@@ -1,0 +1,157 @@
+"""The operator's controls: `xweaver mode`, `freeze`, `pin`, `drain`, `approve` and the rest."""
+
+import time
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hybrid_dcn.cli import remote
+from hybrid_dcn.cli.remote import Answer, pairs_of
+from hybrid_dcn.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from hybrid_dcn.cli.client import Client
+
+POLL_S = 0.1
+
+Circuits = Annotated[
+    list[str], typer.Argument(metavar="RACK RACK...", help="Two racks for each circuit.")
+]
+Drainable = Annotated[
+    list[str],
+    typer.Argument(metavar="NAME...", help="A switch, or a port such as r0:49 with its link."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what the planner would do.")]
+WaitS = Annotated[float, typer.Option(min=0, help="How long to wait for the outcome; 0 not to.")]
+
+
+class Mode(StrEnum):
+    OBSERVE = "observe"
+    APPROVE = "approve"
+    AUTO = "auto"
+
+
+def register(app: typer.Typer) -> None:
+    lists = pin, unpin, forbid, allow, drain, undrain
+    commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, reload
+    remote.add_commands(app, "Steer a running controller", *commands)
+
+
+def mode(client: "Client", mode: Annotated[Mode | None, typer.Argument()] = None) -> Answer:
+    """Show or set the mode: observe only advises, approve waits for you, auto acts."""
+    if mode is None:
+        return _intent(client.get("/v1/intent"))
+    return _intent(client.send("PATCH", "/v1/intent", {"mode": mode}))
+
+
+def freeze(client: "Client") -> Answer:
+    """Keep the optics still. Routing still follows the traffic and failures."""
+    return _intent(client.send("PATCH", "/v1/intent", {"frozen": True}))
+
+
+def unfreeze(client: "Client") -> Answer:
+    """Let the optics move again."""
+    return _intent(client.send("PATCH", "/v1/intent", {"frozen": False}))
+
+
+def pin(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
+    """Keep these circuits lit."""
+    return _edit(client, "add", "pinned", pairs_of(racks), dry_run)
+
+
+def unpin(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
+    """Leave these circuits to the planner again."""
+    return _edit(client, "remove", "pinned", pairs_of(racks), dry_run)
+
+
+def forbid(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
+    """Never use these circuits."""
+    return _edit(client, "add", "forbidden", pairs_of(racks), dry_run)
+
+
+def allow(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
+    """Allow circuits that were forbidden."""
+    return _edit(client, "remove", "forbidden", pairs_of(racks), dry_run)
+
+
+def drain(client: "Client", names: Drainable, dry_run: DryRun = False) -> Answer:
+    """Move traffic off a switch, a link or an optical port, before working on it."""
+    return _edit(client, "add", "drained", names, dry_run)
+
+
+def undrain(client: "Client", names: Drainable, dry_run: DryRun = False) -> Answer:
+    """Put what was drained back to use."""
+    return _edit(client, "remove", "drained", names, dry_run)
+
+
+def dry_run(client: "Client") -> Answer:
+    """Show what the planner would do now, were it free to. Nothing changes."""
+    proposal = client.send("POST", "/v1/dry-run", {})
+    return Answer(proposal, remote.describe_proposal(client, proposal))
+
+
+def approve(
+    client: "Client",
+    number: Annotated[
+        int | None, typer.Argument(min=0, help="From `xweaver advice`. Default: the latest.")
+    ] = None,
+    wait_s: WaitS = 60,
+) -> Answer:
+    """Carry out the planner's advice."""
+    if number is None:
+        if not (advice := client.get("/v1/advice")["advice"]):
+            raise InputError("there is no advice to approve")
+        number = advice["id"]
+    return _order(client, f"/v1/advice/{number}/approve", wait_s)
+
+
+def rollback(client: "Client", wait_s: WaitS = 60) -> Answer:
+    """Undo the last change. Mode auto becomes approve, so that it stays undone."""
+    return _order(client, "/v1/rollback", wait_s)
+
+
+def reload(client: "Client") -> Answer:
+    """Read the fabric file again. A bad file changes nothing."""
+    client.send("POST", "/v1/reload")
+    return Answer({"reloaded": True}, ["reloaded"])
+
+
+def _intent(intent: dict[str, Any]) -> Answer:
+    lines = remote.table(remote.describe_intent(intent))
+    if intent["pinned"] and (intent["frozen"] or intent["mode"] == "observe"):
+        lines.append("No pin is made while the controller is frozen or in mode observe.")
+    elif intent["pinned"] and intent["mode"] == "approve":
+        lines.append("A pin that is not lit comes as advice; `xweaver approve` makes it.")
+    return Answer(intent, lines)
+
+
+def _edit(client: "Client", verb: str, key: str, items: list[Any], dry_run: bool) -> Answer:
+    edit = {verb: {key: items}}
+    if not dry_run:
+        return _intent(client.send("POST", "/v1/intent/edit", edit))
+    proposal = client.send("POST", "/v1/dry-run/edit", edit)
+    return Answer(proposal, remote.describe_proposal(client, proposal))
+
+
+def _order(client: "Client", path: str, wait_s: float) -> Answer:
+    """A large order may be carried out as several changes."""
+    before = client.get("/v1/status")["last_change"]
+    order, deadline = client.send("POST", path), time.monotonic() + wait_s
+    circuits = f"circuits: {remote.some(order['circuits'])}"
+    if not wait_s:
+        return Answer({"order": order, "change": None}, [f"ordered; {circuits}"])
+    while time.monotonic() < deadline:
+        now = client.get("/v1/status")
+        last = now["last_change"]
+        change = last if last and last["id"] > (before["id"] if before else 0) else None
+        if change and change["state"] == "failed":
+            raise RunError(remote.describe_change(change))
+        if not now["order"] and not (change and change["state"] == "started"):
+            if sorted(now["circuits"]) != sorted(order["circuits"]):
+                cause = "a cap on moves, a freeze, a forbidden circuit or a lost port is in the way"
+                raise RunError(f"not carried out in full: {cause}; see `xweaver status`")
+            outcome = remote.describe_change(change) if change else "nothing had to move"
+            return Answer({"order": order, "change": change}, [outcome, circuits])
+        time.sleep(POLL_S)
+    raise RunError(f"not done after {wait_s:g} s, and still ordered; see `xweaver status`")

@@ -1,0 +1,199 @@
+"""`xweaver status` and its kin: look at a running controller."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hybrid_dcn.cli import remote
+from hybrid_dcn.cli.remote import Answer, some, table, times
+
+if TYPE_CHECKING:
+    from hybrid_dcn.cli.client import Client
+
+HOST_HELP = "A host's IP address, or a rack."
+
+
+class GraphFormat(StrEnum):
+    NODE_LINK = "node-link"
+    GRAPHML = "graphml"
+
+
+def register(app: typer.Typer) -> None:
+    commands = status, topology, changes, advice, devices, path, what_if, watch, token
+    remote.add_commands(app, "Look at a running controller", *commands)
+
+
+def status(client: "Client") -> Answer:
+    """Show the mode, the health, the circuits and any advice that waits."""
+    now = client.get("/v1/status")
+    health, advice, change = now["health"], now["advice"], now["last_change"]
+    connected = f"{health['switches_connected']} of {health['switches']} switches connected"
+    busiest = f"the busiest link is at {now['busiest_link_load']:.0%}"
+    rows = [
+        ("fabric", f"{now['fabric']}, {now['racks']} racks, at {client.url}/"),
+        ("health", f"{health['status']}, {connected}"),
+        *(("problem", problem) for problem in health["problems"]),
+        *remote.describe_intent(now["intent"]),
+        ("circuits", some(now["circuits"])),
+        ("traffic", f"{_rate(now['bytes_per_s'])} between racks; {busiest}"),
+    ]
+    if change:
+        rows.append(("last", remote.describe_change(change)))
+    if advice:
+        gain = f"expected gain {times(advice['gain'])}"
+        rows.append(("advice", f"{advice['reason']}; {gain}; see `xweaver advice`"))
+    return Answer(now, table(rows))
+
+
+def topology(
+    client: "Client",
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31T09:00Z; UTC by default.")
+    ] = None,
+    graph: Annotated[
+        GraphFormat | None, typer.Option("--format", help="Print the whole graph so.")
+    ] = None,
+) -> Answer | None:
+    """Show the circuits that carry traffic, now or at a past time."""
+    if graph:
+        print(client.text(f"/v1/topology/{graph}", at=at))
+        return None
+    then = client.get("/v1/topology", at=at)
+    return Answer(then, [" - ".join(pair) for pair in then["circuits"]] or ["no circuits"])
+
+
+def changes(
+    client: "Client", limit: Annotated[int, typer.Option(help="How many of the latest.")] = 20
+) -> Answer:
+    """List the changes to the optics: who asked, why, and what each gained."""
+    log = client.get("/v1/changes", limit=limit)
+    rows = [
+        (
+            *(change["id"], remote.local_time(change["time"]), change["state"], change["who"]),
+            *(times(change["expected_gain"]), times(change["measured_gain"])),
+            "; ".join(filter(None, (change["reason"], change["detail"]))),
+        )
+        for change in reversed(log["changes"])
+    ]
+    heading = "id", "time", "state", "who", "expected", "measured", "why"
+    return Answer(log, table([heading, *rows]) if rows else ["the optics have not moved yet"])
+
+
+def advice(client: "Client") -> Answer:
+    """Show what the planner would change, when it may not move the optics itself."""
+    answer, intent = client.get("/v1/advice"), client.get("/v1/intent")
+    if not (proposal := answer["advice"]):
+        itself = intent["mode"] == "auto" and not intent["frozen"]
+        why = "in mode auto the controller acts on its own" if itself else "no change would pay"
+        return Answer(answer, [f"no advice: {why}"])
+    steps = ["xweaver unfreeze"] * intent["frozen"]
+    steps += ["xweaver mode approve"] * (intent["mode"] == "observe")
+    steps.append(f"xweaver approve {proposal['id']}")
+    lines = remote.describe_proposal(client, proposal)
+    return Answer(answer, [*lines, f"To carry it out: {'; '.join(steps)}"])
+
+
+def devices(client: "Client") -> Answer:
+    """List the switches, and the optical ports with their light levels."""
+    found = client.get("/v1/devices")
+    for _ in range(20):  # the first request sets the reading off
+        if all(ocs["problem"] or ocs["alarms"] is not None for ocs in found["optical"]):
+            break
+        time.sleep(0.25)
+        found = client.get("/v1/devices")
+    rows = [
+        (s["name"], s["dpid"], s["state"] + ", drained" * s["drained"], s["problem"] or "")
+        for s in found["switches"]
+    ]
+    rows += [(None, dpid, "refused", "not in the fabric file") for dpid in found["refused"]]
+    lines = table([("switch", "dpid", "state", ""), *rows])
+    return Answer(found, lines + [line for ocs in found["optical"] for line in _optical(ocs)])
+
+
+def path(
+    client: "Client",
+    src: Annotated[str, typer.Argument(help=HOST_HELP)],
+    dst: Annotated[str, typer.Argument(help=HOST_HELP)],
+) -> Answer:
+    """Show the links that one host's traffic takes to another."""
+    way = client.get("/v1/path", src=src, dst=dst)
+    rows = [(f"{h['share']:.0%}", f"{h['a']} > {h['b']}", h["kind"]) for h in way["hops"]]
+    lines = ["most flows: " + " > ".join(way["path"]), *table(rows)]
+    if way["delivered"] < 1:
+        lines.append(f"{1 - way['delivered']:.0%} of the flows meet a switch with no known route")
+    return Answer(way, lines)
+
+
+def what_if(
+    client: "Client",
+    racks: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RACK RACK]...", help="The circuits. Default: the planner's."),
+    ] = None,
+    down: Annotated[
+        list[str] | None, typer.Option(help="A switch or port that fails. May be repeated.")
+    ] = None,
+) -> Answer:
+    """Score other circuits, or a failure, on the present traffic. Nothing changes."""
+    body = {"circuits": remote.pairs_of(racks) if racks else None, "down": down or []}
+    outcome = client.send("POST", "/v1/what-if", body)
+    rows = [("circuits", some(outcome["circuits"]))]
+    if outcome["busiest"]:
+        worst, now_s = outcome["busiest"][0], outcome["in_force_s"]
+        needs = f"{worst['a']} > {worst['b']} needs {worst['seconds']:.3g} s for a period's traffic"
+        rows.append(("bottleneck", needs + (f", against {now_s:.3g} s now" if now_s else "")))
+    else:
+        rows.append(("bottleneck", "none: there is no traffic to carry"))
+    if outcome["unreachable_bytes"]:
+        rows.append(("cut off", f"{outcome['unreachable_bytes']:,.0f} bytes a period"))
+    return Answer(outcome, table(rows))
+
+
+def watch(
+    client: "Client",
+    as_json: bool,
+    seconds: Annotated[float, typer.Option(help="Stop after so long.")] = 86_400,
+) -> None:
+    """Print what happens, as it happens."""
+    with suppress(KeyboardInterrupt):
+        for name, data in client.events(seconds):
+            line = f"{time.strftime('%H:%M:%S')}  {_describe_event(name, data)}"
+            remote.show(Answer({"event": name, "data": data}, [line]), as_json)
+
+
+def token(client: "Client") -> Answer:
+    """Print the API's token, for the dashboard or for curl."""
+    secret = client.token()
+    return Answer({"token": secret}, [secret])
+
+
+def _describe_event(name: str, data: dict[str, Any]) -> str:
+    match name:
+        case "change":
+            return remote.describe_change(data)
+        case "topology":
+            return f"circuits: {some(data['circuits'])}"
+        case "intent":
+            return "; ".join(map(": ".join, remote.describe_intent(data)))
+        case "health":
+            return "; ".join([f"health: {data['status']}", *data["problems"]])
+    advice = data["advice"]
+    return f"advice {advice['id']}: {some(advice['circuits'])}" if advice else "no advice"
+
+
+def _optical(ocs: dict[str, Any]) -> Iterator[str]:
+    yield ""
+    yield f"optical switch {ocs['name']}: {ocs['problem'] or 'answers'}"
+    for alarm in ocs["alarms"] or ():
+        yield f"{alarm['severity']} alarm on {alarm['port'] or 'the switch'}: {alarm['text']}"
+    columns = "port", "state", "in_dbm", "out_dbm"
+    yield from table([columns, *([port[key] for key in columns] for port in ocs["ports"])])
+
+
+def _rate(bytes_per_s: float) -> str:
+    bits = bytes_per_s * 8
+    return f"{bits / 1e9:,.1f} Gbit/s" if bits >= 1e9 else f"{bits / 1e6:.1f} Mbit/s"

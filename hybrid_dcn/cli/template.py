@@ -1,0 +1,88 @@
+"""A fabric's keys as a file with comments, for a person to go on editing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import yaml
+
+HEAD = """\
+# An xWeaver fabric. `xweaver check` validates it, and `xweaver schema` prints a schema for editors.
+"""
+COMMENTS = {
+    "name": "The controller keeps each fabric's state under its name.",
+    "mode": "observe only advises; approve moves the optics when you agree; auto does so itself.",
+    "racks": "How many racks; they are named r0, r1 and so on.",
+    "racks spelled out": (
+        "Each rack's switch: its OpenFlow datapath id, its hosts' subnet and their ports.\n"
+        "A poorer switch may also state max_buckets, max_groups, tables and fast_failover."
+    ),
+    "fixed": (
+        "The fixed network, which always works: {kind: leaf-spine, spines: 2, gbps: 25},\n"
+        "{kind: fat-tree, k: 4, gbps: 10} or {kind: ring, gbps: 10}."
+    ),
+    "optical": "Each rack's ports on the optical switch, and their rate.",
+    "switches": "The switches above the racks. An ordinary Ethernet switch is {managed: false}.",
+    "links": "The fixed links, each from switch:port to switch:port. Correct the port numbers.",
+    "ocs": (
+        "The optical switch. `ports` maps each rack port to the optical port that it is cabled\n"
+        "to; no other optical port is ever touched. The password comes from `password_file` or\n"
+        "XWEAVER_OCS_PASSWORD."
+    ),
+}
+CONTROL = """
+# How the controller runs. The settings that are commented out are examples.
+control:
+  period_s: 1                # how often traffic is measured and a change is considered
+  openflow_host: 127.0.0.1   # real switches need this machine's management address here
+  # max_moves_at_once: 4     # circuits
+  # max_moves_per_hour: 60
+  # planner: edmonds         # or your own, as FILE.py:FUNCTION
+"""
+NO_OPTICS = """
+# The optical switch goes here. With the controller running, this finds which rack port is on
+# each of the optical ports that you name, and writes the section:
+#   xweaver ocs polatis-tl1://admin@HOST discover --ports 1-8 --gbps 100 >> THIS_FILE
+"""
+
+
+def commented(spec: dict[str, Any]) -> str:
+    parts = [HEAD]
+    for key, value in spec.items():
+        spelled_out = key == "racks" and isinstance(value, dict)
+        comment = COMMENTS.get("racks spelled out" if spelled_out else key, "")
+        lines = "".join(f"# {line}\n" for line in comment.splitlines())
+        parts.append(f"\n{lines}{_section(key, value)}")
+    parts.append(CONTROL * ("control" not in spec))
+    parts.append(NO_OPTICS * spec.keys().isdisjoint(("ocs", "optical")))
+    return "".join(parts)
+
+
+def _section(key: str, value: Any) -> str:
+    """One line for each rack, switch and link."""
+    if key in ("racks", "switches") and isinstance(value, dict):
+        lines = [f"{_inline(name)}: {_inline(item)}" for name, item in value.items()]
+    elif key == "links":
+        lines = [f"- {_inline(link)}" for link in value]
+    elif key == "ocs":
+        text = yaml.safe_dump(_one_number_each(value), sort_keys=False, allow_unicode=True)
+        lines = text.splitlines()
+    else:
+        return f"{key}: {_inline(value)}\n"
+    return "".join([f"{key}:\n", *(f"  {line}\n" for line in lines)])
+
+
+def _inline(value: Any) -> str:
+    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 1 << 30}
+    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]
+
+
+def _one_number_each(switches: dict[str, Any]) -> dict[str, Any]:
+    def short(fibres: dict[str, str]) -> Any:
+        same = fibres == {"tx": fibres["tx"], "rx": fibres["tx"]} and fibres["tx"].isdecimal()
+        return int(fibres["tx"]) if same else fibres
+
+    return {
+        name: ocs | {"ports": {port: short(fibres) for port, fibres in ocs["ports"].items()}}
+        for name, ocs in switches.items()
+    }
