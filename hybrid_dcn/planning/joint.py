@@ -102,7 +102,7 @@ class JointSearch:
         if splits.outlook() < AT_BOUND < splits.bottleneck() and self._hopes:
             splits.improve(TRIAL_ROUNDS)  # if this one does reach the bound, the search is over
             rounds, self._hopes = 2 * TRIAL_ROUNDS, self._hopes - 1
-        one_round_s = round_s(*splits.state.split.shape, len(self._demand))
+        one_round_s = round_s(len(splits.graph.head), self._network.racks, len(self._demand))
         self._budget.work_s -= STEP_S + (rounds + 8) * one_round_s
         moves = count_moves(self._lit, circuits)
         score = 0.8 * max(splits.outlook(), 1) + 0.2 * splits.bottleneck()

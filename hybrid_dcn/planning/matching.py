@@ -38,7 +38,7 @@ def mesh(network: Network, keep: Topology = ()) -> Topology:
 
     def reach(circuits: Topology) -> tuple[int, int]:
         adjacent = _adjacent(wired, circuits)
-        return int(adjacent.sum()), np.count_nonzero(adjacent + adjacent @ adjacent)
+        return int(adjacent.sum()), int(np.count_nonzero(adjacent + adjacent @ adjacent))
 
     return max((draw() for _ in range(max(1, min(MESH_DRAWS, 2**16 // racks**2)))), key=reach)
 

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from hybrid_dcn.forecasting.foresight import Foresight
 from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
 from hybrid_dcn.planning.decode import Topology, Wiring, common, count_moves, feasible_part
 from hybrid_dcn.planning.matching import mesh
@@ -38,17 +39,23 @@ NETWORKS_KEPT = 4
 class Policy:
     """Hedges over likely matrices, and moves circuits only when that pays for the change.
 
-    It keeps nothing between decisions but caches.
+    Between decisions it keeps only caches and a forecaster, which a restart can do without.
     """
 
     def __init__(self, control: Control) -> None:
         self._planner = Planner.of(control)
         self._networks: dict[bytes, Network] = {}
+        self._foresight = None if control.planner == "static" else Foresight()
+        self._period_s = control.period_s
 
     def warm_up(self, network: Network) -> None:
         self._planner.warm_up(self._known(network))
+        if self._foresight:
+            self._foresight.warm_up(network.racks, self._period_s)
 
     def decide(self, situation: Situation) -> Decision:
+        if self._foresight:
+            situation = self._foresight.inform(situation)
         situation = replace(situation, network=self._known(situation.network))
         return _Deliberation(self._planner, situation).decision()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from hybrid_dcn.planning.splits import F32, TRICKLE, Splits
 
 NEGLIGIBLE = 0.002  # a split too small for a bucket does not count toward a loop
 HEAVY = 0.04  # of a rack's traffic: a switch that holds more rounds by price, and others by chance
+GOLDEN = 0.6180339887  # its multiples spread evenly over 0 to 1
 NEVER = F32(1e30)
 STIFFNESS = 40.0  # log price for a change of a link's use, as a share of the bottleneck's
 
@@ -51,7 +53,7 @@ def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
     """Weights [arcs, racks], again after each further pass, without end.
 
     A pass deals about one bucket an arc afresh, a rack at a time, at the prices that the earlier
-    racks have left. So the first pass's errors cancel, and later ones polish its weights.
+    racks have left. So the first pass's errors cancel. Later ones polish, busy racks most.
     """
     graph, state = splits.graph, splits.state
     market = _Market(
@@ -62,11 +64,13 @@ def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
         price=state.price.mean(axis=0, dtype=float),
         stiffness=_stiffness(splits),
     )
-    only_better = False
-    while True:
-        _deal_all(graph, market, only_better)
-        only_better = True
+    _deal_all(graph, market, np.arange(len(order)), 0)
+    share = market.demand.sum(axis=1).cumsum() / market.demand.sum()
+    turns = len(order) + 32
+    for first_turn in itertools.count(1, turns):
         yield market.weights.T.copy()
+        spread = (np.arange(first_turn, first_turn + turns) * GOLDEN) % 1
+        _deal_all(graph, market, share.searchsorted(spread).clip(max=len(order) - 1), first_turn)
 
 
 def _stiffness(splits: Splits) -> np.ndarray:
@@ -142,20 +146,22 @@ def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: 
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _deal_all(graph: Graph, market: _Market, only_better: bool) -> None:
+def _deal_all(graph: Graph, market: _Market, racks: np.ndarray, first_turn: int) -> None:
+    """Turn 0 deals every weight. A later turn's changes are kept only if they lower the prices."""
     nodes, arcs, price = len(graph.managed), len(graph.head), market.price
     cost, curve = np.zeros(nodes), np.zeros(nodes)
     weight, moved = np.empty(arcs, np.uint16), np.empty(arcs)
-    for rack in range(len(market.order)):
+    for nth in range(len(racks)):
+        rack, turn = racks[nth], first_turn + nth if first_turn else 0
         reached = _price_onward(graph, market, rack, cost, curve)
         for arc in range(arcs):
             weight[arc], moved[arc] = 0, 0.0
-        _deal(graph, market, rack, reached, cost, curve, weight, moved)
+        _deal(graph, market, rack, reached, turn, cost, curve, weight, moved)
         rise = 0.0
         for arc in range(arcs):
             moved[arc] = price[arc] * _growth(market.stiffness[arc] * moved[arc])
             rise += (moved[arc] - price[arc]) / market.stiffness[arc]
-        if only_better and rise > 0:
+        if turn and rise > 0:
             continue
         for arc in range(arcs):
             tail, price[arc], market.weights[rack, arc] = graph.tail[arc], moved[arc], weight[arc]
@@ -187,6 +193,7 @@ def _deal(
     market: _Market,
     rack: int,
     reached: int,
+    turn: int,
     cost: np.ndarray,
     curve: np.ndarray,
     weight: np.ndarray,
@@ -216,7 +223,7 @@ def _deal(
             count += split[arc] > 0
         total = graph.slots[node] if graph.managed[node] else count
         left, bucket = total, held[node] / total
-        if graph.managed[node] and held[node] > HEAVY * volume:
+        if graph.managed[node] and held[node] > HEAVY * volume and _takes_part(node, turn):
             for nth in range(count):
                 arc = arcs[nth]
                 weight[arc] = max(int(split[arc] * total - 0.01), 0)
@@ -230,7 +237,7 @@ def _deal(
                 moved[arcs[best]] += bucket
                 margin[best] = next_bucket(arcs[best], bucket)
         else:
-            owed = 0.01 + 0.98 * ((node * 0.6180339887 + rack * 0.4142135624) % 1)
+            owed = 0.01 + 0.98 * ((node * GOLDEN + rack * 0.4142135624) % 1)
             for nth in range(count):
                 arc = arcs[nth]
                 owed += split[arc] * total if graph.managed[node] else 1
@@ -240,6 +247,12 @@ def _deal(
         for nth in range(count):
             held[head[arcs[nth]]] += weight[arcs[nth]] * bucket
             before[head[arcs[nth]]] += split[arcs[nth]] * before[node]
+
+
+@njit(cache=True)
+def _takes_part(node: int, turn: int) -> bool:
+    """Only some switches polish at once, or they would all mend the same error."""
+    return turn == 0 or (node + 1) * turn * GOLDEN % 1 < 0.35
 
 
 @njit(cache=True, fastmath=True)

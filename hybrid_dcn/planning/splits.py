@@ -69,8 +69,9 @@ class Splits:
         _first_splits(graph, np.ascontiguousarray(hops.T), split)
         if forced.any():
             split[forced] = taken.T[forced]
-        by_arc = (np.zeros((len(demand), len(split)), F32) for _ in range(5))
-        state = State(split, demand.copy(), np.zeros_like(demand), *by_arc, np.array([FIRST_STEP]))
+        by_arc = np.zeros((5, len(demand), len(split)), F32)
+        held, cost, step = demand.copy(), np.zeros_like(demand), np.array([FIRST_STEP])
+        state = State._make((split, held, cost, *by_arc, step))
         splits = cls(graph, demand, tuning, state, hops.T == FAR if hops.max() == FAR else None)
         splits.improve(0)
         return splits

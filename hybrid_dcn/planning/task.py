@@ -19,7 +19,7 @@ from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import Objective, bottleneck
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.routing import ROUNDS, finish, round_s, route
-from hybrid_dcn.planning.score import bottlenecks_s
+from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
 from hybrid_dcn.planning.search import Beam, algorithm_1, few_topologies
 from hybrid_dcn.planning.splits import EXACT, Tuning
 from topologies.fabric import Routing
@@ -29,6 +29,9 @@ LEAST_SEARCH_ROUNDS = 60  # on a large fabric it takes this many rounds of routi
 SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
 SIMULATED_MATRICES = 3
 QUICK_ROUNDS = 30
+FINISH_ROUNDS = 130  # finishing a plan takes about as long as this many rounds
+CLOSE_SECOND = 1.03
+NEAR_BOUND = 1.01
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
 
 
@@ -104,19 +107,26 @@ class Task:
         return round_s(arcs, self.network.racks, len(self.demands))
 
     def _joint_plans(self, starts: Iterable[Topology]) -> list[Plan]:
-        one_round_s = self._round_s()
+        one_round_s, starts = self._round_s(), iter(starts)
         work_s = self.effort * max(SEARCH_S, LEAST_SEARCH_ROUNDS * one_round_s)
-        budget = Budget(work_s, self.deadline - 2.5 * ROUNDS * one_round_s)
-        search = JointSearch(
-            self.network, self.demands, self.tuning, budget, self.lit, self.move_cost
-        )
+        budget = Budget(work_s, self.deadline - FINISH_ROUNDS * one_round_s)
+        network, demands = self.network, self.demands
+        search = JointSearch(network, demands, self.tuning, budget, self.lit, self.move_cost)
         first, *others = search.run(starts)
-        if ROUNDS * one_round_s > SEARCH_S / 12 or self.move_cost or budget.late():
-            others = []
-        finalists = [first, *(other for other in others if other.score < first.score * 1.03)]
-        left_s = self.deadline - time.perf_counter()
-        rounds = int(np.clip(left_s / one_round_s - ROUNDS, 0, self.rounds - TRIAL_ROUNDS))
-        return [finish(circuits, splits, rounds) for circuits, splits, _ in finalists]
+        left_rounds = (self.deadline - time.perf_counter()) / one_round_s - FINISH_ROUNDS / 2
+        rounds = int(np.clip(left_rounds, 0, self.rounds - TRIAL_ROUNDS))
+        plans = [finish(first.circuits, first.splits, rounds)]
+        plan_s = FINISH_ROUNDS * one_round_s
+        if self.move_cost or budget.late() or plan_s > SEARCH_S:
+            return plans
+        if not budget.left():
+            close = (other for other in others if other.score < first.score * CLOSE_SECOND)
+            return plans + [finish(*c[:2], rounds) for c in close if plan_s < SEARCH_S / 5]
+        # The search ended at the bound. If whole weights then miss it, other starts may not.
+        bound_s = port_bound_s(network, demands).mean() * NEAR_BOUND
+        while self.score(plans[-1]) > bound_s and (start := next(starts, None)) is not None:
+            plans.append(self.route(start))
+        return plans
 
     def _affordable_scores(self) -> float:
         network, matrices = self.network, len(self.demands)
