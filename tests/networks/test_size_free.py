@@ -14,9 +14,9 @@ from hybrid_dcn.planning.decode import Wiring
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import CircuitLimit, Optics
 from hybrid_dcn.planning.proposal import load_proposer
+from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, load_fpnn, shipped_file
 from hybrid_dcn.planning.proposal.rounds import propose
-from hybrid_dcn.planning.proposal.scene import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import shipped
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
