@@ -18,13 +18,14 @@ from hybrid_dcn.planning.proposal.rounds import Round, Weights, propose
 from hybrid_dcn.training.checkpoint import tensors_of
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
-from hybrid_dcn.training.scoring import Score, log_of
+from hybrid_dcn.training.scoring import Exact, Score, log_of
 from models.links import Shortlist
 from models.size_free import SizeFreeFpnn
 from topologies.fabric import Routing
 
 DRAWS = 6  # topologies compared on each matrix
 JITTER = 0.05  # noise on a fabric's own matrices, so that a few are not learned by heart
+HUMILITY = 1e-4
 QUIET = 0.01  # scores that differ by less than this share teach less
 
 
@@ -65,7 +66,7 @@ class Course:
 
 
 def fine_tuning(network: Network, steps: int | None = None) -> Schedule:
-    return Schedule(steps or int(np.clip(50_000 // network.racks, 40, 600)), 4, 0.003, checks=10)
+    return Schedule(steps or int(np.clip(50_000 // network.racks, 40, 600)), 4, 0.005, checks=10)
 
 
 def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> Weights:
@@ -96,26 +97,36 @@ def _lesson(
     """The rounds of several draws, each with the pull on its logits."""
     draws: list[list[Round]] = [[] for _ in range(DRAWS)]
     drawn = [propose(weights, course.routing, *problem, rng, rounds.append) for rounds in draws]
-    costs = log_of(course.score(*problem, drawn))
-    advantages = (costs.mean() - costs) / (costs.std() + QUIET)
+    teacher = course.score.smooth if isinstance(course.score, Exact) else course.score
+    costs = log_of(teacher(*problem, drawn))
+    advantages = (costs.mean() - costs) / (costs.std() + QUIET) / np.sqrt(1 + max(map(len, drawn)))
     return [
-        (each, advantage / np.sqrt(len(topology)) * likelihood_gradient(each))
-        for advantage, topology, rounds in zip(advantages, drawn, draws, strict=True)
+        (each, advantage * likelihood_gradient(each) - _boldness(each))
+        for advantage, rounds in zip(advantages, draws, strict=True)
         for each in rounds
     ]
+
+
+def _boldness(chosen: Round) -> np.ndarray:
+    """The gradient of a penalty on the logits' variance: a model that is sure stops exploring."""
+    gradient = np.zeros(chosen.counts.shape)
+    gradient[chosen.counts] = HUMILITY * (chosen.logits - chosen.logits.mean()) / len(chosen.logits)
+    return gradient
 
 
 def likelihood_gradient(chosen: Round) -> np.ndarray:
     """Of the log-probability of a round's picks, by each logit.
 
-    Each pick is a softmax over the links whose racks no earlier pick of the round has used.
+    Each pick is a softmax over stopping and the links whose racks the round has not yet used. A
+    round that ends short of its most has picked stopping last.
     """
-    _, counts, a, b, logits, taken = chosen
-    picked_at = np.full(max(a.max(), b.max()) + 1, len(taken) - 1)
+    _, counts, a, b, logits, stop, most, taken = chosen
+    picked_at = np.full(max(a.max(), b.max()) + 1, min(len(taken), most - 1))
     picked_at[a[taken]] = picked_at[b[taken]] = np.arange(len(taken))
     last_chance = np.minimum(picked_at[a], picked_at[b])
-    odds = np.exp(np.maximum(logits.astype(float) - logits.max(), -600))
-    on_offer = np.bincount(last_chance, odds)[::-1].cumsum()[::-1]
+    top = max(float(logits.max()), stop)
+    odds = np.exp(np.maximum(logits.astype(float) - top, -600))
+    on_offer = np.bincount(last_chance, odds)[::-1].cumsum()[::-1] + np.exp(stop - top)
     slope = -odds * (1 / on_offer).cumsum()[last_chance]
     slope[taken] += 1
     gradient = np.zeros(counts.shape)

@@ -9,13 +9,17 @@ from functools import cache
 import numpy as np
 
 from hybrid_dcn.planning.decode import Topology
+from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.routing import routed_bottleneck_s
+from hybrid_dcn.planning.score import link_loads
 from hybrid_dcn.planning.task import Task
 from topologies.fabric import Routing
 
 Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
+
+SHARPNESS = 3  # were all links equally full, the norm would be exp(1 / this) times their use
 
 _objective = cache(load_objective)
 
@@ -35,6 +39,21 @@ class Exact:
             return np.array([routed_bottleneck_s(network, each, demand) for each in topologies])
         task = Task(network, demand[None], self.routing, _objective(self.objective))
         return task.scores(topologies)
+
+    def smooth(
+        self, network: Network, demand: np.ndarray, topologies: Sequence[Topology]
+    ) -> np.ndarray:
+        """ECMP's bottleneck hangs on one link; this also feels the nearly full ones."""
+        if self != Exact("ecmp"):
+            return self(network, demand, topologies)
+        return np.array([_ecmp_norm(network, circuits, demand) for circuits in topologies])
+
+
+def _ecmp_norm(network: Network, circuits: Topology, demand: np.ndarray) -> float:
+    plan = ecmp_plan(network, circuits)
+    use = link_loads(plan, demand) / plan.gbps
+    worst = use.max() or 1
+    return float(worst * np.linalg.norm(use / worst, SHARPNESS * np.log(len(use))))
 
 
 def log_of(scores: np.ndarray) -> np.ndarray:

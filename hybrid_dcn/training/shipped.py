@@ -9,8 +9,8 @@ import numpy as np
 import typer
 from rich.progress import Progress
 
+from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, shipped_file
-from hybrid_dcn.planning.proposal.scene import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.training.curriculum import random_problem
 from hybrid_dcn.training.fitting import Schedule
@@ -21,8 +21,8 @@ from models.size_free import fresh_weights
 from topologies.fabric import Routing
 
 SCHEDULES: dict[Routing, Schedule] = {
-    "weighted": Schedule(steps=4000, batch=6, rate=0.004, checks=10),
-    "ecmp": Schedule(steps=2500, batch=6, rate=0.004, checks=10),
+    "weighted": Schedule(steps=1800, batch=10, rate=0.005, checks=10),
+    "ecmp": Schedule(steps=1500, batch=10, rate=0.005, checks=10),
 }
 HELD_OUT = 400
 

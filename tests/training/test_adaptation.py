@@ -10,8 +10,8 @@ from helpers.learning import hot_pairs, ring, share_found
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.proposal import load_proposer
+from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE
-from hybrid_dcn.planning.proposal.scene import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.adaptation import Adapter
 from hybrid_dcn.training.challenger import wins

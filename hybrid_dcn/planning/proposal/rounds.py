@@ -11,6 +11,7 @@ import numpy as np
 from hybrid_dcn.planning.decode import Topology, Wiring
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal.features import shortlist_of
 from hybrid_dcn.planning.proposal.scene import Scene
 from models.links import Shortlist, link_logits
 from topologies.fabric import Routing
@@ -27,6 +28,8 @@ class Round(NamedTuple):
     a: np.ndarray  # [links]
     b: np.ndarray
     logits: np.ndarray
+    stop: float  # the logit of ending the round early
+    most: int
     taken: np.ndarray  # the links that were lit, in order
 
 
@@ -44,16 +47,23 @@ def propose(
         return wiring.circuits()
     scene = Scene.of(network, demand, routing)
     scene.light(*circuit_table(network.pinned).T[:2])
+    # Under ECMP a circuit may draw more than it can carry, so a port may be better left idle.
+    stop = 0.0 if routing == "ecmp" else -math.inf
     while legal.any():
         free = wiring.free
-        shortlist, counts = scene.shortlist(legal, free)
+        shortlist, counts = shortlist_of(scene, legal, free)
         logits = link_logits(np, weights, shortlist)[counts]
         a, b = shortlist.racks[counts.nonzero()[1]], shortlist.racks[shortlist.partners[counts]]
-        order = np.argsort(-logits if explore is None else -explore.gumbel(logits))
+        wanted, least = logits, stop
+        if explore:
+            wanted, least = explore.gumbel(logits), stop + explore.gumbel()
+        order = np.argsort(-wanted)[: np.count_nonzero(wanted >= least)]
         most = math.ceil(SHARE_A_ROUND * free[shortlist.racks].sum() / 2)
         taken = order[wiring.take(a[order], b[order], most, once_a_rack=True)]
         if record:
-            record(Round(shortlist, counts, a, b, logits, taken))
+            record(Round(shortlist, counts, a, b, logits, stop, most, taken))
+        if not len(taken):
+            break
         scene.light(a[taken], b[taken])
         legal = wiring.open_pairs()
     return wiring.circuits()

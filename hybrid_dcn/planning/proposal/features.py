@@ -1,0 +1,211 @@
+"""A round's shortlist of circuits, and the features by which the size-free FPNN judges them.
+
+No feature has a unit or grows with the fabric. Changing one means training the weights again.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from hybrid_dcn.planning.proposal.scene import Scene
+from models.links import Shortlist
+
+CHOICES = 12  # partners on each rack's shortlist
+HEAVY_CHOICES = 7  # those picked for their demand; the others spread from idle racks to busy ones
+RACK_FEATURES = 20
+LINK_FEATURES = 24
+
+
+def shortlist_of(scene: Scene, legal: np.ndarray, free: np.ndarray) -> tuple[Shortlist, np.ndarray]:
+    """Also gives which entries count: a rack with few partners repeats them."""
+    racks, partners, counts, rack_features, link_features = _describe(scene, legal, free)
+    return Shortlist(racks, partners, rack_features, link_features), counts
+
+
+@njit(cache=True, error_model="numpy")
+def _describe(scene: Scene, legal: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, ...]:
+    racks = np.array([rack for rack in scene.by_load if free[rack] > 0 and legal[rack].any()])
+    partners, counts = _pick_partners(scene, legal, racks)
+    sums = _rack_sums(scene)
+    links = np.empty((CHOICES, len(racks), LINK_FEATURES), np.float32)
+    _describe_links(scene, sums, racks, partners, links)
+    return racks, partners, counts, _describe_racks(scene, sums, racks, free), links
+
+
+@njit(cache=True, error_model="numpy")
+def _pick_partners(
+    scene: Scene, legal: np.ndarray, racks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    partners = np.empty((CHOICES, len(racks)), np.int64)
+    counts = np.ones((CHOICES, len(racks)), np.bool_)
+    options, worth = np.empty(len(racks), np.int64), np.empty(len(racks), np.float32)
+    sent, received, distance, lit = scene.sent, scene.received, scene.distance, scene.lit
+    for place, a in enumerate(racks):
+        found = 0
+        for other, b in enumerate(racks):
+            if legal[a, b]:
+                want = (sent[a, b] + received[a, b]) * np.float32(distance[a, b])
+                slot = found
+                options[slot], worth[slot] = other, want / np.float32(1 + lit[a, b])
+                found += 1
+                if slot >= HEAVY_CHOICES and worth[slot] > worth[HEAVY_CHOICES - 1]:
+                    _swap(options, worth, slot, HEAVY_CHOICES - 1)
+                    slot = HEAVY_CHOICES - 1
+                while 0 < slot < HEAVY_CHOICES and worth[slot] > worth[slot - 1]:
+                    _swap(options, worth, slot, slot - 1)
+                    slot -= 1
+        rest, spread = found - HEAVY_CHOICES, CHOICES - HEAVY_CHOICES
+        offset = int((place + len(racks)) * 0.618034 % 1 * rest)
+        for choice in range(CHOICES):
+            slot = choice % found
+            if found > CHOICES and choice >= HEAVY_CHOICES:
+                slot = HEAVY_CHOICES + (offset + (choice - HEAVY_CHOICES) * rest // spread) % rest
+            partners[choice, place], counts[choice, place] = options[slot], choice < found
+    return partners, counts
+
+
+@njit(cache=True, inline="always")
+def _swap(options: np.ndarray, worth: np.ndarray, first: int, second: int) -> None:
+    options[first], options[second] = options[second], options[first]
+    worth[first], worth[second] = worth[second], worth[first]
+
+
+@njit(cache=True, error_model="numpy", fastmath=True)
+def _rack_sums(scene: Scene) -> np.ndarray:
+    """Rows for each rack: demand times distance; distance; demand on its own circuits; its
+    neighbours' load; and what it sends and what it receives with no help from any circuit.
+    """
+    fixed_distance = scene.wires.distance
+    sent, received, distance, lit = scene.sent, scene.received, scene.distance, scene.lit
+    load = ((scene.totals[0] + scene.totals[1]) / scene.wires.rate / 2).astype(np.float32)
+    sums = np.empty((6, len(sent)), np.float32)
+    for a in range(len(sent)):
+        work = reach = direct = beside = left_out = left_in = np.float32(0)
+        for b in range(len(sent)):
+            both, circuits = sent[a, b] + received[a, b], np.float32(lit[a, b])
+            work += both * np.float32(distance[a, b])
+            reach += np.float32(distance[a, b])
+            direct += min(sent[a, b], circuits) + min(received[a, b], circuits)
+            beside += circuits * load[b]
+            unhelped = np.float32((distance[a, b] == fixed_distance[a, b]) & (lit[a, b] == 0))
+            left_out += sent[a, b] * unhelped
+            left_in += received[a, b] * unhelped
+        sums[0, a], sums[1, a], sums[2, a], sums[3, a] = work, reach, direct, beside
+        sums[4, a], sums[5, a] = left_out, left_in
+    return sums
+
+
+@njit(cache=True, error_model="numpy")
+def _describe_racks(
+    scene: Scene, sums: np.ndarray, racks: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    ports, fixed, rate, _ = scene.wires
+    sent, received = scene.totals[0], scene.totals[1]
+    work, reach, direct, beside = sums[0] / rate, sums[1], sums[2], sums[3]
+    busiest = np.maximum(sent, received)
+    thin, worst_left = _left_on_fixed(scene, sums)
+    on_fixed = busiest / thin
+    most_work, mean_work, mean_reach = work.max(), work.mean(), reach.mean()
+    mean_load, most_on_fixed, mean_fixed = (busiest / rate).mean(), on_fixed.max(), fixed.mean()
+    features = np.empty((len(racks), RACK_FEATURES), np.float32)
+    for place, a in enumerate(racks):
+        values = (
+            1.0,
+            busiest[a] / rate[a],
+            min(sent[a], received[a]) / rate[a],
+            on_fixed[a] / most_on_fixed,
+            free[a] / ports[a],
+            min(free[a] - 1.0, 3.0) / 2,
+            1 / ports[a],
+            fixed[a] / rate[a],
+            np.sqrt(1 / (1 + fixed[a])),
+            min(fixed[a] / (mean_fixed + 1e-9), 2.0) - 1,
+            work[a] / most_work,
+            _squash(work[a] / mean_work),
+            2 * _squash(reach[a] / mean_reach) - 2,
+            direct[a] / (sent[a] + received[a]),
+            beside[a] / ports[a],
+            mean_load,
+            2 / np.sqrt(len(ports)),
+            len(racks) / len(ports),
+            2 / len(racks),
+            2 * max(sums[4, a], sums[5, a]) / thin[a] / worst_left,
+        )
+        for nth, value in enumerate(values):
+            features[place, nth] = value
+    return features
+
+
+@njit(cache=True, error_model="numpy", fastmath=True)
+def _describe_links(
+    scene: Scene, sums: np.ndarray, racks: np.ndarray, partners: np.ndarray, features: np.ndarray
+) -> None:
+    sent, received, distance, totals = scene.sent, scene.received, scene.distance, scene.totals
+    fixed_distance, rate, zero, one = scene.wires[3], scene.wires[2], np.float32(0), np.float32(1)
+    thin, worst_left = _left_on_fixed(scene, sums)
+    for place, a in enumerate(racks):
+        for choice in range(CHOICES):
+            b = racks[partners[choice, place]]
+            # What the circuit would draw from each end's own traffic, and the hops that it saves.
+            out_a = in_a = out_b = in_b = saved_a = saved_b = tied = nearer = zero
+            for other in range(len(sent)):
+                lead = np.float32(np.int32(distance[a, other]) - np.int32(distance[b, other]))
+                gain_a, gain_b = max(lead - one, zero), max(-lead - one, zero)
+                drawn_a, drawn_b = min(gain_a, one), min(gain_b, one)
+                both_a = sent[a, other] + received[a, other]
+                both_b = sent[b, other] + received[b, other]
+                out_a += sent[a, other] * drawn_a
+                in_a += received[a, other] * drawn_a
+                out_b += sent[b, other] * drawn_b
+                in_b += received[b, other] * drawn_b
+                saved_a += both_a * gain_a
+                saved_b += both_b * gain_b
+                tied += (both_a if lead == one else zero) + (both_b if lead == -one else zero)
+                nearer += gain_a + gain_b
+            there, back, lit = float(sent[a, b]), float(received[a, b]), float(scene.lit[a, b])
+            most, apart = max(there, back), float(distance[a, b])
+            total_a, total_b = totals[0, a] + totals[1, a], totals[0, b] + totals[1, b]
+            forward, backward = max(out_a + in_b - there, there), max(out_b + in_a - back, back)
+            values = (
+                _squash(most),
+                _squash(min(there, back)),
+                min(max(most - lit, 0.0), 1.0),
+                min(lit, 1.0),
+                2 / apart,
+                1.0 if apart == 2 else 0.0,
+                2 / fixed_distance[a, b],
+                2 * np.sqrt((there + back) / total_a),
+                2 * np.sqrt((there + back) / total_b),
+                _squash(saved_a),
+                _squash(saved_b),
+                2 * np.sqrt(saved_a / sums[0, a]),
+                2 * np.sqrt(saved_b / sums[0, b]),
+                3 * np.sqrt(nearer / (sums[1, a] + sums[1, b])),
+                2 * _squash(max(forward, backward)),
+                _squash(min(forward, backward)),
+                _squash(tied),
+                2 * max(totals[0, a] - out_a, totals[1, a] - in_a) / rate[a],
+                2 * max(totals[0, b] - out_b, totals[1, b] - in_b) / rate[b],
+                _squash(max(forward, backward) / (1 + lit)),
+                abs(total_a / rate[a] - total_b / rate[b]),
+                2 * min(max(forward, backward) / (1 + lit) / worst_left, 2.0),
+                2 * max(sums[4, a] - out_a, sums[5, a] - in_a, 0.0) / thin[a] / worst_left,
+                2 * max(sums[4, b] - out_b, sums[5, b] - in_b, 0.0) / thin[b] / worst_left,
+            )
+            for nth, value in enumerate(values):
+                features[choice, place, nth] = value
+
+
+@njit(cache=True)
+def _left_on_fixed(scene: Scene, sums: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each rack's fixed rate, never zero, and the longest that any needs for what has no help."""
+    thin = scene.wires.fixed + 0.01 * scene.wires.rate
+    return thin, max((np.maximum(sums[4], sums[5]) / thin).max(), 1.0)
+
+
+@njit(cache=True, inline="always", fastmath=True)
+def _squash(value: float) -> float:
+    """Like a root near zero, 1 at 1, and never over 3."""
+    root = np.sqrt(float(value))
+    return 3 * root / (2 + root)
