@@ -7,6 +7,7 @@ from ryu_apps import framework  # isort: skip
 import logging
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,8 @@ class XWeaver(framework.App):
             port = CONF.ofp_tcp_listen_port or 6653
             log.info(
                 "This is the built-in demo fabric; XWEAVER_FABRIC names your own. Next, in another "
-                "terminal:\n  sudo xweaver emulate --controller 127.0.0.1:%d --workload hot-spots",
+                "terminal:\n  sudo %s emulate --controller 127.0.0.1:%d --workload hot-spots",
+                Path(sys.executable).with_name("xweaver"),  # sudo has a PATH of its own
                 port,
             )
 

@@ -7,7 +7,7 @@ extra=${1:-}
 python=${PYTHON:-python3}
 pip=(.venv/bin/python -m pip install --quiet)
 packages=(mininet openvswitch-switch ethtool iproute2 iputils-ping curl)
-[[ $extra != dev ]] || packages+=(openssl collectd-core libyajl2 libvirt0 nfdump chromium)
+[[ $extra != dev ]] || packages+=(openssl collectd-core libyajl2 libvirt0 nfdump chromium fonts-dejavu-core)
 
 say() { echo "==> $*" >&2; }
 
@@ -62,9 +62,10 @@ python_packages() {
   "${pip[@]}" --editable ".${extra:+[$extra]}"
   say "Compiling the planner, once"
   .venv/bin/python -c '
-from hybrid_dcn.control.advisor import Advisor
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.policy import Policy
 from topologies import demo_fabric
-Advisor(demo_fabric())'
+Policy(demo_fabric().control).warm_up(Network.of(demo_fabric()))'
   touch .venv/installed "$stamp"
 }
 

@@ -11,10 +11,12 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
+    field_validator,
     model_validator,
 )
 
 from topologies.base import Name, Strict
+from topologies.orchestration import Orchestration
 from topologies.telemetry import Telemetry
 
 MAX_RACKS = 2048
@@ -134,6 +136,14 @@ class Ocs(Strict):
     ca_file: str | None = None
     dark_s: float = Field(0.3, ge=0, le=600)
 
+    @field_validator("url")
+    @classmethod
+    def _no_password(cls, url: str | None) -> str | None:
+        """Refused here, so that no copy, export or message of a fabric can hold one."""
+        if url and ":" in url.partition("://")[2].rpartition("@")[0]:
+            raise ValueError("a URL must not hold a password; name a password_file")
+        return url
+
 
 class Conflict(Strict):
     """The paper's Conf(S, n): at most `limit` circuits among these rack pairs at once."""
@@ -149,6 +159,7 @@ class Control(Strict):
     objective: str = "bottleneck"
     routing: Routing = "weighted"
     model: str | None = None
+    adapt: bool = True
     period_s: float = Field(1.0, ge=0.1, le=86_400)
     drain_s: float = Field(0.05, ge=0, le=60)
     max_moves_at_once: int | None = Field(None, ge=1)
@@ -170,6 +181,7 @@ class Fabric(Strict):
     gateways: tuple[IPv4Address | IPv6Address, ...] = ()
     control: Control = Control()
     telemetry: Telemetry | None = None
+    orchestration: Orchestration | None = None
 
     @cached_property
     def nodes(self) -> dict[str, Switch]:

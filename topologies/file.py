@@ -59,7 +59,7 @@ def make_fabric(spec: Mapping[str, Any]) -> Fabric:
 def load_fabric(path: str | Path) -> Fabric:
     """Files that the fabric names are found relative to its own."""
     path = Path(path)
-    text = _read(path)
+    text = read_file(path)
     if is_graph(path, text):
         return import_graph(path, text, make_fabric)
     try:
@@ -90,7 +90,7 @@ def demo_fabric() -> Fabric:
     return load_fabric(DEMO_FABRIC)
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             text = file.read(MAX_FILE_BYTES + 1)

@@ -63,7 +63,7 @@ def get_devices() -> dict[str, Any]:
     return {
         "switches": [_switch(controller, name) for name in controller.fabric.nodes],
         "optical": list(_optical(controller, kept(_power).get() or {})),
-        "refused": [f"{dpid:016x}" for dpid in sorted(controller._strangers.copy())],
+        "refused": [f"{dpid:016x}" for dpid in sorted(controller.strangers.copy())],
     }
 
 

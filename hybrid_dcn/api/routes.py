@@ -113,7 +113,7 @@ def get_path(query_data: Ends) -> dict[str, Any]:
     controller = runtime().controller
     places = Places(controller)
     (src, a), (dst, b) = places.find(query_data.src, "src"), places.find(query_data.dst, "dst")
-    steered = controller.forwarder._steered.get((a, b)) if a and b else None
+    steered = controller.forwarder.steered.get((a, b)) if a and b else None
     tracer = _Tracer(controller, dst)
     way: Way = "planned" if steered is None else "circuit" if steered else "fixed"
     shares, delivered = tracer.spread(src, way)

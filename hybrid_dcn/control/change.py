@@ -23,7 +23,7 @@ def staged_change(
     """Returns why it stopped short, if it did. Traffic then stays on what was never touched."""
     started = clock.now
     kept = optics.proved & wanted
-    if not (yield from drain(fabric, decision, kept, demand)):
+    if not (yield from drain(fabric, optics, decision, kept, demand)):
         return "the circuits could not be drained"
     leaving = (e for e in optics.proved - kept if fabric.circuit_ports[e[0]] in optics.reachable)
     optics.proved -= set(leaving)
@@ -42,9 +42,14 @@ def staged_change(
 
 
 def drain(
-    fabric: Fabric, decision: Decision, kept: Wiring, demand: np.ndarray | None
+    fabric: Fabric,
+    optics: OpticalState,
+    decision: Decision,
+    kept: Wiring,
+    demand: np.ndarray | None,
 ) -> Steps[bool]:
     """Move traffic off every optical port but those of `kept`, and see it gone."""
     if not (yield Install(decision.drain, kept, demand)):
         return False
-    return bool((yield Drain(frozenset(fabric.circuit_ports) - ports_of(kept))))
+    ports = frozenset(fabric.circuit_ports) - ports_of(kept)
+    return bool((yield Drain(ports, frozenset(filter(ports.issuperset, optics.report.wires)))))

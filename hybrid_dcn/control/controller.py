@@ -52,6 +52,14 @@ class Compare:
     demand: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class Learn:
+    """Record a matrix, for adapting the model."""
+
+    demand: np.ndarray
+    down: frozenset[Port]
+
+
 @dataclass(eq=False)
 class Call:
     """Work for the worker, the optics or the store. It is answered with `Returned`."""
@@ -96,7 +104,7 @@ class Controller:
         self.scheduler = Scheduler(self.clock)
         self._prober = Prober(self.clock, self.switches)
         self._commands: list[Command] = []
-        self._strangers: set[int] = set()
+        self.strangers: set[int] = set()
         self._packet_ins: Counter[Port] = Counter()
         self._second = 0
         self.set_intent(memory.intent)
@@ -104,7 +112,7 @@ class Controller:
             reason = f"finishing change {cut_short.id}, which a restart interrupted"
             self.loop.order = Proposal(cut_short.after, reason, cut_short.expected_gain)
         jobs = self._follow_links, self._measure, self._decide, self._publish, self._assess
-        for job in (self.forwarder.run, *jobs):
+        for job in (self.forwarder.run, *jobs, self._learn):
             self.scheduler.spawn(job())
 
     def handle(self, event: Event | None, now: float) -> None:
@@ -166,8 +174,8 @@ class Controller:
 
     def _refuse(self, dpid: int) -> None:
         self.counts["unknown_switches"] += 1
-        if dpid not in self._strangers and len(self._strangers) < 1024:
-            self._strangers.add(dpid)
+        if dpid not in self.strangers and len(self.strangers) < 1024:
+            self.strangers.add(dpid)
             log.warning("refused the switch with dpid %#x: it is not in the fabric file", dpid)
         self._commands.append(HangUp(dpid))
 
@@ -205,6 +213,7 @@ class Controller:
             demand = yield from self.meter.poll(self.loop.plan, self.loop.optics.proved)
             if demand is not None:
                 self.loop.observe(demand)
+                self.counts["matrices"] += 1
             self.counts["polls"] += 1
             self.forwarder.tend()
             yield Until(deadline=started + self.fabric.control.period_s)
@@ -242,6 +251,11 @@ class Controller:
                 if gain := (yield from self.call(Compare(done[1], plan, demand))):
                     yield from self.call(requests.Record(replace(done[0], measured_gain=gain)))
 
+    def _learn(self) -> Task[None]:
+        while self.fabric.control.adapt:
+            yield until_changed(lambda: self.counts["matrices"])
+            yield from self.call(Learn(self.loop.history[-1], self.forwarder.links.down))
+
     def _await_polls(self, count: int, timeout_s: float = math.inf) -> Task[None]:
         polls = self.counts["polls"] + count
         yield Until(lambda: self.counts["polls"] >= polls, self.clock.now + timeout_s)
@@ -260,7 +274,7 @@ class Controller:
             case requests.Install():
                 return self.forwarder.install(request)
             case requests.Drain():
-                return self._prober.see_drained(request.ports, self.fabric.control.drain_s)
+                return self._prober.see_drained(request, self.fabric.control.drain_s)
             case requests.Probe():
                 return self._prober.probe(request)
         return self.call(request)

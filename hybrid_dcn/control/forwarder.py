@@ -22,7 +22,7 @@ from hybrid_dcn.control.programmed import Programmed, Unfit, pipeline_for
 from hybrid_dcn.control.requests import Install
 from hybrid_dcn.control.switches import Switches
 from hybrid_dcn.control.tasks import BREATHE, Task, Until
-from hybrid_dcn.control.wiring import Wiring
+from hybrid_dcn.control.wiring import Wiring, ports_of
 from hybrid_dcn.forwarding.labels import make_labels
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
 from hybrid_dcn.forwarding.messages import Action, PacketOut
@@ -59,7 +59,7 @@ class Forwarder:
         self._wanted: Install | None = None
         self._darkened: set[Port] = set()  # since the plan was installed
         self._stale = self._urgent = self._busy = False
-        self._steered: dict[tuple[Address, Address], bool] = {}
+        self.steered: dict[tuple[Address, Address], bool] = {}
         self._steering = False
         self._fixed_for: object = None
         self._retry_at = math.inf
@@ -69,7 +69,7 @@ class Forwarder:
 
     def steer(self, pairs: Mapping[tuple[Address, Address], bool]) -> None:
         """Override the plan for these (source, destination) hosts: True means by circuit."""
-        self._steered, self._stale = dict(pairs), True
+        self.steered, self._stale = dict(pairs), True
 
     def on_port(self, port: Port, up: bool) -> None:
         if port not in self.lanes.index:
@@ -82,7 +82,7 @@ class Forwarder:
 
     def install(self, wanted: Install) -> Task[bool]:
         self._wanted, self._stale = wanted, True
-        self._darkened = {p for ends in wanted.wires for p in ends if not self._switches.is_up(p)}
+        self._darkened = set(filter(self._switches.is_down, ports_of(wanted.wires)))
         yield Until(lambda: not self._stale and not self._busy)
         return self.ready
 
@@ -214,7 +214,7 @@ class Forwarder:
     def _update_steering(self) -> Task[None]:
         """A steered pair takes one hop or the fixed links, so no order can make it loop."""
         steers, known = defaultdict(list), self.hosts.known
-        for (source, destination), optical in self._steered.items():
+        for (source, destination), optical in self.steered.items():
             a, b = known.get(source), known.get(destination)
             if a and b and a.rack != b.rack and source.version == destination.version:
                 steers[a.rack].append(Steer(source, b, optical))
@@ -287,7 +287,7 @@ class Forwarder:
         self._drop_untrusted()
 
     def _write_host(self, address: Address, host: Host | None) -> None:
-        self._stale |= bool(self._steered)
+        self._stale |= bool(self.steered)
         for name, switch in self.programmed.items():
             if switch.takes_hosts and self._is_current(switch):
                 switch.write_host(address, host)

@@ -39,7 +39,7 @@ class Links:
         for link in self._fabric.links:
             ends = [port for port in (link.a, link.b) if self._fabric.nodes[port.switch].managed]
             trouble = self._troubles.get(link)
-            if any(map(self._is_down, ends)):
+            if any(map(self._switches.is_down, ends)):
                 if not (trouble and trouble.failed):
                     log.warning("the link %s - %s is down", link.a, link.b)
                     again = trouble and now < trouble.trusted_at + LONGEST_TRIAL_S
@@ -58,10 +58,3 @@ class Links:
         }
         self.gone = frozenset(self._switches.names.values()) - linked - set(self._switches.online)
         self.down = self.failed | {p for p in self._fabric.circuit_ports if p.switch in self.gone}
-
-    def _is_down(self, port: Port) -> bool:
-        """A port that the switch does not have counts as down, once it has listed them."""
-        connection = self._switches.online.get(port.switch)
-        return connection is not None and not connection.ports.get(
-            port.number, not connection.greeted
-        )

@@ -48,6 +48,7 @@ OURSELVES = "xweaver"
 AUDIT_S = 3.0
 RETRY_S = 1.0
 PROPOSALS_KEPT = 64
+TRUSTED_PERIODS = 8
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class ControlLoop:
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
         self._news, self._asker = True, OURSELVES
+        self._capped = False  # the last decision was not free to move the optics, and soon will be
+        self._usable_then = self.optics.unusable, self.optics.reachable
         self._audit_at = self._retry_at = -math.inf
 
     @property
@@ -103,14 +106,14 @@ class ControlLoop:
 
     @property
     def wake_at(self) -> float:
-        return max(self._retry_at, -math.inf if self._news or self.order else self._audit_at)
+        return max(self._retry_at, -math.inf if self._has_work() else self._audit_at)
 
     def due(self) -> bool:
         return self._clock.now >= self.wake_at
 
     def is_at_rest(self) -> bool:
         """The plan in force was made for things as they are, and nothing is waiting."""
-        return not (self._news or self.order) and self._planned_for == self._conditions()
+        return not self._has_work() and self._planned_for == self._conditions()
 
     def observe(self, demand: np.ndarray) -> None:
         """The bytes that each rack had for each other in the period just ended."""
@@ -186,7 +189,9 @@ class ControlLoop:
         coming = [demand for demand, until in self.expected.values() if until > self._clock.now]
         if not coming:
             return seen
-        return np.asarray(np.maximum(seen if len(seen) else np.zeros((1, 1, 1)), sum(coming)))
+        # The policy trusts a pattern that it has seen repeat, and an announcement is to be trusted.
+        padding = max(TRUSTED_PERIODS - len(seen), 0)
+        return np.asarray(np.maximum(np.pad(seen, ((padding, 0), (0, 0), (0, 0))), sum(coming)))
 
     def _out_of_service(self) -> frozenset[Port]:
         return self._down | self.intent.drained_ports(self.fabric)
@@ -197,6 +202,9 @@ class ControlLoop:
     def _conditions(self) -> tuple[frozenset[Port], Wiring]:
         """A plan holds while these stay as they were."""
         return self._out_of_service(), self.wires
+
+    def _has_work(self) -> bool:
+        return self._news or bool((self.order or self._capped) and self._pacing.room())
 
     def _may_switch(self) -> bool:
         return self.mode != "observe" and not self.intent.frozen
@@ -209,24 +217,26 @@ class ControlLoop:
             yield from optics.mend_fixed_links()
         if self.mode != "observe":
             yield from optics.audit(absent=self._down)
+        usable = optics.unusable, optics.reachable
+        self._news |= usable != self._usable_then  # ports that come back are a chance to do better
+        self._usable_then = usable
         self._audit_at = min(self._audit_at, self._clock.now + AUDIT_S)
 
     def _replan(self) -> Steps[bool]:
         """False when it should be tried again shortly."""
         lit = circuits_of(self.fabric, self.wires)
         free = self.open_network()
-        order = self.order if self._may_switch() else None
-        self.order = order
         room = self._pacing.room() if self._may_switch() else 0
-        automatic = self.mode == "auto" and room > 0
-        if order:
-            goal = self.open_network(order.circuits).pinned
-            if sorted(goal) == sorted(lit) or not room:
-                self.order = order = None
-            else:
+        self._capped = self._may_switch() and not room
+        if self.order and not (self._may_switch() and (room or self.order.who != OURSELVES)):
+            self.order = None
+        if self.order and room:
+            goal = self.open_network(self.order.circuits).pinned
+            if sorted(goal) != list(lit):
                 step = self._pacing.step_towards(free, lit, goal)
-                return (yield from self._decide(self._exactly(free, step), order))
-        if automatic:
+                return (yield from self._decide(self._exactly(free, step), self.order))
+            self.order = None
+        if self.mode == "auto" and room:
             self.advice = None
             return (yield from self._decide(free, None))
         return (yield from self._decide(self._exactly(free, lit), None)) and (
@@ -242,6 +252,7 @@ class ControlLoop:
         decision: Decision | None = yield Decide(situation)
         if decision is None:
             if situation.current is None:  # the plan in force may lean on what has gone
+                self._planned_for = None
                 yield Install(self.plan, self.wires)
             return False
         if before != (self._conditions(), self.intent):

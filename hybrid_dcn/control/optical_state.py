@@ -124,7 +124,7 @@ class OpticalState:
         timeout_s = max(LOCK_TIMEOUT_S, 3 * self.change_s)
         proof: Proof = yield Probe(wires, self.hold_s, timeout_s)
         if proof.wires == wires:
-            dark_s = self._clock.now - drained_at - self.hold_s
+            dark_s = min(self._clock.now - drained_at, timeout_s) - self.hold_s
             self._dark_s += (max(dark_s, 0) - self._dark_s) * 0.5
         self._false_start_s = min(max(self._false_start_s, proof.false_start_s), FIRST_HOLD_S)
         if proof.wires:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import secrets
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.requests import Probe, Proof
+from hybrid_dcn.control.requests import Drain, Probe, Proof
 from hybrid_dcn.control.switches import Switches
 from hybrid_dcn.control.tasks import Task, Until
 from hybrid_dcn.control.wiring import Wire
@@ -80,9 +79,12 @@ class Prober:
                 self._nonces[end] = secrets.token_bytes(NONCE_BYTES)
         trial.send_at, trial.resend_s, self._news = -math.inf, FIRST_RESEND_S, True
 
-    def see_drained(self, ports: Collection[Port], wait_s: float) -> Task[bool]:
+    def see_drained(self, request: Drain, wait_s: float) -> Task[bool]:
         """A barrier does not wait for caches and queues, so watch the counters stand still."""
-        lit = [port for port in ports if self._switches.is_up(port)]
+        lit = {port for port in request.ports if self._switches.is_up(port)}
+        shining = (port for ends in request.wires if not lit.isdisjoint(ends) for port in ends)
+        if any(port.switch not in self._switches.online for port in shining):
+            return False  # a switch that we cannot reach is alive, and may be sending
         if not lit:
             return True
         before = None

@@ -37,6 +37,7 @@ class Drain:
     """Wait until these ports have sent their last packet. -> bool."""
 
     ports: frozenset[Port]
+    wires: Wiring = frozenset()  # those that join them now
 
 
 @dataclass(frozen=True)

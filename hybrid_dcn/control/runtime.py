@@ -22,6 +22,7 @@ from hybrid_dcn.control.controller import (
     Controller,
     Event,
     HangUp,
+    Learn,
     Returned,
     Send,
     check_controllable,
@@ -76,7 +77,7 @@ class Runtime:
         fabric = load_for_control(fabric_file)
         folder = fabric_folder(fabric)
         self.store = Store(folder)
-        self.worker = Worker(ADVISOR, fabric)
+        self.worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
         self.controller = Controller(fabric, time.monotonic(), self.store.recall(fabric.mode))
         self.telemetry = fabric.telemetry and TelemetryService(fabric, fabric.telemetry, folder)
         self._optics = OpticalSwitches(fabric, None)
@@ -140,7 +141,7 @@ class Runtime:
         for key in ("name", "telemetry"):
             if getattr(fabric, key) != getattr(self.controller.fabric, key):
                 raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
-        worker = Worker(ADVISOR, fabric)
+        worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
         worker.start()
 
         def swap() -> Worker:
@@ -173,7 +174,12 @@ class Runtime:
 
     def _begin_again(self, fabric: Fabric) -> None:
         now = time.monotonic()
-        self.controller = Controller(fabric, now, self.store.recall(fabric.mode))
+        old, self.controller = (
+            self.controller,
+            Controller(fabric, now, self.store.recall(fabric.mode)),
+        )
+        if list(old.fabric.racks) == list(fabric.racks):
+            self.controller.loop.expected = old.loop.expected
         for connected in self._connected.values():
             self.controller.handle(connected, now)
 
@@ -222,6 +228,8 @@ class Runtime:
                 future = self._pools["worker"].submit(self.ask_worker, "decide", situation)
             case Compare(old, new, demand):
                 future = self._pools["worker"].submit(self.ask_worker, "compare", old, new, demand)
+            case Learn(demand, down):
+                future = self._pools["worker"].submit(self.ask_worker, "learn", demand, down)
             case requests.ReadOptics():
                 future = self.on_optics(OpticalSwitches.read)
             case requests.SwitchOptics():

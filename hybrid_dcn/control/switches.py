@@ -71,6 +71,11 @@ class Switches:
         connection = self.online.get(port.switch)
         return bool(connection and connection.ports.get(port.number))
 
+    def is_down(self, port: Port) -> bool:
+        """Known to be. A port that the switch lacks is down, once the switch has listed them."""
+        connection = self.online.get(port.switch)
+        return bool(connection and not connection.ports.get(port.number, not connection.greeted))
+
     def send(self, name: str, messages: Iterable[Message]) -> None:
         if connection := self.online.get(name):
             self.outbox[connection.dpid].extend(messages)

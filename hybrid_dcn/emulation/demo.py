@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +26,11 @@ class Outcome:
     run: Run
     changes_at_s: list[float]
 
+    @classmethod
+    def of(cls, run: Run, changes_at_s: Iterable[float]) -> Outcome:
+        """The circuits that were lit before the traffic began are not a move."""
+        return cls(run, sorted(at_s for at_s in changes_at_s if at_s > 0))
+
     @property
     def completion_s(self) -> float:
         return sum(self.run.phases_s)
@@ -45,12 +50,12 @@ def race(
         with traffic_on(testbed) as traffic:
             if not traffic.all_reachable():
                 raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
-            on_start(controller.url)
+            on_start(controller.dashboard)
             started = time()
             run = run_phases(traffic, phases, on_progress=on_progress)
         changes = [c for c in controller.request("/v1/changes")["changes"] if c["state"] == "done"]
     times = (datetime.fromisoformat(change["time"]).timestamp() - started for change in changes)
-    return Outcome(run, sorted(at_s for at_s in times if at_s > 0))
+    return Outcome.of(run, times)
 
 
 def summary(layout: Layout, outcomes: dict[str, Outcome]) -> dict[str, Any]:
@@ -66,22 +71,27 @@ def summary(layout: Layout, outcomes: dict[str, Outcome]) -> dict[str, Any]:
     }
 
 
-def plot(layout: Layout, outcomes: dict[str, Outcome], path: Path) -> None:
+def plot(layout: Layout, outcomes: dict[str, Outcome], path: Path, how: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
+    unit, unit_bytes = ("MB", 1e6) if layout.scale < 1 else ("GB", 1e9)
     for name, outcome in outcomes.items():
         seconds, delivered = zip(*outcome.run.delivered, strict=True)
         label = f"{CONTENDERS[name]}: {outcome.completion_s:.1f} s"
         axes.plot(
-            seconds, [size / 1e6 for size in delivered], color=COLOURS[name], label=label, lw=2
+            seconds,
+            [size / unit_bytes for size in delivered],
+            color=COLOURS[name],
+            label=label,
+            lw=2,
         )
     for nth, at_s in enumerate(outcomes["xweaver"].changes_at_s):
         label = "_" if nth else "xWeaver moves the optics"
         axes.axvline(at_s, color=COLOURS["xweaver"], linestyle=":", linewidth=1, label=label)
-    axes.set(xlabel="seconds", ylabel="MB delivered", xlim=0, ylim=0)
-    axes.set_title(f"The same TCP transfers, emulated: {layout.describe_rates()}", fontsize=10)
+    axes.set(xlabel="seconds", ylabel=f"{unit} delivered", xlim=0, ylim=0)
+    axes.set_title(f"The same transfers, {how}: {layout.describe_rates()}", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=130)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
 from hybrid_dcn.errors import InputError
 from topologies import Fabric, Port, Rack
+from topologies.mininet import bridge_names
 
 MOST_SWITCHES = 64  # even idle bridges slow the userspace datapath
 MOST_PORT_NUMBER = 65279  # Open vSwitch's
@@ -34,9 +33,7 @@ class Layout:
                 f"{MOST_SWITCHES}; `xweaver replay` has no such limit"
             )
         self.fabric = fabric
-        # Mininet puts names in shell commands, and Linux allows an interface 15 characters.
-        plain = all(re.fullmatch(r"[a-z]{1,3}\d{1,3}|[a-z]{3,6}", name) for name in fabric.nodes)
-        self.names = {name: name if plain else f"sw{n}" for name, n in fabric.index.items()}
+        self.names = bridge_names(fabric)
         self.hosts = [h for name, rack in fabric.racks.items() for h in self._hosts(name, rack)]
         gbps = fabric.port_gbps
         uplinks = sum(rate for port, rate in gbps.items() if port.switch in fabric.racks)
@@ -59,13 +56,16 @@ class Layout:
         return sum(self.mbps[port] for port in ports if port.switch == rack)
 
     def describe_rates(self) -> str:
+        unit, mbps_each = ("Mbit/s", 1) if self.scale < 1 else ("Gbit/s", 1000)
+
         def kinds(optical: bool) -> str:
             ports = (p for p in self.mbps if (p in self.fabric.circuit_ports) == optical)
-            rates = Counter(self.mbps[port] for port in ports)
-            return " and ".join(f"{mbps:.3g}" for mbps in sorted(rates)) + " Mbit/s"
+            rates = {self.mbps[port] / mbps_each for port in ports}
+            return " and ".join(f"{rate:.3g}" for rate in sorted(rates)) + f" {unit}"
 
         circuits = f", circuits {kinds(True)}" if self.fabric.circuit_ports else ""
-        return f"fixed links {kinds(False)}{circuits} (1/{1 / self.scale:.0f} of the fabric's)"
+        slowed = f" (1/{1 / self.scale:.0f} of the fabric's)" if self.scale < 1 else ""
+        return f"fixed links {kinds(False)}{circuits}{slowed}"
 
     def _hosts(self, name: str, rack: Rack) -> list[EmulatedHost]:
         subnet = rack.subnet

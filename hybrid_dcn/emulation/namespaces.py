@@ -15,7 +15,9 @@ from hybrid_dcn.errors import InputError, RunError
 OVS_FOLDER = "/run/openvswitch"
 OPENFLOW_SOCKET = f"{OVS_FOLDER}/controller.sock"
 COMMAND_TIMEOUT_S = 30
+WITHOUT = "`xweaver demo --simulate` and `xweaver replay` run without it."
 PACKAGES = {
+    "ping": "iputils-ping",
     "mnexec": "mininet",
     "ovs-vswitchd": "openvswitch-switch",
     "ethtool": "ethtool",
@@ -31,14 +33,17 @@ def environment() -> dict[str, str]:
 
 def check_machine() -> None:
     if sys.platform != "linux":
-        raise InputError("the emulation needs Linux")
+        raise InputError(f"the emulation needs Linux. {WITHOUT}")
     path = environment()["PATH"]
     missing = [package for tool, package in PACKAGES.items() if not shutil.which(tool, path=path)]
     if missing:
-        raise InputError(f"the emulation needs: sudo apt-get install {' '.join(missing)}")
+        raise InputError(
+            f"the emulation needs: sudo apt-get install {' '.join(missing)}\n{WITHOUT}"
+        )
     if os.geteuid() != 0:
         command = " ".join([str(Path(sys.argv[0]).absolute()), *sys.argv[1:]])
-        raise InputError(f"the emulation makes network namespaces, so needs root: sudo {command}")
+        cause = "the emulation makes network namespaces, so it needs root"
+        raise InputError(f"{cause}: sudo {command}\n{WITHOUT}")
 
 
 class Namespaces:

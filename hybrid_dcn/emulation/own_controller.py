@@ -51,6 +51,14 @@ class OwnController:
     def log(self) -> str:
         return (self.folder / "controller.log").read_text(errors="replace")
 
+    @property
+    def token_file(self) -> Path:
+        return self.folder / "token"
+
+    @property
+    def dashboard(self) -> str:
+        return f"{self.url}/#token={self.token_file.read_text().strip()}"
+
     def start(self) -> None:
         with (self.folder / "controller.log").open("a") as log:
             self.process = subprocess.Popen(
@@ -70,7 +78,7 @@ class OwnController:
         self.process.wait()
 
     def request(self, path: str, method: str = "GET", body: Any = None) -> Any:
-        token = (self.folder / "token").read_text().strip()
+        token = self.token_file.read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
         reply = self._session.request(
             method, self.url + path, json=body, headers=headers, timeout=60

@@ -75,7 +75,7 @@ def fill_disk(plant):
 
 
 def jump_clock(plant):
-    plant.now += 3600
+    plant.skew_s += 3600
 
 
 def upset_optics(plant):
@@ -192,7 +192,9 @@ def run_sequences(seed):
             shift_traffic(plant)
             for _ in range(3):
                 plant.run(rng.choice([0.03, 0.2, 0.6, 2]) * rng.random())
-                rng.choice(HARMLESS if plant.lossless else HARMLESS + 2 * HARMFUL)(plant)
+                fault = rng.choice(HARMLESS if plant.lossless else HARMLESS + 2 * HARMFUL)
+                plant.happened.add(fault.__name__)
+                fault(plant)
             heal(plant)
             plant.settle()
         assert STRANGERS in plant.drivers["main"].table

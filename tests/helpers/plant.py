@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from hybrid_dcn.control import requests
-from hybrid_dcn.control.controller import Call, Compare, Controller, Returned, Send
+from hybrid_dcn.control.controller import Call, Compare, Controller, Learn, Returned, Send
 from hybrid_dcn.control.optics import OpticalSwitches
 from hybrid_dcn.control.store import Store, Topology
 from hybrid_dcn.emulation.optics import lit_ports
@@ -19,6 +19,7 @@ from hybrid_dcn.planning.network import Circuit
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.simulation.network import SimulatedNetwork
 from ocs_drivers import Address, Driver, OcsError, Patch, Settings, SharedSwitch, Transceiver
+from topologies import make_fabric
 
 STRANGERS = Patch("901", "902")
 
@@ -27,7 +28,7 @@ class MemoryDriver(Driver):
     """Fails the test if it is asked to touch a stranger's port."""
 
     def __init__(self, plant, ocs):
-        super().__init__(Settings(Address("memory", "admin", "memory", 0), "secret", None, 1))
+        super().__init__(Settings(Address("memory", "admin", "memory", 0), "secret", None, None, 1))
         self.plant, self.ocs = plant, ocs
         self.ours = {fibres.tx for fibres in ocs.ports.values()}
         self.table = {STRANGERS: -1.0}  # with the time from which each has light
@@ -127,6 +128,8 @@ class Plant:
         self.dark, self.crossed, self.deaf, self.unreachable = set(), {}, set(), set()
         self.spoil, self.disk_full = None, False
         self.lossless = False  # while set, every packet must be delivered after every message
+        self.skew_s = 0.0  # how far the controller's clock has jumped
+        self.happened = set()  # the faults since all was last well
         self.moves = self.messages = 0
         self.controller = None
         self._optics = MemoryOptics(fabric, self.drivers)
@@ -137,10 +140,18 @@ class Plant:
     def start(self):
         """As after `kill -9`, if a controller is running: nothing of it survives but its store."""
         self.kill()
-        self.controller = Controller(self.fabric, self.now, self.store.recall(self.fabric.mode))
+        memory = self.store.recall(self.fabric.mode)
+        self.controller = Controller(self.fabric, self.now + self.skew_s, memory)
         for name in self._names.values():
             self.after(self.rng.random(), partial(self.connect, name))
         return self
+
+    def refit(self, spec):
+        """Restart on an edited fabric file."""
+        self.fabric = make_fabric(spec)
+        self._optics = MemoryOptics(self.fabric, self.drivers)
+        self._names = {s.dpid: name for name, s in self.fabric.nodes.items() if s.managed}
+        self.start()
 
     def kill(self):
         self.controller, self._sessions = None, {}
@@ -167,7 +178,9 @@ class Plant:
     def run(self, seconds, until=lambda: False):
         end = self.now + seconds
         while not until():
-            wake_at = self.controller.scheduler.wake_at if self.controller else float("inf")
+            wake_at = (
+                self.controller.scheduler.wake_at - self.skew_s if self.controller else float("inf")
+            )
             next_at = min(wake_at, self._agenda[0][0] if self._agenda else wake_at)
             if next_at > end:
                 self.now = end
@@ -186,6 +199,7 @@ class Plant:
             self.network.announce(rack)
         self._pass_events()
         self.run(0.05)
+        self.happened.clear()
         self.check(self.fabric.racks, delivery=True)
         return self
 
@@ -207,18 +221,26 @@ class Plant:
         for source, destination in itertools.product(self.fabric.racks, destinations):
             if source != destination:
                 trace = self.network.trace(source, destination)
-                assert not trace.loops, f"a loop from {source} to {destination}"
+                assert not trace.loops or self._is_blind(), f"a loop from {source} to {destination}"
                 whole = abs(trace.delivered - 1) < 1e-9
                 assert whole or not delivery, f"{source} to {destination} gets {trace.delivered}"
 
     def check_drained(self, paths):
         """Whatever fast failover would make of it, no bucket may lead into these."""
         for port, far in paths:
-            if self.network.paths.get(port) == far and port.switch not in self.unreachable:
+            if (
+                self.network.paths.get(port) == far
+                and {port.switch, far.switch} & self._sessions.keys()
+            ):
                 into = m.Action("output", port.number)
                 groups = self.network.switches[port.switch].groups.values()
                 used = any(into in bucket.actions for g in groups for bucket in set(g.buckets))
                 assert not used, f"the controller darkened {port} with a route into it"
+
+    def _is_blind(self):
+        """The known limit: fibres moved by hand while a switch cannot be told to avoid them."""
+        unheard = {"crash", "drop_session", "deafen_switch", "fill_table"}
+        return self.happened & {"patch_by_hand", "miswire"} and self.happened & unheard
 
     def _is_settled(self):
         controller = self.controller
@@ -240,7 +262,7 @@ class Plant:
 
     def _handle(self, event):
         controller = self.controller
-        controller.handle(event, self.now)
+        controller.handle(event, self.now + self.skew_s + 1e-9)
         for command in controller.take_commands():
             if isinstance(command, Send):
                 name = self._names[command.dpid]
@@ -263,12 +285,12 @@ class Plant:
     def _pass_events(self):
         events, self.network.events = self.network.events, []
         for event in events:
-            self._tell(self._names[event.dpid], event)
+            self._tell(self._names.get(event.dpid), event)
 
     def _apply(self, name, message):
         if name in self.deaf:
             return
-        if isinstance(message, m.Ask) and "counters" in message.subject and self.offered:
+        if isinstance(message, m.Ask) and "counters" in message.subject:
             self.network.carry(self.offered, self.now - self._carried_to)
             self._carried_to = self.now
         switch = self.network.switches[name]
@@ -304,7 +326,7 @@ class Plant:
             case requests.Decide(situation):
                 result = self.planner.decide(situation)
                 result = self.spoil(result) if self.spoil else result
-            case Compare():
+            case Compare() | Learn():
                 result = 1.5
             case requests.ReadOptics():
                 result = self._optics.read()

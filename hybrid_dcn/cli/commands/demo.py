@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
+from collections.abc import Callable
+from enum import StrEnum
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,39 +22,66 @@ if TYPE_CHECKING:
     from hybrid_dcn.emulation.workloads import Phase
 
 
+class Subject(StrEnum):
+    XWEAVER = "xweaver"
+    KDNO = "kdno"
+
+
 def register(app: typer.Typer) -> None:
     app.command()(demo)
 
 
 def demo(
+    subject: Annotated[
+        Subject, typer.Argument(help="Circuits alone, or VMs too.")
+    ] = Subject.XWEAVER,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="On simulated switches: no root, no Mininet.")
+    ] = False,
     plot: Annotated[Path, typer.Option(help="Where to save the plot.")] = Path("xweaver-demo.png"),
-    seed: Annotated[int, typer.Option(help="Picks the hot spots.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the hot spots.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Watch the controller speed up real TCP traffic on Mininet. Needs root."""
+    """Watch the controller speed up real TCP traffic on Mininet. Needs root, or --simulate."""
+    from hybrid_dcn.emulation.namespaces import check_machine
+
+    if not plot.parent.is_dir() or plot.suffix not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{plot}: name a .png, .svg or .pdf file in a folder that exists")
+    if subject == Subject.KDNO and simulate:
+        raise InputError("`xweaver reproduce` runs KD-NO's testbed in simulation")
+    if not simulate:
+        check_machine()
+    if subject == Subject.KDNO:
+        import_module("hybrid_dcn.cli.kdno_demo").run(plot, seed, as_json)
+    else:
+        _circuits_demo(simulate, plot, seed, as_json)
+
+
+def _circuits_demo(simulate: bool, plot: Path, seed: int, as_json: bool) -> None:
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation import demo
-    from hybrid_dcn.emulation.layout import Layout
-    from hybrid_dcn.emulation.namespaces import check_machine
+    from hybrid_dcn.emulation.layout import TOTAL_MBPS, Layout
     from hybrid_dcn.emulation.workloads import hot_spots
     from topologies import demo_fabric
 
-    check_machine()
-    if not plot.parent.is_dir() or plot.suffix not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{plot}: name a .png, .svg or .pdf file in a folder that exists")
-    layout = Layout(demo_fabric())
+    how, package = ("simulated", "simulation") if simulate else ("emulated", "emulation")
+    race = import_module(f"hybrid_dcn.{package}.demo").race
+    layout = Layout(demo_fabric(), math.inf if simulate else TOTAL_MBPS)
     phases = list(islice(hot_spots(layout, seed), demo.PHASES))
     notes.print(f"Eight racks pair up anew {demo.PHASES} times. The same transfers run three ways.")
-    outcomes = {planner: _race(layout, planner, phases) for planner in demo.CONTENDERS}
+    outcomes = {planner: _show(race, layout, planner, phases) for planner in demo.CONTENDERS}
     if as_json:
         print(json.dumps(demo.summary(layout, outcomes) | {"plot": str(plot)}))
     else:
-        _print_table(layout, outcomes)
-    demo.plot(layout, outcomes, plot)
+        print(f"\nThe {how} rates: {layout.describe_rates()}")
+        _print_table(outcomes)
+    demo.plot(layout, outcomes, plot, how)
     notes.print(f"The plot is in {plot}")
 
 
-def _race(layout: Layout, planner: str, phases: list[Phase]) -> Outcome:
+def _show(
+    race: Callable[..., Outcome], layout: Layout, planner: str, phases: list[Phase]
+) -> Outcome:
     from rich import progress
 
     from hybrid_dcn.cli.console import notes
@@ -58,15 +89,15 @@ def _race(layout: Layout, planner: str, phases: list[Phase]) -> Outcome:
 
     title, total = demo.CONTENDERS[planner], sum(sum(phase.values()) for phase in phases)
     meters = progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn()
-    notes.print(f"\nStarting a controller and Mininet: {title}")
+    notes.print(f"\nStarting a controller and a network: {title}")
     with progress.Progress(f"{title:>24}", *meters, console=notes, refresh_per_second=4) as bar:
         task = bar.add_task("", total=total, start=False)
 
         def on_start(url: str) -> None:
-            notes.print(f"Its dashboard is at {url}/")
+            notes.print(f"Its dashboard is at {url}")
             bar.start_task(task)
 
-        return demo.race(
+        return race(
             layout,
             planner,
             phases,
@@ -75,7 +106,7 @@ def _race(layout: Layout, planner: str, phases: list[Phase]) -> Outcome:
         )
 
 
-def _print_table(layout: Layout, outcomes: dict[str, Outcome]) -> None:
+def _print_table(outcomes: dict[str, Outcome]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -90,7 +121,6 @@ def _print_table(layout: Layout, outcomes: dict[str, Outcome]) -> None:
             f"{outcome.completion_s:.1f} s",
             "" if planner == "xweaver" else f"{gain:.2f}x",
             str(len(outcome.changes_at_s)),
-            f"{run.probe_lost} of {run.probe_sent:,}",
+            f"{run.probe_lost} of {run.probe_sent:,}" if run.probe_sent else "none sent",
         )
-    print(f"\nEmulated rates: {layout.describe_rates()}")
     Console(width=90).print(table)

@@ -80,7 +80,9 @@ def emulate(
             notes.print(f"The optical switch {name} is at {switch.url}")
         if own:
             own.wait_ready()
-            notes.print(f"The controller is in mode auto, and its dashboard is at {own.url}/")
+            notes.print(f"The controller is in mode auto, and its dashboard is at {own.dashboard}")
+            notes.print("For `xweaver status` and its kin, as root:")
+            notes.print(f"  export XWEAVER_API={own.url} XWEAVER_TOKEN_FILE={own.token_file}")
         if workload:
             result = _run_workload(bed, workload, seconds, seed)
             print(json.dumps(result) if as_json else _describe(result))

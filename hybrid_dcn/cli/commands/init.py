@@ -78,10 +78,10 @@ def _fat_tree_k(racks: int) -> int:
 
 
 def _imported(graph: Path, gbps: float | None) -> dict[str, Any]:
-    from topologies.file import _read, make_fabric
+    from topologies.file import make_fabric, read_file
     from topologies.graph_import import import_graph
 
-    fabric = import_graph(graph, _read(graph), make_fabric, gbps)
+    fabric = import_graph(graph, read_file(graph), make_fabric, gbps)
     # With no mode stated, it will start in observe once an optical switch's URL is added.
     return fabric.model_dump(mode="json", exclude_defaults=True) | (
         {"mode": fabric.mode} if any(ocs.url for ocs in fabric.ocs.values()) else {}

@@ -1,0 +1,92 @@
+import sqlite3
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from hybrid_dcn.control import store
+from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.requests import Change
+from hybrid_dcn.control.state_folder import fabric_folder, load_token, state_folder, token_file
+from hybrid_dcn.control.store import Memory, Store, Topology
+from hybrid_dcn.errors import InputError, RunError
+from topologies import demo_fabric
+
+PAIR = (("r0", "r'1\"; DROP TABLE changes"),)
+CHANGE = Change(7, "ops", "why", (), PAIR, 2.5)
+INTENT = Intent(mode="auto", frozen=True, pinned=PAIR, drained=("s0",))
+
+
+def test_everything_survives_a_restart(tmp_path):
+    first = Store(tmp_path)
+    first.save_intent(INTENT, "ops", "observe")
+    first.record(CHANGE)
+    first.record_topology(Topology(3, PAIR))
+    first.close()
+    second = Store(tmp_path)
+    assert second.recall("observe") == Memory(INTENT, 7, Topology(3, PAIR), CHANGE)
+    assert second.changes(5)[0][1] == replace(CHANGE, state="interrupted")
+    assert second.recall("observe").interrupted is None
+
+
+def test_format_1_opens_whole(tmp_path):
+    """A dump of what the first release stored. It must open in every later one."""
+    with sqlite3.connect(tmp_path / "state.sqlite") as database:
+        database.executescript((Path(__file__).parent / "state-format-1.sql").read_text())
+    opened = Store(tmp_path)
+    intent = Intent(mode="approve", pinned=(("r0", "r1"),))
+    assert opened.recall("auto") == Memory(intent, 1, Topology(2, (("r0", "r1"),)))
+    done = Change(1, "xweaver", "hot", (), (("r0", "r1"),), 2.5, "done", "", 0.5, 2.25)
+    assert opened.changes(5) == [(1700000001.0, done)]
+
+
+def test_editing_the_files_mode_overrules_an_older_order(tmp_path):
+    kept = Store(tmp_path)
+    kept.save_intent(INTENT, "ops", "approve")
+    assert kept.recall("observe").intent == INTENT.model_copy(update={"mode": None})
+    assert kept.recall("approve").intent.mode is None
+
+
+def test_a_second_controller_is_refused(tmp_path):
+    first = Store(tmp_path)
+    with pytest.raises(InputError, match="another controller is running this fabric"):
+        Store(tmp_path)
+    first.close()
+    Store(tmp_path).close()
+
+
+def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
+    path = tmp_path / "state.sqlite"
+    sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close()
+    with pytest.raises(InputError, match="a newer xWeaver"):
+        Store(tmp_path)
+    path.write_text("not a database" * 100)
+    with pytest.raises(InputError, match=r"state\.sqlite: file is not a database"):
+        Store(tmp_path)
+    assert path.read_text() == "not a database" * 100
+
+
+def test_a_full_disk_is_reported_and_recovered_from(tmp_path):
+    full = Store(tmp_path)
+    full._db.execute("PRAGMA max_page_count = 1")
+    assert not full.record(replace(CHANGE, reason="x" * 100_000))
+    with pytest.raises(RunError, match="full"):
+        full.save_intent(Intent(drained=("x" * 100_000,)), "ops", "auto")
+    full._db.execute("PRAGMA max_page_count = 10000")
+    assert full.record(CHANGE)
+    assert full.error is None
+
+
+def test_the_log_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "ROWS_KEPT", 3)
+    bounded = Store(tmp_path)
+    for number in range(1, 10):
+        bounded.record(replace(CHANGE, id=number))
+    assert [change.id for _, change in bounded.changes(100)] == [9, 8, 7]
+
+
+def test_the_token_is_private_and_lasts_and_no_name_leaves_the_folder():
+    folder = fabric_folder(demo_fabric().model_copy(update={"name": "../../up"}))
+    assert folder.resolve().parent == state_folder()
+    assert load_token() == load_token()
+    assert token_file().stat().st_mode & 0o777 == 0o600

@@ -1,0 +1,99 @@
+import time
+
+import pytest
+from helpers.live import APPS, await_circuits, circuits, lab, live, pin, wait_for
+
+from hybrid_dcn.emulation.traffic import PROBES_PER_S
+from hybrid_dcn.errors import RunError
+from ocs_drivers.emulator import Faults
+
+pytestmark = [pytest.mark.emulation, pytest.mark.timeout(600)]
+
+PAIRINGS = [("r0", "r1"), ("r2", "r3")], [("r0", "r2"), ("r1", "r3")]
+STEPS = ["log", "drain routes", "drain wait", "switch", "probe", "install", "log again"]
+
+
+def rule_ages(testbed):
+    flows = testbed.run("ovs-ofctl", "-O", "OpenFlow13", "dump-flows", "r0")
+    lines = [line for line in flows.splitlines() if "duration" in line and "88b5" not in line]
+    return [float(line.split("duration=")[1].split("s")[0]) for line in lines]
+
+
+def test_a_kill_at_any_step_a_reload_and_an_outage_lose_nothing(long):
+    with live(lab(), [str(APPS / "die_at_step.py")]) as (controller, testbed, traffic):
+        foreign = "priority=5,udp,tp_dst=9,actions=drop"
+        testbed.run("ovs-ofctl", "-O", "OpenFlow13", "add-flow", "r0", foreign)
+        pin(controller, PAIRINGS[1])
+        traffic.probe(PAIRINGS[0] + PAIRINGS[1])
+        traffic.start({("r0", "r3"): 1e12}, flows=2)
+        began, rules = time.monotonic(), len(rule_ages(testbed))
+        for nth, step in enumerate(STEPS if long else ["drain routes", "switch"]):
+            (controller.folder / "die-at").write_text(str(STEPS.index(step)))
+            controller.request("/v1/topology", "PUT", {"circuits": PAIRINGS[nth % 2]})
+            assert controller.process.wait(60) == -9
+            time.sleep(1)
+            controller.start()
+            controller.wait_ready()
+            await_circuits(controller, PAIRINGS[nth % 2])
+        states = {change["state"] for change in controller.request("/v1/changes")["changes"]}
+        assert states == {"done", "interrupted"}
+
+        good, lit = controller.fabric_file.read_text(), circuits(controller)
+        controller.fabric_file.write_text(good + "\nsurprise: 1\n")
+        with pytest.raises(RunError, match="surprise: unknown key"):
+            controller.request("/v1/reload", "POST")
+        controller.fabric_file.write_text(good.replace("period_s: 0.5", "period_s: 0.4"))
+        controller.request("/v1/reload", "POST")
+        controller.wait_ready()
+        assert controller.request("/v1/demand")["period_s"] == 0.4
+        assert circuits(controller) == lit
+
+        controller.stop()
+        riding = traffic.probes_on_circuits()
+        time.sleep(20 if long else 2)
+        assert traffic.probes_on_circuits() > riding
+        assert not traffic.end_probes()[1]
+        elapsed_s, ages = time.monotonic() - began, rule_ages(testbed)
+        assert len(ages) == rules
+        assert min(ages) >= elapsed_s - 1, "a rule was written again"
+
+
+def test_a_cut_costs_little_and_heals():
+    with live(lab()) as (controller, testbed, traffic):
+        pin(controller, PAIRINGS[0])
+        everyone = [(f"r{a}", f"r{b}") for a in range(4) for b in range(a)]
+        fabric, lost_before = testbed.layout.fabric, traffic.end_probes()[1]
+
+        def cost_s(fault):
+            nonlocal lost_before
+            traffic.probe(everyone)
+            time.sleep(0.3)
+            fault()
+            time.sleep(1)
+            lost = traffic.end_probes()[1]
+            worst, lost_before = max((lost - lost_before).values(), default=0), lost
+            print(f"the worst pair lost {worst / PROBES_PER_S * 1000:.0f} ms")
+            return worst / PROBES_PER_S
+
+        def set_link(name, state):
+            return lambda: testbed.run("ip", "link", "set", name, state)
+
+        def healthy():
+            return controller.request("/healthz")["problems"] == []
+
+        # The bound is loose enough for a busy machine; the benchmark gives the real figure.
+        optics = testbed.optics["main"]
+        assert cost_s(lambda: setattr(optics, "faults", Faults(cut={"1"}))) < 0.5
+        assert frozenset(PAIRINGS[0][0]) not in circuits(controller)
+        optics.faults = Faults()
+        await_circuits(controller, PAIRINGS[0])
+        wait_for(healthy)
+        for link in fabric.links[:2]:
+            cable = testbed.layout.interface(link.a)
+            assert cost_s(set_link(cable, "down")) < 0.5
+            assert not healthy()
+            assert cost_s(set_link(cable, "up")) == 0
+            wait_for(healthy)
+        assert cost_s(optics.reboot) < 0.5
+        wait_for(lambda: len(optics.device.lit) == 4)
+        await_circuits(controller, PAIRINGS[0])

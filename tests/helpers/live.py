@@ -1,0 +1,67 @@
+"""A real controller with a real emulation, for tests."""
+
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from hybrid_dcn.emulation.layout import Layout
+from hybrid_dcn.emulation.own_controller import own_controller
+from hybrid_dcn.emulation.testbed import emulate
+from hybrid_dcn.emulation.traffic import traffic_on
+from topologies import make_fabric
+
+APPS = Path(__file__).parent / "apps"
+# Half of the usual rates, so that a busy machine still keeps up.
+TOTAL_MBPS = 160
+
+
+def lab(racks=4, control=(), **keys):
+    fixed = {"kind": "leaf-spine", "spines": 2, "gbps": 10}
+    spec = {"racks": racks, "mode": "auto", "fixed": fixed, "optical": {"ports": 1, "gbps": 100}}
+    return make_fabric(spec | {"control": {"period_s": 0.5, **dict(control)}} | keys)
+
+
+def wait_for(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.1)
+    return found
+
+
+def circuits(controller):
+    return {frozenset(pair) for pair in controller.request("/v1/topology")["circuits"]}
+
+
+def await_circuits(controller, pairs):
+    wait_for(lambda: circuits(controller) >= set(map(frozenset, pairs)))
+
+
+def pin(controller, pairs):
+    controller.request("/v1/topology", "PUT", {"circuits": pairs})
+    await_circuits(controller, pairs)
+
+
+@contextmanager
+def checked_controller(fabric, arguments=(), **variables):
+    """Both frameworks log a handler's exception and carry on, so the log is the only witness."""
+    with own_controller(fabric, arguments, variables) as controller:
+        try:
+            yield controller
+        finally:
+            print(controller.log)
+        assert "Traceback" not in controller.log
+        assert "Exception occurred" not in controller.log
+
+
+@contextmanager
+def live(fabric, arguments=(), **variables):
+    layout = Layout(fabric, TOTAL_MBPS * min(len(fabric.racks) / 8, 1))
+    with (
+        checked_controller(fabric, arguments, **variables) as controller,
+        emulate(layout, controller.openflow) as testbed,
+    ):
+        controller.wait_ready()
+        with traffic_on(testbed) as traffic:
+            wait_for(traffic.all_reachable)
+            yield controller, testbed, traffic
