@@ -14,7 +14,7 @@ import numpy as np
 from hybrid_dcn.traffic.cells import amounts
 from hybrid_dcn.traffic.racks import UNKNOWN, RackFinder
 from hybrid_dcn.traffic.series import MAX_CELLS, Records
-from hybrid_dcn.traffic.table import Source
+from hybrid_dcn.traffic.table import Source, Table
 
 MAX_JSON_BYTES = 32 << 20
 MAX_COFLOW_PAIRS = 20_000_000
@@ -66,24 +66,33 @@ def _npz(archive: zipfile.ZipFile) -> np.ndarray:
 def read_labelled_matrix(source: Source, finder: RackFinder) -> Records | None:
     """Senders down the side and receivers along the top, in any order. An empty cell is zero."""
     for line, separator, names in source.headers():
-        named = [place for place, name in enumerate(names) if finder.named(name) != UNKNOWN]
-        cornered = not names[0] and len(names) > finder.count  # as pandas writes numbered racks
-        if not cornered and (len(named) < 2 or any(map(_NUMBER.fullmatch, names))):
-            continue
-        if separator == " " and named[0] == 0:
-            names = ["", *names]
-        labelled = finder.named(names[0]) == UNKNOWN
-        places = [place for place in range(labelled, len(names)) if names[place]]
-        dst = np.array([finder.find(names[place]) for place in places])
-        if (dst < 0).any():
-            raise source.mistake(f"{names[places[dst.argmin()]]!r} is not a rack", line)
-        table = source.table(line + 1, separator, names).without_empty_rows()
-        src = finder.racks(table.column(0)) if labelled else dst
-        if len(src) != len(table.cells) or not len(src):
-            raise source.mistake(f"{len(dst)} racks head {len(table.cells)} rows", line)
-        size = amounts(table.block(places), blank=0).ravel()
-        return Records(src.repeat(len(dst)), np.tile(dst, len(src)), size)
+        named = sum(finder.named(name) != UNKNOWN for name in names)
+        numbered = names == ["", *map(str, range(finder.count))]  # as pandas writes it
+        if numbered or (named > 1 and named > sum(map(bool, map(_NUMBER.fullmatch, names)))):
+            if separator == " " and finder.named(names[0]) != UNKNOWN:
+                names = ["", *names]
+            return _labelled(source.table(line + 1, separator, names), finder, line)
     return None
+
+
+def _labelled(table: Table, finder: RackFinder, line: int) -> Records:
+    table, mistake = table.without_empty_rows(), table.source.mistake
+    if table.cells.empty:
+        raise mistake("there are no rows of traffic")
+    found = np.array([finder.find(name) for name in table.names])
+    places, src = np.flatnonzero(found >= 0).tolist(), None
+    for place in np.flatnonzero(found < 0).tolist():
+        column = table.column(place)
+        if src is None and any(column.text) and (place == 0 or finder.named(column.text[0]) >= 0):
+            src = finder.racks(column)
+        elif any(map(_NUMBER.fullmatch, column.text)):
+            raise mistake(f"{column.name!r} heads a column of numbers, and is not a rack", line)
+    dst = found[places]
+    src = dst if src is None else src
+    if len(src) != len(table.cells) or sorted(src) != sorted(set(dst)) or len(src) != len(dst):
+        raise mistake("a matrix needs one row and one column for each rack in it", line)
+    size = amounts(table.block(places), blank=0).ravel()
+    return Records(src.repeat(len(dst)), np.tile(dst, len(src)), size)
 
 
 def read_bare_matrices(source: Source, racks: int) -> np.ndarray | None:

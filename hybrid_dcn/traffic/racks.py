@@ -54,5 +54,7 @@ class RackFinder:
         cause = f"is not one of the fabric's {self.count} racks ({first} to {last}), or an address"
         if all(text.isdecimal() for text in column.text):
             cause += "; if these numbers count hosts, give --hosts-per-rack"
+        elif {text.casefold() for text in column.text} & {"", "total"}:
+            cause += "; remove any row of totals, units or notes"
         column.refuse(found == UNKNOWN, cause)
         return found[column.codes]
