@@ -89,13 +89,13 @@ def online_update(series=1000):
     forecaster.analysis.learner[:] = True
     times_s = []
     for period, row in enumerate(table):
-        began = time.perf_counter()
+        began = time.process_time()
         forecaster.observe(row[None])
         if period >= 100:
             forecaster.learn()
-            times_s.append(time.perf_counter() - began)
+            times_s.append(time.process_time() - began)
     print(f"\nOne online update of {series} series (forecast and gradient step), on one core:")
-    print(f"  {np.median(times_s):.3f} s; the paper needs 1.2 s for one series")
+    print(f"  {np.median(times_s):.3f} s of CPU; the paper needs 1.2 s for one series")
 
 
 def planner_gain(name, fabric, matrices, period_s):

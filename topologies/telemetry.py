@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ipaddress import ip_address, ip_network
 from itertools import pairwise
 from typing import Annotated, Self
 
@@ -17,6 +18,7 @@ from pydantic import (
 from topologies.base import Name, Strict
 
 MAX_DAY_PERIODS = 17_280
+LOOPBACK = (ip_network("127.0.0.0/8"), ip_network("::1"))
 
 
 def _rising(thresholds: tuple[float, ...]) -> tuple[float, ...]:
@@ -32,10 +34,8 @@ Ifindexes = Annotated[tuple[Annotated[int, Field(gt=0)], ...], _OneOrMany]
 
 
 class Listener(Strict):
-    model_config = {"validate_default": True}
-
-    host: IPvAnyAddress = Field("127.0.0.1")
-    senders: Annotated[tuple[IPvAnyNetwork, ...], _OneOrMany] = Field(("127.0.0.0/8", "::1"))
+    host: IPvAnyAddress = ip_address("127.0.0.1")
+    senders: Annotated[tuple[IPvAnyNetwork, ...], _OneOrMany] = LOOPBACK
 
 
 class Collectd(Listener):

@@ -26,7 +26,7 @@ def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
 
     @api.get("/telemetry/samples.csv")
     @api.input(Selection, location="query", arg_name="selection")
-    @api.doc(responses={200: {"description": "One sample a row", "content": {"text/csv": {}}}})
+    @api.output({"type": "string"}, content_type="text/csv", schema_name="Samples")
     def samples(selection: Selection) -> Response:
         """The stored samples"""
         return Response(service.export(selection), mimetype="text/csv")

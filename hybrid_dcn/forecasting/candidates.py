@@ -78,7 +78,7 @@ class Candidates:
         # For each time of day: yesterday's sample, and the average of all days' samples.
         self.days = np.zeros((series, max(day_periods, HORIZON), 2), np.float32)
 
-    def advance(self, values: Floats) -> Outlook:
+    def advance(self, values: NDArray) -> Outlook:
         """Takes samples as [period, series], with NaN for a missing one."""
         values = np.ascontiguousarray(values, np.float32)
         age, scale = np.zeros((2, *values.shape), np.float32)
@@ -102,7 +102,7 @@ def _advance(
             if memory.age == 0:
                 _begin(memory, days[series], value)
             elif np.isnan(value):
-                value = np.float32(memory.averages[1])
+                value = memory.recent[0]
             else:
                 _score(memory, value)
                 _learn_regression(memory, value, scratch[0], scratch[1])

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-Series = NDArray[np.float64]
+Series = NDArray[np.floating]
 
 # Schedulers favour round numbers of periods.
 COMMON_CYCLES = (2, 3, 4, 5, 6, 10, 12, 15, 20, 24, 30, 36, 48, 60, 72)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import threading
 import time
 from pathlib import Path
@@ -22,6 +23,7 @@ RETRY_S = 30.0
 
 class Predictor:
     def __init__(self, settings: Telemetry, store: Path) -> None:
+        os.nice(10)  # on a shared core, a late forecast is better than a lost datagram
         self._settings, self._exported = settings, SampleStore(store)
         self._pipeline = Pipeline(settings, SampleStore(store))
         self._snapshot: Snapshot | None = None

@@ -45,3 +45,8 @@ def test_baselines_look_only_backward():
     assert found["last value"].ravel().tolist() == [2, 2, 4]
     assert found["same time yesterday"].ravel().tolist() == [1, 2, 2]
     assert accuracy(found["last value"], table[2:]) == 0.5
+
+
+def test_a_gap_leaves_the_last_value_as_it_was():
+    forecasts = Candidates(1, 24).advance(np.array([[0], [0], [100], [np.nan]])).forecasts
+    assert forecasts[-1, 0, 0, 0] == 100

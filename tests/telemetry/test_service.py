@@ -160,3 +160,14 @@ def test_the_controller_and_the_collector_import_nothing_heavy():
     modules = "hybrid_dcn.api.telemetry, hybrid_dcn.telemetry.collector"
     check = f"import sys, {modules}; sys.exit(bool({{'torch', 'numba'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], timeout=60).returncode == 0
+
+
+def test_a_collector_that_dies_is_started_again(site):
+    started_s = site.service.rack_traffic().started_s
+    process, _ = site.service._collector._running
+    port = site.service.status()["collector"]["collectd"]["port"]
+    process.kill()
+    eventually(
+        lambda: site.service.status()["collector"].get("collectd", {}).get("port", port) != port
+    )
+    assert site.service.rack_traffic().started_s > started_s
