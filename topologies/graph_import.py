@@ -71,7 +71,7 @@ def _from_node_link(data: Spec) -> Any:
     import networkx as nx
 
     edges = "links" if "links" in data else "edges"
-    graph = nx.node_link_graph(data | {"multigraph": True}, edges=edges)
+    graph = nx.node_link_graph(data | {"graph": dict(data.get("graph") or {})}, edges=edges)
     if len(graph) != len(data["nodes"]):
         raise ValueError("a node's id is used twice, or a link names a node that is not listed")
     return graph
@@ -198,10 +198,10 @@ class GraphReader:
     def _optics(self, racks: list[str], usual_gbps: float) -> Spec:
         whole = _lowered(self._graph.graph)
         found = {rack: whole | self._nodes[rack] for rack in racks}
-        rates = {_number(rack.get("optical_gbps")) for rack in found.values()} - {None}
-        if len(rates) > 1:
-            raise FabricError("racks differ in it; write a fabric file", ("optical_gbps",))
+        rates = {_number(rack["optical_gbps"]) for rack in found.values() if "optical_gbps" in rack}
         gbps = rates.pop() if rates else usual_gbps
+        if rates or gbps is None:
+            raise FabricError("give one number, the same for every rack", ("optical_gbps",))
         stated = any("optical_ports" in rack for rack in found.values())
         if not stated:
             self._assume("no `optical_ports` are given", f"one a rack, of {gbps:g} Gbit/s")

@@ -18,6 +18,7 @@ from hybrid_dcn.api import (
     devices,
     events,
     health,
+    model,
     routes,
     topology,
     traffic,
@@ -27,7 +28,7 @@ from hybrid_dcn.control.runtime import Runtime
 from hybrid_dcn.errors import InputError, RunError
 from topologies import FabricError
 
-PARTS = health, topology, routes, traffic, devices, analysis, controls, events, dashboard
+PARTS = health, topology, routes, traffic, devices, analysis, controls, model, events, dashboard
 MOST_CAUSES = 8
 ERROR_SCHEMA = {
     "type": "object",
@@ -68,7 +69,7 @@ def make_app(runtime: Runtime, token: str, on_loopback: bool) -> APIFlask:
     )
     app.before_request(lambda: access.admit(token, on_loopback))
     app.after_request(access.harden)
-    app.spec_processor(_describe_access)
+    app.spec_processor(_finish_description)
     app.error_processor(_explain)
     for mistake in (InputError, FabricError):
         app.register_error_handler(mistake, lambda error: ({"error": str(error)}, 422))
@@ -80,13 +81,25 @@ def make_app(runtime: Runtime, token: str, on_loopback: bool) -> APIFlask:
     return app
 
 
-def _describe_access(spec: Any) -> Any:
+def _finish_description(spec: Any) -> Any:
     for operations in spec["paths"].values():
         for method, operation in operations.items():
             operation["responses"]["default"] = ANY_ERROR
             optional: list[Any] = [{}] if method.upper() in access.READS else []
             operation["security"] = [{"token": []}, *optional]
-    return spec
+    return _without_tuples(spec)
+
+
+def _without_tuples(node: Any) -> Any:
+    """Ours are pairs of one type. As plain arrays, more of OpenAPI's tools understand them."""
+    if isinstance(node, list):
+        return list(map(_without_tuples, node))
+    if not isinstance(node, dict):
+        return node
+    plain = {key: _without_tuples(value) for key, value in node.items()}
+    if (items := plain.get("prefixItems")) and all(item == items[0] for item in items):
+        plain["items"] = plain.pop("prefixItems")[0]
+    return plain
 
 
 def _explain(error: HTTPError) -> tuple[dict[str, str], int, Any]:

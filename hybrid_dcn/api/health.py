@@ -154,6 +154,11 @@ class _Metrics(Collector):
         for mode in get_args(Mode):
             modes.add_metric([mode], mode == loop.mode)
         yield modes
+        meaning = "Of the last poll, and of each step of the last whole change."
+        steps = GaugeMetricFamily("xweaver_step_seconds", meaning, labels=["step"])
+        for step, seconds in controller.step_seconds.items():
+            steps.add_metric([step], seconds)
+        yield steps
         yield CounterMetricFamily("xweaver_changes", "Changes begun.", value=loop.changes)
         for name, meaning in COUNTERS.items():
             yield CounterMetricFamily(f"xweaver_{name}", meaning, value=controller.counts[name])

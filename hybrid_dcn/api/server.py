@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import socket
+import ssl
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +38,9 @@ class _Server(wsgi.Server):
         return self.bound
 
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
-        log.log(level if traceback else logging.DEBUG, msg, exc_info=traceback)
+        clients_fault = isinstance(sys.exception(), ssl.SSLError | ConnectionError | TimeoutError)
+        ours = traceback and not clients_fault
+        log.log(level if ours else logging.DEBUG, msg, exc_info=ours)
 
 
 class _Tls(BuiltinSSLAdapter):

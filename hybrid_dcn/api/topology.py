@@ -108,7 +108,11 @@ def get_links() -> Response:
         return ends | {"state": states.get(a, "up"), "load": (loads[a], loads[b])}
 
     links = [describe(link.a, link.b, "fixed") for link in fabric.links]
-    links += [describe(a, b, "circuit") for a, b in sorted(forwarder.carrying or ())]
+    lanes = forwarder.lanes
+    circuits = sorted(
+        sorted(map(lanes.index.__getitem__, ends)) for ends in forwarder.carrying or ()
+    )
+    links += [describe(lanes.ports[a], lanes.ports[b], "circuit") for a, b in circuits]
     return jsonify(links=links)
 
 

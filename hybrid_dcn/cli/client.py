@@ -120,7 +120,7 @@ class Client:
         except requests.ReadTimeout:
             raise RunError(f"the controller at {self.url} did not answer in time") from None
         except requests.RequestException:
-            advice = "start it with `ryu-manager ryu_apps.xweaver`, or give its address as --api"
+            advice = "start `ryu-manager ryu_apps.xweaver`, or give its --api (https:// with TLS)"
             raise Unreachable(f"no controller answers at {self.url}; {advice}") from None
 
 

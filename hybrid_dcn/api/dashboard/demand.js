@@ -6,7 +6,8 @@ import { clipped, everyNth, rgb, scale, surface, themed, widest, write } from ".
 
 const LONGEST_LABEL = 10;
 const LABEL_HEIGHT = 18;
-const SMALLEST_CELL = 2.5; // pixels; below this, a cell stands for several pairs and shows the busiest
+const ROOMY_CELL = 9; // pixels, for gaps between cells and rings in them
+const SMALLEST_CELL = 5; // pixels; below this, a cell stands for several pairs and shows the busiest
 
 const canvas = byId("demand");
 let shown = null;
@@ -24,7 +25,7 @@ export function drawDemand({ demand, status }) {
   shown = { racks, cells, left, size };
 
   const most = Math.max(...cells.map((row) => Math.max(...row.map((cell) => cell.value))));
-  const [colour, gap] = [scale("heat"), size > 12 ? 1.5 : -0.3];
+  const [colour, gap] = [scale("heat"), size > ROOMY_CELL ? 1.5 : -0.3];
   cells.forEach((row, y) =>
     row.forEach(({ value }, x) => {
       pen.fillStyle = rgb(colour(Math.sqrt(value / (most || 1))));
@@ -37,7 +38,10 @@ export function drawDemand({ demand, status }) {
     if (nth % everyNth(16, step) === 0) write(pen, label, left - 6, LABEL_HEIGHT + at, "right");
     if (nth % everyNth(margin, step) === 0) write(pen, label, left + at, LABEL_HEIGHT / 2 - 1);
   });
-  ringCircuits(pen, status.circuits, block, gap);
+  const ringed = block === 1 && size > ROOMY_CELL;
+  if (ringed) ringCircuits(pen, status.circuits, gap);
+  const cell = block > 1 ? `; the busiest of each ${block} × ${block}` : "";
+  byId("demand-summary").textContent = `row to column${ringed ? "; circuits are ringed" : cell}`;
   byId("demand-most").textContent = rate(most);
 }
 
@@ -53,17 +57,15 @@ function busiestOfBlocks(rates, block) {
   return cells;
 }
 
-function ringCircuits(pen, circuits, block, gap) {
+function ringCircuits(pen, circuits, gap) {
   const { racks, left, size } = shown;
-  const centres = new Map(
-    racks.map((name, nth) => [name, (Math.floor(nth / block) + 0.5) * size - gap / 2]),
-  );
-  Object.assign(pen, { strokeStyle: themed("ring"), lineWidth: size > 12 ? 2 : 0.6 });
+  const centres = new Map(racks.map((name, nth) => [name, (nth + 0.5) * size - gap / 2]));
+  Object.assign(pen, { strokeStyle: themed("ring"), lineWidth: Math.min(size / 12, 2) });
   for (const [a, b] of circuits) {
     for (const [src, dst] of [[a, b], [b, a]]) {
       const [x, y] = [left + centres.get(dst), LABEL_HEIGHT + centres.get(src)];
       pen.beginPath();
-      pen.arc(x, y, size > 12 ? Math.min(size / 4, 10) : size * 0.75, 0, 2 * Math.PI);
+      pen.arc(x, y, Math.min(size / 4, 10), 0, 2 * Math.PI);
       pen.stroke();
     }
   }

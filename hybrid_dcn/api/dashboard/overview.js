@@ -72,7 +72,7 @@ export function drawFigures({ status, gains, demand, devices, links }) {
     [
       "Gain over matching",
       times(gains?.over_matching),
-      gains ? `with ECMP; ${times(gains.over_routed_matching)} with our routing` : pending,
+      gains ? `ECMP; ${times(gains.over_routed_matching)} if routed alike` : pending,
     ],
     [
       "Traffic between racks",

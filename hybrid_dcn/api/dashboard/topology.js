@@ -22,7 +22,8 @@ export function drawTopology({ devices, links }) {
     peak: Math.max(...link.load),
   }));
   edges.sort((one, other) => one.peak - other.peak);
-  shown = { edges, rows: rowsOf(devices.switches, edges) };
+  const peaks = new Map(edges.flatMap(({ ends, peak }) => ends.map((name) => [name, peak])));
+  shown = { edges, peaks, rows: rowsOf(devices.switches, edges) };
   paint();
 }
 
@@ -69,8 +70,9 @@ function paintEdges(pen, edges, room, width) {
     const key = JSON.stringify([...ends].sort());
     const nth = drawn.get(key) ?? 0;
     drawn.set(key, nth + 1);
-    const emphasis = state === "up" ? Math.min(peak, 1) ** 2 : 1;
-    pen.globalAlpha = state === "up" ? thinning ** 1.5 + (thinning ** 0.5 - thinning ** 1.5) * emphasis : 1;
+    const faintest = thinning ** 1.8;
+    const emphasis = state === "up" ? Math.min(peak, 1) ** 4 * Math.sqrt(thinning) : 1;
+    pen.globalAlpha = faintest + (1 - faintest) * emphasis;
     pen.strokeStyle = states[state] ?? rgb(colour(peak));
     pen.lineWidth = Math.max((kind === "circuit" ? 4 : 1.75) * thinning ** 2, state === "up" ? 0.8 : 1.75);
     pen.setLineDash(state === "up" ? [] : [5, 5]);
@@ -96,13 +98,13 @@ function trace(pen, [a, b], above, room, width, nth) {
   }
 }
 
-/** Boxes with names in them when those fit; otherwise ticks, with a name now and then. */
+/** Boxes with names in them when those fit; otherwise ticks, coloured by the busiest link. */
 function paintRow(pen, row, width) {
   const labels = row.map(({ name }) => clipped(name, LONGEST_LABEL));
   const [needs, { step, y }] = [widest(pen, labels) + 8, places.get(row[0].name)];
   const roomy = needs + 3 <= step;
   const box = roomy ? Math.min(Math.max(needs + 10, 52), step - 3) : Math.max(step - 1, 1);
-  const top = y - BOX_HEIGHT / 2;
+  const [top, colour] = [y - BOX_HEIGHT / 2, scale("load")];
   row.forEach(({ name, state, drained }, nth) => {
     const { x } = places.get(name);
     const well = state === "ready" || state === "unmanaged";
@@ -115,9 +117,9 @@ function paintRow(pen, row, width) {
       pen.stroke();
       write(pen, labels[nth], x, y + 1, "center", well ? "text" : "bad");
     } else {
-      pen.fillStyle = edge;
-      for (const at of [top, top + BOX_HEIGHT - 4]) pen.fillRect(x - box / 2, at, box, 4);
       const left = x - box / 2;
+      pen.fillStyle = well && !drained ? rgb(colour(shown.peaks.get(name))) : edge;
+      for (const at of [top, top + BOX_HEIGHT - 5]) pen.fillRect(left, at, box, 5);
       if (nth % everyNth(needs, step) === 0 && left + needs <= width + MARGIN) {
         write(pen, labels[nth], left, y + 1, "left");
       }

@@ -34,7 +34,7 @@ class Mode(StrEnum):
 
 def register(app: typer.Typer) -> None:
     lists = pin, unpin, forbid, allow, drain, undrain
-    commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, reload
+    commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, reload, model
     remote.add_commands(app, "Steer a running controller", *commands)
 
 
@@ -117,6 +117,23 @@ def reload(client: "Client") -> Answer:
     return Answer({"reloaded": True}, ["reloaded"])
 
 
+def model(
+    client: "Client",
+    roll_back: Annotated[
+        bool, typer.Option("--roll-back", help="Go back to the model before the last promotion.")
+    ] = False,
+) -> Answer:
+    """Show the planner's model, and how it has adapted to the traffic."""
+    now = client.send("POST", "/v1/model/rollback") if roll_back else client.get("/v1/model")
+    rows = [
+        ("model", (now["model"] or "the shipped weights") + ", adapted" * now["adapted"]),
+        ("tuning", "under way" if now["tuning"] else "no"),
+        ("next look", f"in {now['next_look_in_matrices']} matrices"),
+        *((remote.local_time(e["time"]), f"{e['what']}: {e['detail']}") for e in now["events"]),
+    ]
+    return Answer(now, remote.table(rows))
+
+
 def _intent(intent: dict[str, Any]) -> Answer:
     lines = remote.table(remote.describe_intent(intent))
     if intent["pinned"] and (intent["frozen"] or intent["mode"] == "observe"):
@@ -149,7 +166,7 @@ def _order(client: "Client", path: str, wait_s: float) -> Answer:
             raise RunError(remote.describe_change(change))
         if not now["order"] and not (change and change["state"] == "started"):
             if sorted(now["circuits"]) != sorted(order["circuits"]):
-                cause = "a cap on moves, a freeze, a forbidden circuit or a lost port is in the way"
+                cause = "a freeze, a forbidden circuit or a lost port is in the way"
                 raise RunError(f"not carried out in full: {cause}; see `xweaver status`")
             outcome = remote.describe_change(change) if change else "nothing had to move"
             return Answer({"order": order, "change": change}, [outcome, circuits])

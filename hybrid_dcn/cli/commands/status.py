@@ -121,7 +121,7 @@ def path(
 ) -> Answer:
     """Show the links that one host's traffic takes to another."""
     way = client.get("/v1/path", src=src, dst=dst)
-    rows = [(f"{h['share']:.0%}", f"{h['a']} > {h['b']}", h["kind"]) for h in way["hops"]]
+    rows = [(f"{h['share']:6.1%}", f"{h['a']} > {h['b']}", h["kind"]) for h in way["hops"]]
     lines = ["most flows: " + " > ".join(way["path"]), *table(rows)]
     if way["delivered"] < 1:
         lines.append(f"{1 - way['delivered']:.0%} of the flows meet a switch with no known route")

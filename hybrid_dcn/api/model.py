@@ -1,0 +1,40 @@
+"""The planner's model, which adapts to the traffic. The worker answers, between two decisions."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from apiflask import APIBlueprint
+from pydantic import BaseModel, Field
+
+from hybrid_dcn.api.context import runtime, who
+
+log = logging.getLogger(__name__)
+
+blueprint = APIBlueprint("model", __name__, url_prefix="/v1")
+
+
+class ModelStatus(BaseModel):
+    model: str | None = Field(description="Its folder; null for the shipped weights.")
+    adapted: bool
+    tuning: bool = Field(description="A challenger is being trained.")
+    matrices_recorded: int
+    next_look_in_matrices: int = Field(description="Until the traffic is next tested for drift.")
+    events: list[dict[str, Any]]
+
+
+@blueprint.get("/model")
+@blueprint.output(ModelStatus)
+def get_model() -> Any:
+    """The model in force, and what adapting it has led to"""
+    return runtime().ask_worker("model_status")
+
+
+@blueprint.post("/model/rollback")
+@blueprint.output(ModelStatus)
+def roll_back_model() -> Any:
+    """Go back to the model before the last promotion"""
+    status = runtime().ask_worker("roll_back_model")
+    log.info("%s rolled the model back", who())
+    return status

@@ -1,0 +1,88 @@
+"""The dashboard in Chromium."""
+
+import shutil
+
+import pytest
+from helpers.serving import served
+from helpers.waiting import eventually
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = shutil.which("chromium")
+MARKUP = "<img src=x onerror=alert(1)>"
+RACKS = ["r0", "r1", "r2", MARKUP]
+HOT = [["r0", "r2"], ["r1", MARKUP]]
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("dashboard"), racks=RACKS, mode="approve") as running:
+        running.offer(*HOT)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser, api):
+    page, errors, fetched = browser.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
+    page.on("request", lambda request: fetched.append(request.url))
+    yield page
+    page.close()
+    assert not errors
+    assert all(url.startswith(f"{api.url}/") for url in fetched)
+
+
+def test_an_operator_approves_pins_and_freezes(api, page):
+    page.goto(f"{api.url}/#token={api.token}")
+    advice = page.locator(".banner.advice")
+    expect(advice).to_contain_text("Make r0 \N{EN DASH} r2")
+    assert page.url == f"{api.url}/"
+    advice.get_by_role("button", name="Approve").click()
+    expect(page.locator("#changes")).to_contain_text("dashboard at 127.0.0.1")
+    expect(page.locator("#circuits")).to_contain_text(MARKUP)
+    expect(page.locator("main img")).to_have_count(0)
+    assert api.circuits() == HOT
+
+    page.locator("#circuits").get_by_role("button", name="Pin").first.click()
+    page.get_by_role("button", name="Freeze").click()
+    expect(page.locator("#banners")).to_contain_text("the optics are frozen")
+    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
+    intent = api.get("/v1/intent")
+    assert (intent["frozen"], intent["pinned"]) == (True, [["r0", "r2"]])
+
+    expect(page.locator(".figure strong").first).to_contain_text("\N{MULTIPLICATION SIGN}")
+    box = page.locator("#topology").bounding_box()
+    page.locator("#topology").hover(position={"x": box["width"] / 8, "y": box["height"] * 0.56})
+    expect(page.locator("#tip")).to_contain_text("circuit to r2, 100 Gbit/s")
+
+
+def test_a_write_asks_for_the_token_and_a_refusal_is_shown(api, page):
+    page.goto(api.url)
+    page.get_by_label("One rack").fill("r0")
+    page.get_by_label("The other rack").fill("r9")
+    page.get_by_role("button", name="Pin a circuit").click()
+    page.get_by_label("Token").fill("wrong")
+    page.get_by_role("button", name="Use it").click()
+    expect(page.get_by_text("did not accept that token")).to_be_visible()
+    page.get_by_label("Token").fill(api.token)
+    page.get_by_role("button", name="Use it").click()
+    expect(page.get_by_role("alert")).to_contain_text("'r0' and 'r9' are not two different racks")
+
+
+def test_trouble_and_an_absent_controller_are_shown(api, page):
+    api.send("PATCH", "/v1/intent", {"drained": ["s1"]})
+    page.goto(api.url)
+    expect(page.locator("#devices .chip.warn")).to_have_text("s1")
+    page.route("**/v1/**", lambda route: route.abort())
+    expect(page.locator("#health")).to_have_text("unreachable")
+    page.unroute("**/v1/**")
+    eventually(lambda: page.locator("#health").inner_text() == "ok")
