@@ -23,6 +23,8 @@ class Rules(Strict):
     maintenance: tuple[Name, ...] = ()  # servers
     max_moves: int | None = Field(None, ge=0, lt=2**31)  # migrations in one cycle
     cooldown_s: Amount = 0
+    # Eq. 1 counts a degraded VM once however slow it is, so it would pile them on one server.
+    max_overload: float | None = Field(None, ge=1, le=1e6)
     port_limit: float = Field(1, ge=0.001, le=1)  # the share of its rate that congests a port
 
 
@@ -47,6 +49,7 @@ class Orchestration(Rules):
 
     max_moves: int | None = Field(4, ge=0, lt=2**31)
     cooldown_s: Amount = 600
+    max_overload: float | None = Field(2, ge=1, le=1e6)
     port_limit: float = Field(0.8, ge=0.001, le=1)
 
     cloud: str | None = None  # openstack: a name in clouds.yaml; by default, the OS_ variables

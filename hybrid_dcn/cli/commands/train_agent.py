@@ -1,0 +1,60 @@
+"""`xweaver train-agent`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hybrid_dcn.cli.options import FabricFile
+from hybrid_dcn.errors import InputError
+
+
+def register(app: typer.Typer) -> None:
+    app.command("train-agent")(train_agent)
+
+
+def train_agent(
+    fabric_file: FabricFile,
+    out: Annotated[Path, typer.Option(help="The folder to write the agent to.")],
+    steps: Annotated[int, typer.Option(min=0, help="Gradient steps; 0: untrained.")] = 3000,
+    states: Annotated[
+        list[Path] | None,
+        typer.Option("--state", help="Explore round this state file; may be repeated."),
+    ] = None,
+    any_fabric: Annotated[
+        bool,
+        typer.Option("--any-fabric", help="Explore on made-up fabrics, as the shipped one did."),
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train KD-NO's DDPG agent from nothing, in simulation."""
+    from hybrid_dcn.orchestration.state import load_problem
+    from topologies import load_fabric
+
+    fabric = load_fabric(fabric_file)
+    known = [load_problem(path, fabric) for path in states or ()]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}") from None
+
+    import torch
+    from rich.progress import Progress
+
+    from hybrid_dcn.cli.console import notes
+    from hybrid_dcn.orchestration import learning, scenarios
+    from hybrid_dcn.orchestration.agent import AGENT_FILE
+    from hybrid_dcn.planning.network import Network
+    from hybrid_dcn.training.checkpoint import save_checkpoint
+    from hybrid_dcn.training.run import Run
+
+    torch.set_num_threads(1)  # the network is too small to gain from more
+    draw = scenarios.mixture(known, None if any_fabric else Network.of(fabric))
+    with Progress(console=notes) as progress:
+        run = Run(seed, progress=progress)
+        save_checkpoint(out / AGENT_FILE, learning.train_agent(draw, steps, run))
+    if costs := [point["cost"] for point in run.curves.get("DDPG", ())]:
+        notes.print(f"The mean cost of its actions fell from {costs[0]:.2f} to {min(costs):.2f}.")
+    notes.print(f"The agent is in {out}; use it with --model.")

@@ -1,0 +1,135 @@
+"""Every orchestrator by name. Whatever one proposes is legalised, ordered and scored here."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hybrid_dcn.errors import InputError
+from hybrid_dcn.orchestration import agent, peers
+from hybrid_dcn.orchestration.anneal import refine
+from hybrid_dcn.orchestration.cost import Assessment, assess, standing_still, steer
+from hybrid_dcn.orchestration.exhaustive import exhaustive
+from hybrid_dcn.orchestration.legal import Step, breaches, legalise
+from hybrid_dcn.orchestration.problem import Action, Problem
+from hybrid_dcn.orchestration.state import Names, named_circuits, state_of, validated
+from hybrid_dcn.planning.plugins import is_plugin, load_function
+from topologies import Fabric
+from topologies.base import Name, Strict
+
+PLANNERS = ("kdno", "ddpg", "refine", "milp", "exhaustive", "greedy", "first-fit", "static")
+MILP_LIMIT_S = 300.0
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    action: Action
+    steps: list[Step]
+    outcome: Assessment
+    decision_ms: float
+    optimal: bool = False  # proved so
+
+
+class _Answer(Strict):
+    """What the user's function returns. Whatever it leaves out stays as it is."""
+
+    placement: dict[Name, Name] = {}
+    circuits: list[tuple[Name, Name]] | None = None
+    optical: list[tuple[Name, Name]] | None = None
+    cost: float | None = None  # so that a printed decision is a valid answer; it is not believed
+
+
+class Decider:
+    def __init__(
+        self,
+        fabric: Fabric,
+        name: str = "kdno",
+        model: Path | None = None,
+        limit_s: float = MILP_LIMIT_S,
+    ) -> None:
+        if name not in PLANNERS and not is_plugin(name):
+            choices = f"{', '.join(PLANNERS)}, or your own as FILE.py:FUNCTION"
+            raise InputError(f"there is no planner called {name!r}; choose {choices}")
+        self._fabric, self.name, self._limit_s = fabric, name, limit_s
+        self._function = load_function(name) if is_plugin(name) else None
+        self.actor = agent.actor_of(agent.load_agent(model).tensors)
+
+    def decide(self, problem: Problem) -> Decision:
+        started = time.perf_counter()
+        if self.name == "kdno":
+            decision = self._kdno(problem)
+        elif self.name == "milp":
+            decision = self._milp(problem)
+        else:
+            decision = _finish(problem, self._propose(problem))
+        return replace(decision, decision_ms=1e3 * (time.perf_counter() - started))
+
+    def _propose(self, problem: Problem) -> Action:
+        proposers: dict[str, Callable[[Problem], Action]] = {
+            "ddpg": lambda _: agent.act(self.actor, problem),
+            "refine": lambda _: refine(problem, legalise(problem, standing_still(problem))[0]),
+            "exhaustive": exhaustive,
+            "greedy": peers.greedy,
+            "first-fit": peers.first_fit,
+            "static": standing_still,
+        }
+        return proposers.get(self.name, self._ask_user)(problem)
+
+    def _kdno(self, problem: Problem) -> Decision:
+        still = _finish(problem, standing_still(problem))
+        if not still.outcome.cost:
+            return still
+        proposed = _best(problem, still, _finish(problem, agent.act(self.actor, problem)))
+        return _best(problem, _finish(problem, refine(problem, proposed.action)), proposed)
+
+    def _milp(self, problem: Problem) -> Decision:
+        from hybrid_dcn.orchestration.milp import solve  # SciPy's solvers are slow to import
+
+        still = _finish(problem, standing_still(problem))
+        found, optimal = solve(problem, self._limit_s) if problem.vms else (still.action, True)
+        if found is None:
+            return still
+        # Among equal costs, HiGHS may leave a pair off its circuit for no reason.
+        tidy, exact = _finish(problem, replace(found, optical=None)), _finish(problem, found)
+        reached = np.array_equal(exact.action.placement, found.placement)
+        return replace(_best(problem, still, tidy, exact), optimal=optimal and reached)
+
+    def _ask_user(self, problem: Problem) -> Action:
+        assert self._function
+        returned = self._function(self._fabric, state_of(problem))
+        try:
+            return _action_of(self._fabric, problem, validated(_Answer, returned))
+        except InputError as mistake:
+            raise InputError(f"{self.name} returned a bad answer: {mistake}") from None
+
+
+def _action_of(fabric: Fabric, problem: Problem, answer: _Answer) -> Action:
+    vms, servers = Names("VM", problem.vms), Names("server", problem.servers)
+    action = Action(problem.home.copy(), problem.circuits)
+    for vm, server in answer.placement.items():
+        action.placement[vms.find(vm, "placement")] = servers.find(server, f"placement.{vm}")
+    if answer.circuits is not None:
+        action = replace(action, circuits=named_circuits(fabric, problem.network, answer.circuits))
+    if answer.optical is not None:
+        pairs = {(vms.find(a, "optical"), vms.find(b, "optical")) for a, b in answer.optical}
+        flows = zip(problem.src.tolist(), problem.dst.tolist(), strict=True)
+        action = replace(action, optical=np.array([flow in pairs for flow in flows], bool))
+    return action
+
+
+def _finish(problem: Problem, proposal: Action) -> Decision:
+    action, steps = legalise(problem, proposal)
+    if action.optical is None:
+        action = steer(problem, action)
+    outcome = assess(problem, action)
+    return Decision(replace(action, optical=outcome.optical), steps, outcome, 0.0)
+
+
+def _best(problem: Problem, *decisions: Decision) -> Decision:
+    return min(
+        decisions, key=lambda d: (len(breaches(problem, d.action.placement)), d.outcome.cost)
+    )

@@ -1,0 +1,53 @@
+"""What the orchestrator needs of whatever runs the VMs."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from pydantic import BaseModel
+
+
+class Machine(BaseModel):
+    ram: float  # GiB
+    cpu: float  # a server's cores, or a VM's vCPUs
+    disk: float  # GiB
+
+
+class Hypervisor(Machine):
+    accepting: bool = True
+
+
+class Guest(Machine):
+    server: str
+    movable: bool = True
+
+
+class Inventory(BaseModel):
+    """Only the servers that the fabric file lists, and the VMs that run on them."""
+
+    servers: dict[str, Hypervisor]
+    vms: dict[str, Guest]
+    affinity: list[list[str]] = []
+    anti_affinity: list[list[str]] = []
+    problems: list[str] = []
+
+
+class Whereabouts(BaseModel):
+    server: str | None  # None: it runs on no server that answers
+    moving: bool
+    detail: str = ""  # why the last migration failed, if that is known
+
+
+class VmDriver(Protocol):
+    """Every method returns promptly, or raises RunError."""
+
+    def inventory(self) -> Inventory: ...
+
+    def start(self, vm: str, target: str) -> None:
+        """Begin a live migration. It goes on if this process dies."""
+
+    def locate(self, vm: str) -> Whereabouts:
+        """Read back from the servers, so it holds for a migration that another process began."""
+
+    def abort(self, vm: str) -> None:
+        """Ask for the migration to stop. It may finish all the same."""

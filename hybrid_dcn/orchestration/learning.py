@@ -1,0 +1,115 @@
+"""The learner (NOSA): it explores in simulation, and trains actor and critic on what it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from hybrid_dcn.orchestration import ledger
+from hybrid_dcn.orchestration.agent import KIND, Episode, Weights, act
+from hybrid_dcn.orchestration.cost import assess
+from hybrid_dcn.orchestration.options import FEATURES
+from hybrid_dcn.orchestration.problem import Problem
+from hybrid_dcn.orchestration.scenarios import Draw
+from hybrid_dcn.training.checkpoint import Checkpoint, tensors_of
+from hybrid_dcn.training.fitting import Schedule, fit
+from hybrid_dcn.training.run import Run
+from models.ddpg import Ddpg, DdpgSettings, Experience, Offer
+from models.edits import edit_scores
+
+WINDOW = 64
+REPLAY_STATES = 30_000
+EDITS_A_STEP = 24  # explored for each gradient step
+EDITS_AN_EPISODE = 16
+RANDOM_EDITS = 0.15
+EDIT_COST = 0.01  # so that an edit which changes nothing is worse than stopping
+BATCH, RATE, HELD_OUT = 96, 0.004, 300
+
+
+class Replay:
+    """A ring of the states met while exploring. Each is followed by the one that it led to."""
+
+    def __init__(self) -> None:
+        self._rows = np.zeros((REPLAY_STATES, WINDOW, FEATURES), np.float16)
+        self._count, self._edit = np.ones(REPLAY_STATES, int), np.zeros(REPLAY_STATES, int)
+        self._reward = np.zeros(REPLAY_STATES, np.float32)
+        self.added = 0
+
+    def add(self, rows: np.ndarray, count: int, edit: int, reward: float) -> None:
+        at = self.added % REPLAY_STATES
+        self._rows[at] = torch.from_numpy(rows).half().numpy()
+        self._count[at], self._edit[at], self._reward[at] = count, edit, reward
+        self.added += 1
+
+    def sample(self, rng: np.random.Generator, size: int) -> Experience:
+        at = rng.integers(min(self.added, REPLAY_STATES), size=size)
+        edit, reward = torch.from_numpy(self._edit[at]), torch.from_numpy(self._reward[at])
+        return Experience(self._offer(at), edit, reward, self._offer((at + 1) % REPLAY_STATES))
+
+    def _offer(self, at: np.ndarray) -> Offer:
+        return Offer(torch.from_numpy(self._rows[at]).float(), torch.from_numpy(self._count[at]))
+
+
+class Learner:
+    def __init__(self, draw: Draw, start: Checkpoint | None = None, seed: int = 0) -> None:
+        self.model = Ddpg(DdpgSettings(FEATURES), seed)
+        if start:
+            start.load_into(self.model)
+        self._draw, self._target, self._replay = draw, deepcopy(self.model), Replay()
+
+    @property
+    def actor(self) -> Weights:
+        return {name: weight.detach().numpy() for name, weight in self.model.actor.items()}
+
+    def train(
+        self,
+        steps: int,
+        held_out: Sequence[Problem],
+        run: Run,
+        rate: float = RATE,
+        checks: int = 10,
+    ) -> None:
+        """Ends with the weights that did best on `held_out`, which may be those it began with."""
+
+        def validate() -> dict[str, float]:
+            return {"cost": mean_cost(self.actor, held_out)}
+
+        schedule = Schedule(steps, BATCH, rate, checks)
+        fit("DDPG", self.model, self._loss, validate, schedule, run)
+
+    def _loss(self, rng: np.random.Generator, size: int) -> torch.Tensor:
+        enough = max(self._replay.added + EDITS_A_STEP, 4 * size)
+        while self._replay.added < enough:
+            self._explore(rng)
+        self._target.follow(self.model, self.model.settings.target_rate)
+        return self.model.loss(self._replay.sample(rng, size), self._target)
+
+    def _explore(self, rng: np.random.Generator) -> None:
+        """Every episode ends with a stop, whose value needs no next state."""
+        episode, actor = Episode(self._draw(rng), WINDOW), self.actor
+        for left in reversed(range(EDITS_AN_EPISODE)):
+            scores = edit_scores(np, actor, episode.look())
+            trust = rng.random() > RANDOM_EDITS
+            edit = int((trust * scores + rng.gumbel(size=len(scores))).argmax()) if left else 0
+            before = ledger.cost(episode.ledger)
+            episode.take(edit)
+            reward = before - ledger.cost(episode.ledger) - EDIT_COST
+            self._replay.add(episode.rows, len(scores), edit, reward)
+            if not edit:
+                return
+
+
+def mean_cost(actor: Weights, problems: Sequence[Problem]) -> float:
+    return float(np.mean([assess(problem, act(actor, problem)).cost for problem in problems]))
+
+
+def train_agent(draw: Draw, steps: int, run: Run, start: Checkpoint | None = None) -> Checkpoint:
+    learner, rng = Learner(draw, start, run.seed), np.random.default_rng(2**32 + run.seed)
+    if steps:
+        learner.train(steps, [draw(rng) for _ in range(min(HELD_OUT, steps))], run)
+    notes = {"steps": steps, "seed": run.seed, "curves": run.curves}
+    return Checkpoint(KIND, tensors_of(learner.model), asdict(learner.model.settings), notes=notes)

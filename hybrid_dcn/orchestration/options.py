@@ -1,0 +1,247 @@
+"""What the agent sees: a window of the edits that it could make next, one row of features each.
+
+An edit moves a VM, joins two ports, or stops. A row tells how full the servers and ports that the
+edit touches are, before and after it, as shares of their limits. So its meaning is the same in a
+cluster of any size.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from hybrid_dcn.orchestration.ledger import (
+    NOWHERE,
+    Ledger,
+    Record,
+    kernel,
+    overloaded,
+    rejoin,
+    settled,
+    shift,
+    troubled,
+)
+
+STOP, MOVE, JOIN = 0, 1, 2
+TARGETS = 8  # servers offered to each VM
+JOINS = 8
+MOST_PEERS = 16  # the racks of only so many of a VM's peers are looked at
+
+_GENERAL, _SERVER, _RACK = 10, 4, 5
+_SERVERS_AT = _GENERAL  # source and target, before and then after
+_RACKS_AT = _SERVERS_AT + 4 * _SERVER  # likewise
+_OTHERS_AT = _RACKS_AT + 4 * _RACK  # the change, summed over the other racks
+FEATURES = _OTHERS_AT + _RACK
+
+
+@njit(cache=True)
+def survey(ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
+    """Fills `edits` (kind, VM or port, server or port) and `rows`, with VMs from `cursor` on.
+
+    Returns how many edits there are, and how many VMs that took. The first edit is to stop, and
+    unused rows repeat it.
+    """
+    rows[:] = 0
+    edits[:] = STOP
+    scratch = np.empty(max(TARGETS, MOST_PEERS + 2), np.int64)
+    count, seen = _offer_joins(ledger, cursor, edits, rows, scratch), 0
+    targets = np.empty(TARGETS, np.int64)
+    while seen < len(ledger.vms) and count + min(TARGETS, len(ledger.servers) - 1) <= len(edits):
+        vm = (cursor + seen) % len(ledger.vms)
+        seen += 1
+        if not ledger.vms[vm].fixed and troubled(ledger, vm):
+            for nth in range(_choose_targets(ledger, vm, cursor, targets)):
+                if _describe_move(ledger, vm, targets[nth], rows[count], scratch):
+                    edits[count, 0], edits[count, 1], edits[count, 2] = MOVE, vm, targets[nth]
+                    count += 1
+    totals = ledger.totals[0]
+    for nth in range(len(rows)):
+        rows[nth, edits[nth, 0]] = 1
+        rows[nth, 3] = totals.rewired > 0
+        rows[nth, 4] = min(totals.degraded, 16) / 8
+        rows[nth, 5] = min(totals.congested, 8) / 4
+        rows[nth, 6] = 1 / (1 + totals.max_moves - totals.moved)
+    return count, seen
+
+
+@kernel
+def apply(ledger: Ledger, kind: int, what: int, where: int) -> None:
+    """Each VM is moved, and each port joined, once at most, so that every episode ends."""
+    if kind == MOVE:
+        shift(ledger, what, where)
+        ledger.vms[what].fixed = True
+    elif kind == JOIN:
+        near, far = ledger.ports[what], ledger.ports[where]
+        rejoin(ledger, what, where, near.mate, far.mate)
+        near.locked = far.locked = True
+
+
+@kernel
+def _strain(server: Record, vm: Record, sign: int) -> float:
+    """The larger of the server's two loads over its limit, with the VM added or taken away."""
+    cpu = (server.load[0] + sign * vm.load[0]) / server.limit[0]
+    return min(max(cpu, (server.load[1] + sign * vm.load[1]) / server.limit[1]), 3.0)
+
+
+@kernel
+def _add_new(items: np.ndarray, count: int, item: int) -> int:
+    for nth in range(count):
+        if items[nth] == item:
+            return count
+    if item == NOWHERE or count == len(items):
+        return count
+    items[count] = item
+    return count + 1
+
+
+@kernel
+def _choose_targets(ledger: Ledger, index: int, cursor: int, targets: np.ndarray) -> int:
+    """Every server if they are few; else the calmest of the racks that suit the VM's traffic."""
+    vm, count = ledger.vms[index], 0
+    if len(ledger.servers) <= TARGETS + 1:
+        for server in range(len(ledger.servers)):
+            count = _add_new(targets, count, server if server != vm.server else NOWHERE)
+        return count
+    count = _add_new(targets, count, _calmest(ledger, vm, ledger.servers[vm.server].rack))
+    for nth in range(vm.talks, min(vm.talks_end, vm.talks + 4)):
+        rack = ledger.servers[ledger.vms[ledger.talks[nth].peer].server].rack
+        count = _add_new(targets, count, _calmest(ledger, vm, rack))
+        for port in range(ledger.racks[rack].ports, ledger.racks[rack].ports_end):
+            mate = ledger.ports[port].mate
+            if mate != NOWHERE and count < TARGETS - 2:
+                count = _add_new(targets, count, _calmest(ledger, vm, ledger.ports[mate].rack))
+    for nth in range(len(ledger.racks)):
+        if count < TARGETS:
+            rack = (7 * index + cursor + nth) % len(ledger.racks)
+            count = _add_new(targets, count, _calmest(ledger, vm, rack))
+    return count
+
+
+@kernel
+def _calmest(ledger: Ledger, vm: Record, rack: int) -> int:
+    best, least = NOWHERE, np.inf
+    for nth in range(ledger.racks[rack].servers, ledger.racks[rack].servers_end):
+        index = ledger.lists[nth]
+        server = ledger.servers[index]
+        fits = index != vm.server and not server.closed
+        for resource in range(len(vm.need)):
+            fits &= vm.need[resource] <= server.free[resource]
+        strain = _strain(server, vm, 1)
+        if fits and strain < least:
+            best, least = index, strain
+    return best
+
+
+@kernel
+def _describe_move(
+    ledger: Ledger, index: int, target: int, row: np.ndarray, racks: np.ndarray
+) -> bool:
+    vm, moved = ledger.vms[index], ledger.totals[0].moved
+    source = vm.server
+    shift(ledger, index, target)
+    legal = settled(ledger, index)
+    if legal:
+        racks[0], racks[1], count = ledger.servers[source].rack, ledger.servers[target].rack, 2
+        for nth in range(vm.talks, vm.talks_end):
+            peer = ledger.vms[ledger.talks[nth].peer]
+            count = _add_new(racks, count, ledger.servers[peer.server].rack)
+        row[7], row[8] = ledger.totals[0].moved - moved, racks[0] == racks[1]
+        row[9] = ledger.servers[target].free[0] >= vm.need[0]
+        _view_racks(ledger, racks[:count], row, 1)
+        _view_servers(ledger, source, target, row, 1)
+    shift(ledger, index, source)
+    if legal:
+        _view_racks(ledger, racks[:count], row, 0)
+        _view_servers(ledger, source, target, row, 0)
+    return legal
+
+
+@kernel
+def _view_servers(ledger: Ledger, source: int, target: int, row: np.ndarray, after: int) -> None:
+    for nth, index in enumerate((source, target)):
+        server, at = ledger.servers[index], _SERVERS_AT + (2 * after + nth) * _SERVER
+        row[at] = _strain(server, ledger.vms[0], 0) - 1
+        row[at + 1], row[at + 2] = overloaded(server), min(server.count, 12) / 3
+        resident, calmest = server.first, 0.0 if server.count == 0 else 3.0
+        while resident != NOWHERE:  # how it would be if the right VM left
+            calmest = min(calmest, _strain(server, ledger.vms[resident], -1))
+            resident = ledger.vms[resident].neighbour
+        row[at + 3] = calmest > 1
+
+
+@kernel
+def _view_racks(ledger: Ledger, racks: np.ndarray, row: np.ndarray, after: int) -> None:
+    for nth, index in enumerate(racks):
+        if nth == 1 and index == racks[0]:
+            continue
+        at = _RACKS_AT + (2 * after + nth) * _RACK if nth < 2 else _OTHERS_AT
+        sign = 1 if after or nth < 2 else -1
+        for offset, value in enumerate(_view_rack(ledger, index)):
+            row[at + offset] += sign * value
+
+
+@kernel
+def _view_rack(ledger: Ledger, index: int) -> tuple[float, float, float, float, float]:
+    """The electrical port now, the same if a circuit took its largest part, and the circuits."""
+    rack, total, largest, full = ledger.racks[index], 0.0, 0.0, 0.0
+    for pair in ledger.pairs[index]:
+        if not pair.lit or rack.ports_end - rack.ports == 1:
+            total, largest = total + pair.sent, max(largest, pair.sent)
+        if pair.lit:
+            full += pair.sent > pair.budget
+    now = rack.sent / rack.budget
+    ideal = (total - largest) / rack.budget if rack.ports_end > rack.ports else now
+    return min(now, 4.0) / 2, 1.0 * (now > 1), min(ideal, 4.0) / 2, 1.0 * (ideal > 1), full
+
+
+@kernel
+def _offer_joins(
+    ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray, racks: np.ndarray
+) -> int:
+    """From each congested rack to the racks that it sends the most to without a circuit."""
+    count = 1
+    for nth in range(len(ledger.racks)):
+        a, ceiling = (cursor + nth) % len(ledger.racks), np.inf
+        for _ in range(3 if ledger.racks[a].sent > ledger.racks[a].budget else 0):
+            b, most = NOWHERE, 1e-3 * ledger.racks[a].budget
+            for other, pair in enumerate(ledger.pairs[a]):
+                if not pair.lit and most < pair.sent < ceiling:
+                    b, most = other, pair.sent
+            if b == NOWHERE or count > JOINS:
+                break
+            ceiling, near = most, _idlest_port(ledger, a, NOWHERE)
+            far = _idlest_port(ledger, b, near)
+            if NOWHERE not in (near, far) and _describe_join(ledger, near, far, rows[count], racks):
+                edits[count, 0], edits[count, 1], edits[count, 2] = JOIN, near, far
+                count += 1
+    return count
+
+
+@kernel
+def _idlest_port(ledger: Ledger, rack: int, facing: int) -> int:
+    best, least = NOWHERE, np.inf
+    for index in range(ledger.racks[rack].ports, ledger.racks[rack].ports_end):
+        port, carried = ledger.ports[index], -1.0
+        if port.mate != NOWHERE:
+            other = ledger.ports[port.mate].rack
+            carried = ledger.pairs[rack, other].sent + ledger.pairs[other, rack].sent
+        fits = facing == NOWHERE or (
+            port.ocs == ledger.ports[facing].ocs and port.side == ledger.ports[facing].far_side
+        )
+        if fits and not port.locked and carried < least:
+            best, least = index, carried
+    return best
+
+
+@kernel
+def _describe_join(ledger: Ledger, near: int, far: int, row: np.ndarray, racks: np.ndarray) -> bool:
+    old_near, old_far, count = ledger.ports[near].mate, ledger.ports[far].mate, 0
+    for port in (near, far, old_near, old_far):
+        count = _add_new(racks, count, NOWHERE if port == NOWHERE else ledger.ports[port].rack)
+    legal = rejoin(ledger, near, far, old_near, old_far)
+    if legal:
+        _view_racks(ledger, racks[:count], row, 1)
+    rejoin(ledger, near, old_near, far, old_far)
+    if legal:
+        _view_racks(ledger, racks[:count], row, 0)
+    return legal

@@ -1,0 +1,78 @@
+"""KD-NO's actor and critic (Eqs. 17 to 21), for any number of VMs and servers.
+
+The paper's action is one vector for one cluster. Here it is built edit by edit, and the actor's
+continuous action is a share for each edit on offer; legalising takes the largest. The critic is
+linear in those shares, so its gradient in the action is its value for each edit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from models.edits import edit_scores, weight_shapes
+
+
+@dataclass(frozen=True)
+class DdpgSettings:
+    features: int
+    discount: float = 0.9  # kappa
+    target_rate: float = 0.03
+    softness: float = 0.03  # the worth of entropy, which keeps the actor's gradient alive
+
+
+class Offer(NamedTuple):
+    """A batch of states. The first edit is to stop, and rows past `count` repeat it."""
+
+    rows: Tensor  # [batch, edits, features]
+    count: Tensor  # [batch]
+
+
+class Experience(NamedTuple):
+    state: Offer
+    edit: Tensor
+    reward: Tensor
+    after: Offer
+
+
+class Ddpg(nn.Module):
+    def __init__(self, settings: DdpgSettings, seed: int = 0) -> None:
+        super().__init__()
+        self.settings, self._generator = settings, torch.Generator().manual_seed(seed)
+        self.actor, self.critic = self._fresh_weights(), self._fresh_weights()
+
+    def _fresh_weights(self) -> nn.ParameterDict:
+        weights = nn.ParameterDict()
+        for name, shape in weight_shapes(self.settings.features).items():
+            spread = shape[0] ** -0.5 * (1 if len(shape) > 1 else 0.1)
+            weights[name] = nn.Parameter(spread * torch.randn(shape, generator=self._generator))
+        return weights
+
+    def log_shares(self, offer: Offer) -> Tensor:
+        """Eq. 17's action, as logarithms."""
+        scores = edit_scores(torch, dict(self.actor), offer.rows)
+        unused = torch.arange(scores.shape[1]) >= offer.count[:, None]
+        return scores.masked_fill(unused, -1e4).log_softmax(1)
+
+    def values(self, offer: Offer) -> Tensor:
+        """Q for each edit. Stopping earns nothing more."""
+        return nn.functional.pad(edit_scores(torch, dict(self.critic), offer.rows)[:, 1:], (1, 0))
+
+    def loss(self, batch: Experience, target: Ddpg) -> Tensor:
+        """The critic's squared error (Eq. 20), less the value of the actor's action (Eq. 18)."""
+        with torch.no_grad():
+            later = (target.log_shares(batch.after).exp() * target.values(batch.after)).sum(1)
+            expected = (batch.reward + self.settings.discount * later) * (batch.edit > 0)
+        values, log_shares = self.values(batch.state), self.log_shares(batch.state)
+        error = values.gather(1, batch.edit[:, None])[:, 0] - expected
+        worth = log_shares.exp() * (values.detach() - self.settings.softness * log_shares)
+        return error.square().mean() - worth.sum(1).mean()
+
+    @torch.no_grad()
+    def follow(self, leader: Ddpg, rate: float) -> None:
+        """Eq. 21's soft update."""
+        for own, theirs in zip(self.parameters(), leader.parameters(), strict=True):
+            own.lerp_(theirs, rate)
