@@ -8,6 +8,8 @@ from flask import Response, request
 from hybrid_dcn.telemetry.service import TelemetryService
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection
 
+CSV_RESPONSE: Any = {200: {"description": "One sample a row", "content": {"text/csv": {}}}}
+
 
 def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
     api = APIBlueprint("telemetry", __name__, url_prefix="/v1", tag="Telemetry")
@@ -26,7 +28,7 @@ def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
 
     @api.get("/telemetry/samples.csv")
     @api.input(Selection, location="query", arg_name="selection")
-    @api.output({"type": "string"}, content_type="text/csv", schema_name="Samples")
+    @api.doc(responses=CSV_RESPONSE)
     def samples(selection: Selection) -> Response:
         """The stored samples"""
         return Response(service.export(selection), mimetype="text/csv")

@@ -1,11 +1,11 @@
 import io
-import sys
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.serving import run_command
 
-from hybrid_dcn.cli.main import main
 from hybrid_dcn.control.state_folder import fabric_folder
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.forecasting.table import read_series_table
@@ -17,14 +17,8 @@ NAN = np.nan
 
 
 @pytest.fixture
-def xweaver(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["xweaver", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+def xweaver(capsys):
+    return lambda *words: astuple(run_command(capsys, *words))
 
 
 @pytest.fixture
