@@ -4,7 +4,6 @@ With --train it instead runs `xweaver train` at 8 and at 128 racks, which takes 
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import sys
@@ -23,8 +22,11 @@ from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.planning.search import all_topologies
 from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.recipe import Recipe
+from hybrid_dcn.training.run import Run, one_thread
 from hybrid_dcn.training.scoring import Exact
-from topologies import load_fabric, make_fabric, save_fabric
+from topologies import make_fabric, save_fabric
 
 SEED = 777
 PATTERNS = ("hot-spots:20,5", "skewed:1.5", "skewed:2.5", "data-mining", "training", "experts:12")
@@ -100,19 +102,18 @@ def simulator():
     print(f"\nAIMD simulator: {per_hour / 1e6:.1f} million samples an hour on one core")
 
 
-def train(folder, k, matrices, *options):
-    """As a user does it. Returns what the command printed, and the model's folder."""
+def train(folder, k, matrices):
+    """As a user does it. Returns the network, and the model's folder."""
     fabric, traffic, out = (folder / name for name in ("fabric.yaml", "traffic.npy", "model"))
     save_fabric(fat_tree(k), fabric)
     np.save(traffic, generate("random", k * k // 2, matrices).astype(np.float32))
     command = [Path(sys.executable).with_name("xweaver"), "train", fabric, "--traffic", traffic]
-    command += ["--routing", "ecmp", "--out", out, "--json", *options]
-    printed = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    gigabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
-    print(
-        f"\n{k}-port fat-tree {' '.join(options)}: {printed['seconds']} s, under {gigabytes:.1f} GB"
-    )
-    return printed, Network.of(load_fabric(fabric)), out
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([*command, "--routing", "ecmp", "--out", out], check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    print(f"{k}-port fat-tree: {cpu_s:.0f} s of CPU time, {after.ru_maxrss / 2**20:.2f} GB at most")
+    return Network.of(fat_tree(k)), out
 
 
 def scores(network, planners, demands):
@@ -122,14 +123,15 @@ def scores(network, planners, demands):
 
 
 def contenders(model):
+    one_thread()
     planners = {name: Planner(name, "ecmp", model=model) for name in ("fpnn", "xweaver")}
     planners["shipped fpnn"] = Planner("fpnn", "ecmp")
     return planners | {name: Planner(name, "ecmp") for name in ("sample", "edmonds", "static")}
 
 
 def small_fabric(folder):
-    _, network, model = train(folder, 4, 20_000)
-    demands, topologies = generate("random", 8, 2000, SEED), all_topologies(network, False)
+    network, model = train(folder, 4, 20_000)
+    demands, topologies = generate("random", 8, 1000, SEED), all_topologies(network, False)
     best = np.array([Exact("ecmp")(network, demand, topologies).min() for demand in demands])
     row("planner", "optimal %", "mean gap %")
     for name, seconds in scores(network, contenders(model), demands).items():
@@ -137,13 +139,18 @@ def small_fabric(folder):
 
 
 def scoring_network(folder):
-    printed, _, _ = train(folder, 4, 20_000, "--objective", "mean-fct", "--scorer", "scnn")
-    print(f"SCNN within 5% of the simulated mean FCT: {printed['SCNN within 5%']:.2%}")
+    began, recipe = time.process_time(), Recipe("ecmp", "mean-fct")
+    one_thread()
+    _, figures = Pipeline(
+        Network.of(fat_tree(4)), generate("random", 8, 20_000), recipe
+    ).train_scnn(Run())
+    print(f"SCNN within 5% of the simulated mean FCT: {figures['SCNN within 5%']:.2%}", end=", ")
+    print(f"after {time.process_time() - began:.0f} s of CPU time with the simulation")
 
 
 def large_fabric(folder):
-    _, network, model = train(folder, 16, 1000)
-    seconds = scores(network, contenders(model), generate("random", 128, 20, SEED))
+    network, model = train(folder, 16, 1000)
+    seconds = scores(network, contenders(model), generate("random", 128, 10, SEED))
     row("planner", "x Edmonds")
     for name, each in seconds.items():
         row(name, geometric_mean(seconds["edmonds"] / each))

@@ -43,6 +43,7 @@ SAMPLES = 250_000
 LABEL_SCORES = 10_000_000  # a run's exact scores of ECMP's bottleneck on 8 racks
 SLOW_SCORE = 30  # what any other score costs beside that one
 RATE = 0.005
+OWN_REACH = 30  # so that a user's feature can outweigh the trained network within a few steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +152,7 @@ class Pipeline:
         with seeded(run.seed):
             mapping = Mapping(layout_of(self.network), torch.tensor(self.own_features))
         mapping.fpnn.traffic.load_state_dict(scnn.traffic.state_dict())
-        steps = self.recipe.steps or int(np.clip(len(labels.scores) // 4, 400, 4000))
+        steps = self.recipe.steps or int(np.clip(len(labels.scores) // 4, 400, 3000))
         train_mapping(mapping, labels, held_out, Schedule(steps, self.batch, RATE), run)
         settings = {"own features": len(self.own_features), "rates": rates(self.network)}
         return Checkpoint(PAPER, tensors_of(mapping), settings, self._fits())
@@ -159,7 +160,7 @@ class Pipeline:
     def train_size_free(self, score: Score, run: Run) -> Checkpoint:
         weights = dict(load_fpnn(None, self.recipe.routing).tensors)
         if len(self.own_features):
-            weights["own_links"] = self.own_features.transpose(1, 2, 0)
+            weights["own_links"] = OWN_REACH * self.own_features.transpose(1, 2, 0)
             weights["own"] = np.zeros(len(self.own_features), np.float32)
         routing = self.recipe.routing
         course = Course.on(self.network, self.training, self.held_out, routing, score)

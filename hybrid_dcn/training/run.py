@@ -64,9 +64,15 @@ class Run:
         return lambda count: progress.advance(task, count)
 
 
+def one_thread() -> None:
+    """More gain little on networks this small, and stall each other on a busy machine."""
+    torch.set_num_threads(1)
+
+
 @contextmanager
 def on_this_machine(run: Run) -> Iterator[Run]:
     """Takes a GPU if there is one, and joins the other ranks if `torchrun` started us."""
+    one_thread()
     if torch.cuda.is_available():
         run = replace(run, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
         torch.cuda.set_device(run.device)

@@ -11,10 +11,9 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
-import torch
 
 from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.training.run import Arrays, Run
+from hybrid_dcn.training.run import Arrays, Run, one_thread
 
 WORTH_A_POOL_S = 10
 CONNECT_S = 10
@@ -61,7 +60,7 @@ def _pool(workers: int) -> Iterator[Executor]:
 
 
 def _start_worker() -> None:
-    torch.set_num_threads(1)
+    one_thread()
     if parent := multiprocessing.parent_process():
         exit_after(parent.join)
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.traffic.patterns import generate
+from models.size_free import fresh_weights
 from topologies import make_fabric
 
 
@@ -34,3 +36,16 @@ def share_found(propose, network, count=30):
 
 def same_tensors(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def bytes_left_over(network, demand, topologies):
+    """A toy score that neither input predicts alone."""
+    carried = [sum(demand[a, b] + demand[b, a] for a, b, _ in each) for each in topologies]
+    return demand.sum() - np.array(carried)
+
+
+def contrary_weights():
+    """A size-free model that shuns heavy pairs."""
+    weights = fresh_weights(RACK_FEATURES, LINK_FEATURES, 0)
+    weights["direct"][0] = -0.2
+    return weights

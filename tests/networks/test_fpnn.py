@@ -2,16 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers.learning import hot_pairs, ring, same_tensors, share_found
+from helpers.learning import bytes_left_over, hot_pairs, ring, same_tensors, share_found
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.network import Circuit, CircuitLimit
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
+from hybrid_dcn.planning.proposal.paper import layout_of
 from hybrid_dcn.training import pipeline
 from hybrid_dcn.training.checkpoint import save_checkpoint
+from hybrid_dcn.training.fitting import seeded
 from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
+from models.scnn import Scnn
 
 NETWORK = ring()
 DEMANDS, PAIRS = hot_pairs(6, 200)
@@ -55,9 +58,12 @@ def test_it_starts_from_the_scnns_traffic_tower(monkeypatch):
 
 
 def test_algorithm_1_labels_a_fabric_whose_topologies_cannot_be_listed():
-    network = ring(14)
-    result = trained(50, network=network, demands=hot_pairs(14, 60)[0], beam=(4, 20, 20))
-    assert share_found(proposer_of(result.fpnn), network, count=10) >= 0.8
+    network, recipe = ring(14), Recipe("ecmp", steps=40, beam=(4, 20, 12))
+    stages = Pipeline(network, hot_pairs(14, 40)[0], recipe)
+    with seeded(0):
+        untrained = Scnn(layout_of(network))
+    model = stages.train_paper(untrained, bytes_left_over, Run())
+    assert share_found(proposer_of(model), network, count=10) >= 0.8
 
 
 def test_conflicts_and_pins_overrule_the_network(model):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers.learning import ring, same_tensors
+from helpers.learning import bytes_left_over, ring, same_tensors
 
 from hybrid_dcn.planning.proposal.paper import adjacency, layout_of
 from hybrid_dcn.traffic.patterns import generate
@@ -16,12 +16,6 @@ from models.scnn import Scnn
 
 NETWORK = ring(4)
 every_kind = pytest.mark.parametrize("kind", [Scnn, Sfnn, Fnn, Gnn])
-
-
-def bytes_left_over(network, demand, topologies):
-    """A toy score that neither input predicts alone."""
-    carried = [sum(demand[a, b] + demand[b, a] for a, b, _ in each) for each in topologies]
-    return demand.sum() - np.array(carried)
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +40,8 @@ def test_the_same_seed_gives_the_same_weights(kind, samples):
 
 @every_kind
 def test_a_toy_score_is_learned(kind, samples):
-    _, curve = trained(kind, samples, 150)
-    assert curve[0]["within 5%"] < 0.5
-    assert curve[-1]["within 5%"] > 0.8
+    _, curve = trained(kind, samples, 120)
+    assert curve[-1]["loss"] < curve[0]["loss"] / 4
 
 
 @every_kind

@@ -1,47 +1,38 @@
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from helpers.learning import hot_pairs, ring, share_found
+from helpers.learning import contrary_weights, hot_pairs, ring, share_found
+from helpers.waiting import eventually
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.proposal import load_proposer
-from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.adaptation import Adapter
 from hybrid_dcn.training.challenger import wins
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.training.recording import Recording, has_drifted, traits
-from models.size_free import fresh_weights
 from topologies import Control
 
 NETWORK = ring(8)
 WINDOW = 32
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def feed(adapter, demands):
     """The events so far, once any tuning that these matrices start has ended."""
     for demand in demands:
         adapter.observe(NETWORK, demand)
-    wait_until(lambda: not adapter.tuning)
+    eventually(lambda: not adapter.tuning)
     return [event["what"] for event in adapter.status()["events"]]
 
 
 def test_a_winner_is_promoted_survives_a_restart_and_is_rolled_back(tmp_path):
     base = tmp_path / "untrained"
-    weights = fresh_weights(RACK_FEATURES, LINK_FEATURES, 0)
+    weights = contrary_weights()
     save_checkpoint(
         base / "fpnn.safetensors", Checkpoint(SIZE_FREE, weights, fits={"routing": "ecmp"})
     )
@@ -73,7 +64,7 @@ def test_a_challenger_that_does_not_win_is_rejected(tmp_path):
 def test_the_tuning_process_is_nice_and_dies_with_its_parent(tmp_path):
     script = f"""
 import time
-from helpers.learning import *
+from helpers.learning import contrary_weights, *
 from hybrid_dcn.training.adaptation import *
 adapter = Adapter(Path({str(tmp_path)!r}), ring(), Control(), window=16, steps=10**9)
 for demand in hot_pairs(6, 16)[0]:
@@ -82,12 +73,12 @@ time.sleep(300)
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as parent:
         try:
-            wait_until(psutil.Process(parent.pid).children)
+            eventually(psutil.Process(parent.pid).children)
             (child,) = psutil.Process(parent.pid).children()
-            wait_until(lambda: child.nice() == 19 and child.cpu_times().user > 2)
+            eventually(lambda: child.nice() == 19 and child.cpu_times().user > 2)
         finally:
             parent.kill()
-    wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_idle_traffic_and_other_planners_are_not_recorded(tmp_path):

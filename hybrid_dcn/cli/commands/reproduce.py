@@ -43,6 +43,7 @@ def reproduce(
     """Redraw the papers' figures and tables, and print their values beside ours."""
     from hybrid_dcn.experiments.frame import Trial, find_experiments
     from hybrid_dcn.planning.planners import Planner
+    from hybrid_dcn.training.run import one_thread
 
     known = find_experiments()
     if unknown := [name for name in names or () if name not in known]:
@@ -54,6 +55,7 @@ def reproduce(
         return
     if planner:
         Planner(planner)  # a mistake in it should not wait for the training
+    one_thread()
     out.mkdir(parents=True, exist_ok=True)
     count = seeds or (1 if quick else DEFAULT_SEEDS)
     trials = [Trial(seed, quick, planner) for seed in range(count)]

@@ -108,7 +108,7 @@ EXPERIMENTS = [
         {("c", OURS, spots): "<0.05" for spots in HOT_SPOTS}
         | {("c", MATCHING, spots): ">0.3" for spots in HOT_SPOTS}
         | {("trace", OURS, "within 1.25x"): ">0.8", ("trace", MATCHING, "within 1.25x"): "<0.1"},
-        "The university trace is replaced by generated flows, 1.3% of which carry 85% of the bytes.",
+        "Generated flows, 1.3% of which carry 85% of the bytes, stand in for the university trace.",
     ),
     Experiment(
         "table1",
