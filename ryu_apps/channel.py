@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from hybrid_dcn.forwarding.messages import Message
-from ryu_apps import codec
+from ryu_apps import encoding
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,9 @@ def _write(datapath: Any, batches: queue.Queue[list[Message] | None]) -> None:
     try:
         for batch in iter(batches.get, None):
             for start in range(0, len(batch), MESSAGES_A_WRITE):
-                datapath.send(b"".join(map(codec.encode, batch[start : start + MESSAGES_A_WRITE])))
+                datapath.send(
+                    b"".join(map(encoding.encode, batch[start : start + MESSAGES_A_WRITE]))
+                )
                 time.sleep(0)  # green threads run only when they are let
     finally:
         _cut(datapath)

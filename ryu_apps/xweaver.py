@@ -15,7 +15,7 @@ from hybrid_dcn.api.server import ApiServer
 from hybrid_dcn.control.runtime import Runtime
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.forwarding import messages as m
-from ryu_apps import codec, main_thread
+from ryu_apps import decoding, main_thread
 from ryu_apps.channel import Datapaths
 from ryu_apps.framework import CONF, ofp_event, ofproto
 from topologies import FabricError
@@ -40,6 +40,7 @@ class XWeaver(framework.App):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.name = "xweaver"
+        decoding.read_long_replies_quickly()
         self._datapaths = Datapaths()
         self._fabric_file = os.environ.get("XWEAVER_FABRIC")
         self.runtime = Runtime(Path(self._fabric_file or DEMO_FABRIC).absolute(), self._datapaths)
@@ -93,8 +94,9 @@ class XWeaver(framework.App):
     @on(MULTIPART_REPLIES, MAIN)
     def _on_reply(self, event: Any) -> None:
         reply = event.msg
-        more = bool(reply.flags & ofproto.OFPMPF_REPLY_MORE)
-        self._post(reply, m.Reply, reply.xid, codec.decode(reply), more)
+        if reply.xid in m.OUR_XIDS:
+            more = bool(reply.flags & ofproto.OFPMPF_REPLY_MORE)
+            self._post(reply, m.Reply, reply.xid, decoding.items_of(reply), more)
 
     @on(ofp_event.EventOFPBarrierReply, MAIN)
     def _on_barrier(self, event: Any) -> None:
@@ -102,12 +104,12 @@ class XWeaver(framework.App):
 
     @on(ofp_event.EventOFPErrorMsg, MAIN)
     def _on_error(self, event: Any) -> None:
-        self._post(event.msg, m.Refused, event.msg.xid, codec.error_text(event.msg))
+        self._post(event.msg, m.Refused, event.msg.xid, decoding.error_text(event.msg))
 
     @on(ofp_event.EventOFPPortStatus, MAIN)
     def _on_port(self, event: Any) -> None:
         deleted = event.msg.reason == ofproto.OFPPR_DELETE
-        self._post(event.msg, m.PortChanged, codec.port_state(event.msg.desc, deleted))
+        self._post(event.msg, m.PortChanged, decoding.port_state(event.msg.desc, deleted))
 
     @on(ofp_event.EventOFPPacketIn, MAIN)
     def _on_packet(self, event: Any) -> None:
