@@ -7,7 +7,10 @@ extra=${1:-}
 python=${PYTHON:-python3}
 pip=(.venv/bin/python -m pip install --quiet)
 packages=(mininet openvswitch-switch ethtool iproute2 iputils-ping curl)
-[[ $extra != dev ]] || packages+=(openssl collectd-core libyajl2 libvirt0 nfdump chromium fonts-dejavu-core)
+[[ $extra != dev ]] || packages+=(
+  openssl collectd-core libyajl2 nfdump chromium fonts-dejavu-core
+  libvirt-dev pkg-config gcc python3-dev libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86
+)
 
 say() { echo "==> $*" >&2; }
 

@@ -18,6 +18,7 @@ def check(fabric: Fabric) -> None:
     _check_conflicts(fabric)
     _check_connected(fabric)
     _check_telemetry(fabric)
+    _check_orchestration(fabric)
 
 
 def _place(fabric: Fabric, name: str) -> Place:
@@ -121,6 +122,17 @@ def _check_telemetry(fabric: Fabric) -> None:
         if agent.rack not in fabric.racks:
             place = ("telemetry", "sflow", "agents", str(address), "rack")
             raise FabricError(f"there is no rack called {agent.rack!r}", place)
+
+
+def _check_orchestration(fabric: Fabric) -> None:
+    if fabric.orchestration is None:
+        return
+    if fabric.telemetry is None:
+        raise FabricError("it needs a telemetry section, for its forecasts", ("orchestration",))
+    for name, server in fabric.orchestration.servers.items():
+        if server.rack not in fabric.racks:
+            place = ("orchestration", "servers", name, "rack")
+            raise FabricError(f"there is no rack called {server.rack!r}", place)
 
 
 def _check_connected(fabric: Fabric) -> None:

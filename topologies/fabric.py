@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Annotated, Any, Literal, NamedTuple
@@ -211,8 +212,20 @@ class Fabric(Strict):
 
     def home_of(self, address: IPv4Address | IPv6Address) -> str | None:
         """The rack whose subnet holds this address."""
-        racks = self.racks.items()
-        return next((name for name, r in racks if any(address in net for net in r.subnets)), None)
+        subnets = self._subnets[address.version]
+        after = bisect_right(subnets, int(address), key=lambda subnet: subnet[0])
+        return subnets[after - 1][2] if after and int(address) <= subnets[after - 1][1] else None
+
+    @cached_property
+    def _subnets(self) -> dict[int, list[tuple[int, int, str]]]:
+        """By IP version, in order: the first address, the last, and the rack."""
+        owned = [(net, name) for name, rack in self.racks.items() for net in rack.subnets]
+        return {
+            version: sorted(
+                (int(n[0]), int(n[-1]), name) for n, name in owned if n.version == version
+            )
+            for version in (4, 6)
+        }
 
     def to_spec(self) -> dict[str, Any]:
         """The long form as plain data, which `make_fabric` takes back."""

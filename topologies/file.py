@@ -126,6 +126,9 @@ def _anchor_paths(spec: dict[str, Any], folder: Path) -> None:
     anchor(spec.get("control"), "model")
     anchor(spec.get("control"), "planner", needs=".py:")
     anchor(spec.get("control"), "objective", needs=".py:")
+    anchor(spec.get("orchestration"), "model")
+    anchor(spec.get("orchestration"), "socket")
+    anchor(spec.get("orchestration"), "planner", needs=".py:")
     if isinstance(spec.get("telemetry"), dict):
         anchor(spec["telemetry"].get("collectd"), "password_file")
     for switch in spec["ocs"].values() if isinstance(spec.get("ocs"), dict) else ():

@@ -74,8 +74,8 @@ def problems(live: Runtime) -> Iterator[str]:
     yield from (f"port {port} is patched to a stranger's" for port in sorted(optics.report.blocked))
     if live.worker.error:
         yield f"worker: {live.worker.error}"
-    if live.telemetry:
-        yield from live.telemetry.problems()
+    for watcher in live.watchers:
+        yield from watcher()
     if live.store.error:
         yield f"the optics stay still, since changes cannot be logged: {live.store.error}"
 

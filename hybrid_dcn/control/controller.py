@@ -30,6 +30,16 @@ from topologies import Fabric, FabricError, Port
 log = logging.getLogger(__name__)
 
 PACKET_INS_PER_S = 500  # from each port
+CHANGE_STEPS = (
+    ("Decide", "decide"),
+    ("Record", "log start"),
+    ("Install", "drain routes"),
+    ("Drain", "drain wait"),
+    ("SwitchOptics", "switch"),
+    ("Probe", "probe"),
+    ("Install", "install"),
+    ("Record", "log end"),
+)
 
 
 @dataclass(frozen=True)
@@ -101,6 +111,7 @@ class Controller:
         self.topology = memory.topology
         self.started = False  # the first plan has come into force
         self.counts: Counter[str] = Counter()
+        self.step_seconds: dict[str, float] = {}  # of the last poll, and the last whole change
         self.scheduler = Scheduler(self.clock)
         self._prober = Prober(self.clock, self.switches)
         self._commands: list[Command] = []
@@ -215,6 +226,7 @@ class Controller:
                 self.loop.observe(demand)
                 self.counts["matrices"] += 1
             self.counts["polls"] += 1
+            self.step_seconds = self.step_seconds | {"poll": self.clock.now - started}
             self.forwarder.tend()
             yield Until(deadline=started + self.fabric.control.period_s)
 
@@ -261,13 +273,18 @@ class Controller:
         yield Until(lambda: self.counts["polls"] >= polls, self.clock.now + timeout_s)
 
     def _run_cycle(self) -> Task[None]:
-        cycle, answer = self.loop.cycle(), None
+        cycle, answer, took = self.loop.cycle(), None, list[tuple[str, float]]()
         while True:
+            started = self.clock.now
             try:
                 request = cycle.send(answer)
             except StopIteration:
-                return
+                break
             answer = yield from self._serve(request)
+            took.append((type(request).__name__, self.clock.now - started))
+        if [kind for kind, _ in took[-len(CHANGE_STEPS) :]] == [kind for kind, _ in CHANGE_STEPS]:
+            timed = zip(CHANGE_STEPS, took[-len(CHANGE_STEPS) :], strict=True)
+            self.step_seconds = self.step_seconds | {name: s for (_, name), (_, s) in timed}
 
     def _serve(self, request: requests.Request) -> Task[Any]:
         match request:

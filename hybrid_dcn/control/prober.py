@@ -20,6 +20,7 @@ NEAREST_BRIDGE = "01:80:c2:00:00:0e"  # no Ethernet switch passes this on
 NONCE_BYTES = 16
 FIRST_RESEND_S = 0.01
 LAST_RESEND_S = 0.1
+LAST_TRIES = 3
 DRAIN_ROUNDS = 40
 
 
@@ -53,6 +54,7 @@ class Prober:
                 if trial.send_at <= self._clock.now:
                     self._send(trial)
             yield Until(lambda: self._news, min(deadline, *(trial.send_at for trial in waiting)))
+        yield from self._try_once_more(trials)
         self._trials, self._nonces = {}, {}
         return Proof(frozenset(trial.ends for trial in trials if trial.proved), self._false_start_s)
 
@@ -98,6 +100,17 @@ class Prober:
             before = sent
             yield Until(deadline=self._clock.now + wait_s)
         return False
+
+    def _try_once_more(self, trials: list[_Trial]) -> Task[None]:
+        """It may be we or the switches that were late. Barriers wait for both, however slow."""
+        for _ in range(LAST_TRIES):
+            waiting = [trial for trial in trials if not trial.proved]
+            for trial in waiting:
+                self._send(trial)
+            names = {port.switch for trial in waiting for port in trial.ends}
+            for _ in ("sent", "heard") if waiting else ():
+                yield from self._switches.ask(sorted(names), "barrier")
+                yield Until(deadline=self._clock.now + FIRST_RESEND_S)
 
     def _send(self, trial: _Trial) -> None:
         trial.send_at = self._clock.now + trial.resend_s

@@ -10,7 +10,7 @@ from hybrid_dcn.control.switches import Connection
 from hybrid_dcn.forwarding.installed import Installed
 from hybrid_dcn.forwarding.labels import Label, is_our_group
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
-from hybrid_dcn.forwarding.messages import Group, GroupFeatures, RuleStats
+from hybrid_dcn.forwarding.messages import Group, GroupFeatures, RuleStats, SelectGroup
 from hybrid_dcn.forwarding.packets import Address
 from hybrid_dcn.forwarding.rules import Host, Pipeline, Steer
 from hybrid_dcn.forwarding.slots import Tables
@@ -127,7 +127,6 @@ class Programmed:
 
     def _lanes_in(self, group_id: int) -> list[int]:
         group, name = self.installed.groups.get(group_id), self.connection.name
-        buckets = group.buckets if group else ()
-        direct = (b.actions[0].value for b in buckets if [a.kind for a in b.actions] == ["output"])
+        direct = group.ports if isinstance(group, SelectGroup) and not group.relabel else ()
         lanes = (self._lanes.index.get(Port(name, number)) for number in direct)
         return [lane for lane in lanes if lane is not None]

@@ -9,7 +9,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +80,7 @@ class Runtime:
         self.worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
         self.controller = Controller(fabric, time.monotonic(), self.store.recall(fabric.mode))
         self.telemetry = fabric.telemetry and TelemetryService(fabric, fabric.telemetry, folder)
+        self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
         self._optics = OpticalSwitches(fabric, None)
         self._connected: dict[int, Connected] = {}
         self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
@@ -100,6 +101,7 @@ class Runtime:
         self._pools["worker"].submit(start_worker)
         if self.telemetry:
             self.telemetry.start()
+            self.watchers.append(self.telemetry.problems)
         threading.Thread(target=self._run, name="controller", daemon=True).start()
 
     def close(self) -> None:

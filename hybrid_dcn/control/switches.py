@@ -14,6 +14,7 @@ from hybrid_dcn.control.emulated import Emulation
 from hybrid_dcn.control.tasks import Task, Until
 from hybrid_dcn.forwarding.messages import (
     CHANGE_XID,
+    OUR_XIDS,
     Ask,
     GroupFeatures,
     Message,
@@ -85,7 +86,7 @@ class Switches:
     ) -> Task[dict[str, list[Any]]]:
         """The whole answer of each switch that gave one in time."""
         asked = [name for name in names if name in self.online]
-        xid = CHANGE_XID + 1 + next(_questions) % 0xFFFFFF
+        xid = OUR_XIDS[1 + next(_questions) % (len(OUR_XIDS) - 1)]
         question = self._open[xid] = _Question(set(asked))
         for name in asked:
             self.send(name, [Ask(subject, xid)])

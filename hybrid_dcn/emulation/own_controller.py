@@ -85,7 +85,9 @@ class OwnController:
         )
         if not reply.ok:
             raise RunError(reply.json()["error"])
-        return reply.json() if reply.content else None
+        return (
+            reply.json() if "json" in reply.headers["Content-Type"] and reply.text else reply.text
+        )
 
     def wait_ready(self) -> None:
         """Until every switch has its rules and the first plan is in force."""

@@ -13,6 +13,7 @@ from hybrid_dcn.forwarding.messages import (
     Message,
     PutGroup,
     Rule,
+    SelectGroup,
 )
 from hybrid_dcn.forwarding.rules import Entry
 
@@ -35,10 +36,10 @@ class Installed:
         if new:
             self._sections[section] = new
         for entry in new:
-            if isinstance(entry, Group):
-                self.put_group(entry)
-            else:
+            if isinstance(entry, Rule):
                 self._put_rule(entry)
+            else:
+                self.put_group(entry)
         if old:
             self._delete_rules(_cookies(old) - _cookies(new))
             self._delete_groups(_group_ids(old) - _group_ids(new))
@@ -47,7 +48,7 @@ class Installed:
         held = self.groups.get(group.id)
         if held != group:
             self.groups[group.id] = group
-            phase = _SELECT_GROUPS if group.kind == "select" else _FAILOVER_GROUPS
+            phase = _SELECT_GROUPS if isinstance(group, SelectGroup) else _FAILOVER_GROUPS
             self._pending[phase].append(PutGroup(group, exists=held is not None))
 
     def sweep(self) -> None:
@@ -78,7 +79,9 @@ class Installed:
 
     def _delete_groups(self, ids: set[int]) -> None:
         for stale in sorted(ids):
-            phase = _OLD_SELECT if self.groups.pop(stale).kind == "select" else _OLD_FAILOVER
+            phase = (
+                _OLD_SELECT if isinstance(self.groups.pop(stale), SelectGroup) else _OLD_FAILOVER
+            )
             self._pending[phase].append(DeleteGroup(stale))
 
 

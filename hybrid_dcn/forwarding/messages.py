@@ -12,12 +12,14 @@ IN_PORT = 0xFFFFFFF8
 CONTROLLER = 0xFFFFFFFD
 ANY = 0xFFFFFFFF
 VLAN_PRESENT = 0x1000
-CHANGE_XID = 0x78000000  # of all that we send but questions, so that a refusal is known as ours
+OUR_XIDS = range(0x78000000, 0x79000000)
+CHANGE_XID = OUR_XIDS[0]  # of all that we send but questions, so that a refusal is known as ours
 
-# A cookie is our tag, a flag for the rules whose bytes are counted, and a digest of the rule.
+# A cookie is our tag, two flags, and a digest of the rule.
 COOKIE_TAG = 0x7877 << 48
 COOKIE_TAG_MASK = 0xFFFF << 48
-COOKIE_COUNTED = 1 << 47
+COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
+COOKIE_DELIVERS = 1 << 46  # it says where a host is
 
 
 class Action(NamedTuple):
@@ -37,8 +39,10 @@ class Rule:
     @cached_property
     def cookie(self) -> int:
         """Equal for equal rules, so a switch's cookies say which rules it has."""
-        digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 1
-        return COOKIE_TAG | COOKIE_COUNTED * (self.counts is not None) | digest
+        digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 2
+        delivers = any(action.kind == "eth_src" for action in self.actions)
+        flags = COOKIE_COUNTED * (self.counts is not None) | COOKIE_DELIVERS * delivers
+        return COOKIE_TAG | flags | digest
 
 
 class Bucket(NamedTuple):
@@ -47,10 +51,24 @@ class Bucket(NamedTuple):
     watch_group: int = ANY
 
 
-class Group(NamedTuple):
+class SelectGroup(NamedTuple):
+    """A bucket of weight 1 for each of `ports`, which it watches and sends to."""
+
     id: int
-    kind: Literal["select", "failover"]
-    buckets: tuple[Bucket, ...]  # in a select group, each has weight 1
+    ports: tuple[int, ...]
+    relabel: str | None = None  # a destination MAC to set first
+
+    def bucket(self, port: int) -> Bucket:
+        relabel = (Action("eth_dst", self.relabel),) if self.relabel else ()
+        return Bucket((*relabel, Action("output", port)), watch_port=port)
+
+
+class FailoverGroup(NamedTuple):
+    id: int
+    buckets: tuple[Bucket, ...]
+
+
+Group = SelectGroup | FailoverGroup
 
 
 class PutGroup(NamedTuple):
@@ -91,7 +109,7 @@ Message = Rule | PutGroup | DeleteGroup | DeleteRule | PacketOut | Ask
 
 
 class RuleStats(NamedTuple):
-    """An item of a reply to `rules`, or to `counters`, which leaves out the last two."""
+    """An item of a reply to `rules` or `counters`. Only a rule that delivers has the last two."""
 
     cookie: int
     bytes: int

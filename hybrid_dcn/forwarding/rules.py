@@ -20,9 +20,11 @@ from hybrid_dcn.forwarding.messages import (
     VLAN_PRESENT,
     Action,
     Bucket,
+    FailoverGroup,
     Group,
     Rule,
     RuleStats,
+    SelectGroup,
 )
 from hybrid_dcn.forwarding.packets import Address
 from topologies import Fabric
@@ -141,7 +143,7 @@ class Pipeline:
             label, ports = self.labels[host.rack], direct.get(host.rack) if optical else None
             actions = Action("eth_dst", label.fixed_mac), Action("group", label.fixed_group)
             if ports:
-                yield Group(label.direct_group, "select", _buckets(ports))
+                yield _select(label.direct_group, ports)
                 actions = Action("eth_dst", label.planned_mac), Action("group", label.direct_group)
             match = (*_to(ip_network(host.address)), (f"ipv{source.version}_src", str(source)))
             yield from self._from_hosts(Rule(1, STEERED, match, actions, counts=host.rack))
@@ -153,16 +155,17 @@ class Pipeline:
             yield self.planned_group(rack, planned)
             yield from _failover_route(label, fixed)
             return
-        relabel = Action("eth_dst", label.fixed_mac)
-        fallback = tuple(b._replace(actions=(relabel, *b.actions)) for b in _buckets(fixed))
-        yield Group(label.planned_group, "select", _buckets(planned) or fallback)
         yield from _route(label, label.planned_group, fixed)
-        if not planned:
-            yield from _returns(label, fixed, (relabel, Action("output", IN_PORT)))
+        if planned:
+            yield self.planned_group(rack, planned)
+            return
+        yield SelectGroup(label.planned_group, fixed, relabel=label.fixed_mac)
+        back = Action("eth_dst", label.fixed_mac), Action("output", IN_PORT)
+        yield from _returns(label, fixed, back)
 
     def planned_group(self, rack: str, planned: Sequence[int]) -> Group:
         """With fast failover, all that a new plan changes."""
-        return Group(self.labels[rack].planned_group, "select", _buckets(planned))
+        return _select(self.labels[rack].planned_group, planned)
 
     @property
     def _arrived(self) -> Match:
@@ -223,7 +226,7 @@ def _entering(label: Label, rack: str, priority: int, match: Match, fast_failove
 @lru_cache(maxsize=1 << 14)
 def _route(label: Label, group: int, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
     return (
-        Group(label.fixed_group, "select", _buckets(fixed)),
+        SelectGroup(label.fixed_group, fixed),
         Rule(0, ROUTE, (("eth_dst", label.fixed_mac),), (Action("group", label.fixed_group),)),
         Rule(0, ROUTE, (("eth_dst", label.planned_mac),), (Action("group", group),)),
     )
@@ -237,8 +240,8 @@ def _failover_route(label: Label, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
     back = onward._replace(actions=(relabel, Action("output", IN_PORT)))
     return (
         *_route(label, label.entry_group, fixed),
-        Group(label.entry_group, "failover", (planned, onward)),
-        Group(label.return_group, "failover", (planned, back)),
+        FailoverGroup(label.entry_group, (planned, onward)),
+        FailoverGroup(label.return_group, (planned, back)),
         *_returns(label, fixed, (Action("group", label.return_group),)),
     )
 
@@ -249,10 +252,6 @@ def _returns(label: Label, ports: Iterable[int], actions: tuple[Action, ...]) ->
         yield Rule(0, RETURN, (("in_port", port), ("eth_dst", label.planned_mac)), actions)
 
 
-@lru_cache(maxsize=1 << 12)
-def _bucket(port: int) -> Bucket:
-    return Bucket((Action("output", port),), watch_port=port)
-
-
-def _buckets(ports: Sequence[int]) -> tuple[Bucket, ...]:
-    return tuple(map(_bucket, ports[:1] if len(set(ports)) == 1 else ports))
+def _select(group_id: int, ports: Sequence[int]) -> SelectGroup:
+    one_way = ports and ports.count(ports[0]) == len(ports)
+    return SelectGroup(group_id, tuple(ports[:1] if one_way else ports))

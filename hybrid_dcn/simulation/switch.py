@@ -97,17 +97,10 @@ class SimulatedSwitch:
 
     def _live_buckets(self, group_id: int) -> list[tuple[m.Bucket, float]]:
         group = self.groups[group_id]
-        counts = Counter(group.buckets)
-        live = [bucket for bucket in counts if self._is_live(bucket)]
-        if group.kind == "failover":
-            return [(bucket, 1.0) for bucket in live[:1]]
-        total = sum(counts[bucket] for bucket in live)
-        return [(bucket, counts[bucket] / total) for bucket in live]
-
-    def _is_live(self, bucket: m.Bucket) -> bool:
-        if bucket.watch_group != m.ANY:
-            return any(map(self._is_live, self.groups[bucket.watch_group].buckets))
-        return self.up.get(bucket.watch_port, False)
+        if isinstance(group, m.FailoverGroup):
+            return [(b, 1.0) for b in group.buckets if self._live_buckets(b.watch_group)][:1]
+        live = Counter(port for port in group.ports if self.up.get(port))
+        return [(group.bucket(port), count / live.total()) for port, count in live.items()]
 
     def _look_up(self, table: int, headers: Headers) -> _Flow | None:
         for (_, in_table, masks), flows in self._index.items():
@@ -143,12 +136,13 @@ class SimulatedSwitch:
     def _put_group(self, group: m.Group, exists: bool) -> str | None:
         if exists != (group.id in self.groups):
             return "OFPGMFC_UNKNOWN_GROUP" if exists else "OFPGMFC_GROUP_EXISTS"
-        if group.kind == "failover" and not self.features.fast_failover:
-            return "OFPGMFC_BAD_TYPE"
+        if isinstance(group, m.FailoverGroup):
+            if not self.features.fast_failover:
+                return "OFPGMFC_BAD_TYPE"
+            if any(self._lacks_groups(bucket.actions) for bucket in group.buckets):
+                return "OFPBAC_BAD_OUT_GROUP"
         if not exists and len(self.groups) >= self.features.max_groups:
             return "OFPGMFC_OUT_OF_GROUPS"
-        if any(self._lacks_groups(bucket.actions) for bucket in set(group.buckets)):
-            return "OFPBAC_BAD_OUT_GROUP"
         self.groups[group.id] = group
         return None
 

@@ -191,7 +191,7 @@ def test_a_reply_in_parts_is_joined_by_xid(plant):
 
 
 def test_a_restart_writes_no_rule_and_leaves_other_apps_alone(plant):
-    switch, theirs = plant.network.switches["r0"], m.Group(5, "select", ())
+    switch, theirs = plant.network.switches["r0"], m.SelectGroup(5, ())
     switch.apply(m.PutGroup(theirs, exists=False), plant.now)
     born = {cookie: flow.born for cookie, flow in switch.flows.items() if flow.rule.actions}
     plant.lossless, moves = True, plant.moves

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from helpers.live import wait_for
+from helpers.waiting import eventually
 
 pytestmark = pytest.mark.emulation
 
@@ -65,7 +65,7 @@ def test_the_three_terminals(tmp_path):
         next(said for said in emulation.stderr if "Waiting for the controller" in said)
         line = "ryu-manager ryu_apps/xweaver.py"
         controller = stack.enter_context(started(terminal(line), stderr=log))
-        wait_for(hot_pairs_ride_the_circuits, 120)
+        eventually(hot_pairs_ride_the_circuits, 120)
 
         links = subprocess.check_output(terminal("ip -json link"))
         assert [link["ifname"] for link in json.loads(links) if "eth" in link["ifname"]] == []
@@ -74,7 +74,7 @@ def test_the_three_terminals(tmp_path):
             os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in emulation.communicate(timeout=30)[1]
         assert controller.wait(15) == 0
-        wait_for(lambda: not any(map(is_running, everything)), 15)
+        eventually(lambda: not any(map(is_running, everything)), 15)
     said = (tmp_path / "log").read_text()
     assert "xweaver emulate --controller 127.0.0.1:6653" in said
     assert "Traceback" not in said
@@ -104,4 +104,4 @@ ocs:
         everything = descendants(emulation.pid)
         assert len(everything) > 8
         emulation.kill()
-        wait_for(lambda: not any(map(is_running, everything)), 15)
+        eventually(lambda: not any(map(is_running, everything)), 15)

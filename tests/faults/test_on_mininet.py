@@ -1,7 +1,8 @@
 import time
 
 import pytest
-from helpers.live import APPS, await_circuits, circuits, lab, live, pin, wait_for
+from helpers.live import APPS, await_circuits, circuits, lab, live, pin
+from helpers.waiting import eventually
 
 from hybrid_dcn.emulation.traffic import PROBES_PER_S
 from hybrid_dcn.errors import RunError
@@ -87,13 +88,13 @@ def test_a_cut_costs_little_and_heals():
         assert frozenset(PAIRINGS[0][0]) not in circuits(controller)
         optics.faults = Faults()
         await_circuits(controller, PAIRINGS[0])
-        wait_for(healthy)
+        eventually(healthy)
         for link in fabric.links[:2]:
             cable = testbed.layout.interface(link.a)
             assert cost_s(set_link(cable, "down")) < 0.5
             assert not healthy()
             assert cost_s(set_link(cable, "up")) == 0
-            wait_for(healthy)
+            eventually(healthy)
         assert cost_s(optics.reboot) < 0.5
-        wait_for(lambda: len(optics.device.lit) == 4)
+        eventually(lambda: len(optics.device.lit) == 4)
         await_circuits(controller, PAIRINGS[0])

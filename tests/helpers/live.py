@@ -1,8 +1,9 @@
 """A real controller with a real emulation, for tests."""
 
-import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from helpers.waiting import eventually
 
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import own_controller
@@ -21,20 +22,12 @@ def lab(racks=4, control=(), **keys):
     return make_fabric(spec | {"control": {"period_s": 0.5, **dict(control)}} | keys)
 
 
-def wait_for(condition, timeout_s=60):
-    deadline = time.monotonic() + timeout_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.1)
-    return found
-
-
 def circuits(controller):
     return {frozenset(pair) for pair in controller.request("/v1/topology")["circuits"]}
 
 
 def await_circuits(controller, pairs):
-    wait_for(lambda: circuits(controller) >= set(map(frozenset, pairs)))
+    eventually(lambda: circuits(controller) >= set(map(frozenset, pairs)))
 
 
 def pin(controller, pairs):
@@ -63,5 +56,5 @@ def live(fabric, arguments=(), **variables):
     ):
         controller.wait_ready()
         with traffic_on(testbed) as traffic:
-            wait_for(traffic.all_reachable)
+            eventually(traffic.all_reachable)
             yield controller, testbed, traffic

@@ -232,9 +232,8 @@ class Plant:
                 self.network.paths.get(port) == far
                 and {port.switch, far.switch} & self._sessions.keys()
             ):
-                into = m.Action("output", port.number)
                 groups = self.network.switches[port.switch].groups.values()
-                used = any(into in bucket.actions for g in groups for bucket in set(g.buckets))
+                used = any(port.number in getattr(group, "ports", ()) for group in groups)
                 assert not used, f"the controller darkened {port} with a route into it"
 
     def _is_blind(self):

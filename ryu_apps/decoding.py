@@ -1,0 +1,124 @@
+"""What switches send, as xWeaver's plain values."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.forwarding.labels import is_our_group
+from ryu_apps.framework import ofproto as of
+from ryu_apps.framework import parser
+
+_FLOW = struct.Struct("!H2xII12xQ8xQ")  # length, seconds, nanoseconds, cookie, bytes
+_GROUP = struct.Struct(of.OFP_GROUP_DESC_STATS_PACK_STR)
+
+
+def read_long_replies_quickly() -> None:
+    """The framework needs seconds for a large fabric's counters, so we read our own requests'.
+
+    Other apps that listen for these replies see them empty.
+    """
+    usual = parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY]
+    quick = {
+        of.OFPMP_FLOW: (parser.OFPFlowStatsReply, _rules),
+        of.OFPMP_GROUP_DESC: (parser.OFPGroupDescStatsReply, _groups),
+    }
+
+    def parse(datapath: Any, version: int, kind: int, length: int, xid: int, data: Any) -> Any:
+        subject, flags = struct.unpack_from("!HH", data, of.OFP_HEADER_SIZE)
+        if xid not in m.OUR_XIDS or subject not in quick:
+            return usual(datapath, version, kind, length, xid, data)
+        make, read = quick[subject]
+        reply = make(datapath, body=[], flags=flags)
+        reply.set_headers(version, kind, length, xid)
+        reply.type = subject
+        reply.items = list(read(bytes(data[of.OFP_MULTIPART_REPLY_SIZE :])))
+        return reply
+
+    parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY] = parse
+
+
+def items_of(reply: Any) -> list[Any]:
+    """Of one part of a multipart reply."""
+    body = reply.body
+    match reply.type:
+        case of.OFPMP_PORT_DESC:
+            return [port_state(port) for port in body if port.port_no <= of.OFPP_MAX]
+        case of.OFPMP_PORT_STATS:
+            return [m.PortCounters(port.port_no, port.tx_bytes) for port in body]
+        case of.OFPMP_DESC:
+            return [body.dp_desc.decode(errors="replace")]
+        case of.OFPMP_GROUP_FEATURES:
+            select, failover = (body.types >> kind & 1 for kind in (of.OFPGT_SELECT, of.OFPGT_FF))
+            chains = failover and body.capabilities & of.OFPGFC_CHAINING
+            return [m.GroupFeatures(bool(select), bool(chains), body.max_groups[of.OFPGT_SELECT])]
+    return list(reply.items)
+
+
+def port_state(port: Any, deleted: bool = False) -> m.PortState:
+    down = deleted or port.state & of.OFPPS_LINK_DOWN or port.config & of.OFPPC_PORT_DOWN
+    return m.PortState(port.port_no, not down)
+
+
+def error_text(error: Any) -> str:
+    if error.type == of.OFPET_EXPERIMENTER:
+        return "a vendor's own error"
+    return str(of.ofp_error_code_to_str(error.type, error.code))
+
+
+def _records(data: bytes) -> Iterator[bytes]:
+    """Flows, groups and buckets all begin with their length."""
+    start = 0
+    while start < len(data):
+        length = data[start] << 8 | data[start + 1]
+        if not length:
+            raise ValueError("a record of no length")
+        yield data[start : start + length]
+        start += length
+
+
+def _rules(data: bytes) -> Iterator[m.RuleStats]:
+    for record in _records(data):
+        _, seconds, nanoseconds, cookie, counted = _FLOW.unpack_from(record)
+        if cookie & m.COOKIE_DELIVERS:
+            flow = parser.OFPFlowStats.parser(record, 0)
+            actions = (
+                action for step in flow.instructions for action in getattr(step, "actions", ())
+            )
+            yield m.RuleStats(cookie, counted, seconds, dict(flow.match.items()), _actions(actions))
+        else:
+            yield m.RuleStats(cookie, counted, seconds + nanoseconds / 1e9)
+
+
+def _groups(data: bytes) -> Iterator[m.Group]:
+    for record in _records(data):
+        _, kind, group_id = _GROUP.unpack_from(record)
+        if not is_our_group(group_id):
+            continue
+        buckets = tuple(map(_bucket, _records(record[_GROUP.size :])))
+        if kind == of.OFPGT_FF:
+            yield m.FailoverGroup(group_id, buckets)
+        else:
+            relabel = dict(buckets[0].actions).get("eth_dst") if buckets else None
+            yield m.SelectGroup(group_id, tuple([b.actions[-1].value for b in buckets]), relabel)
+
+
+@lru_cache(maxsize=1 << 15)
+def _bucket(record: bytes) -> m.Bucket:
+    bucket = parser.OFPBucket.parser(record, 0)
+    return m.Bucket(_actions(bucket.actions), bucket.watch_port, bucket.watch_group)
+
+
+def _actions(actions: Iterable[Any]) -> tuple[m.Action, ...]:
+    read = []
+    for action in actions:
+        if action.cls_action_type == of.OFPAT_OUTPUT:
+            read.append(m.Action("output", action.port))
+        elif action.cls_action_type == of.OFPAT_GROUP:
+            read.append(m.Action("group", action.group_id))
+        elif action.cls_action_type == of.OFPAT_SET_FIELD:
+            read.append(m.Action(action.key, action.value))
+    return tuple(read)

@@ -1,0 +1,188 @@
+"""Switches that speak just enough OpenFlow 1.3, over real sockets, to load a controller.
+
+Written from the specification, and sharing no code with the controller's own encoding.
+"""
+
+import asyncio
+import struct
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import numpy as np
+
+from hybrid_dcn.control.emulated import Emulation
+from hybrid_dcn.emulation.optics import lit_ports, serve_optics
+from hybrid_dcn.forwarding.labels import make_labels
+from topologies import Port
+
+HELLO, ECHO, FEATURES, PACKET_IN, PORT_STATUS, PACKET_OUT = 0, 2, 5, 10, 12, 13
+FLOW_MOD, GROUP_MOD, MULTIPART, BARRIER = 14, 15, 18, 20
+DESC, FLOWS, PORT_STATS, GROUP_FEATURES, PORT_DESC = 0, 1, 4, 8, 13
+FLOW_STATS = np.dtype(
+    {
+        "names": ["length", "seconds", "cookie", "bytes", "match"],
+        "formats": [">u2", ">u4", ">u8", ">u8", ">u4"],
+        "offsets": [0, 4, 24, 40, 48],
+        "itemsize": 104,  # as long as a real one
+    }
+)
+ECHO_EVERY_S = 1.0
+
+
+class WireSwitch(asyncio.Protocol):
+    def __init__(self, fleet, name):
+        self.fleet, self.name, self.transport = fleet, name, None
+        fabric = fleet.fabric
+        self.ports = [port.number for port in fleet.ports[name]]
+        self.ports += fabric.racks[name].host_ports if name in fabric.racks else ()
+        self.counting, self.unread = {}, bytearray()
+
+    def connection_made(self, transport):
+        self.transport, self.unread, self.echoed_at = transport, bytearray(), None
+        self.send(HELLO)
+
+    def send(self, kind, body=b"", xid=0):
+        if self.transport and not self.transport.is_closing():
+            self.transport.write(struct.pack("!BBHI", 4, kind, 8 + len(body), xid) + body)
+
+    def data_received(self, data):
+        self.unread += data
+        unread, start = self.unread, 0
+        while len(unread) - start >= 8:
+            _, kind, length, xid = struct.unpack_from("!BBHI", unread, start)
+            if len(unread) - start < length:
+                break
+            if kind == GROUP_MOD:
+                self.fleet.group_mods += 1
+            else:
+                self.answer(kind, xid, unread[start + 8 : start + length])
+            start += length
+        del unread[:start]
+
+    def answer(self, kind, xid, body):
+        fleet = self.fleet
+        if kind == FEATURES:
+            dpid = fleet.fabric.nodes[self.name].dpid
+            self.send(kind + 1, struct.pack("!QIB11x", dpid, 0, 8), xid)
+        elif kind in (ECHO, BARRIER):
+            self.send(kind + 1, body, xid)
+        elif kind == ECHO + 1 and self.echoed_at:
+            fleet.echoes_s.append(time.monotonic() - self.echoed_at)
+            self.echoed_at = None
+        elif kind == FLOW_MOD and body[2] & 0x80:
+            label = body.find(b"\x0e\x78\x02")
+            self.counting[int.from_bytes(body[:8])] = fleet.racks[body[label : label + 6].hex(":")]
+        elif kind == MULTIPART:
+            self.report(body[1], xid)
+        elif kind == PACKET_OUT:
+            actions, port = struct.unpack_from("!8xH10xI", body)
+            if far := fleet.light.get(Port(self.name, port)):
+                frame = body[16 + actions :]
+                header = struct.pack(
+                    "!IH10xHHII6x", 2**32 - 1, len(frame), 1, 12, 0x80000004, far[1]
+                )
+                fleet.switches[far.switch].send(PACKET_IN, header + frame)
+
+    def report(self, subject, xid):
+        records = {
+            DESC: lambda: [bytes(800) + self.fleet.description.encode().ljust(256, b"\0")],
+            GROUP_FEATURES: lambda: [struct.pack("!6I16x", 15, 7, *[1 << 20] * 4)],
+            PORT_DESC: lambda: [self.describe(number) for number in self.ports],
+            PORT_STATS: lambda: [struct.pack("!I108x", number) for number in self.ports],
+            FLOWS: self.flow_stats,
+        }.get(subject, list)()
+        for start in range(0, len(records) or 1, 500):
+            more = start + 500 < len(records)
+            body = b"".join(records[start : start + 500])
+            self.send(MULTIPART + 1, struct.pack("!HH4x", subject, more) + body, xid)
+
+    def flow_stats(self):
+        fleet = self.fleet
+        if not self.counting:
+            return []
+        fleet.polled_at = time.monotonic()
+        stats = np.zeros(len(self.counting), FLOW_STATS)
+        stats["length"], stats["match"] = FLOW_STATS.itemsize, 0x10004
+        stats["cookie"] = np.fromiter(self.counting, np.uint64)
+        stats["bytes"] = fleet.sent_by(self.name)[list(self.counting.values())]
+        return stats.view(f"V{FLOW_STATS.itemsize}").tolist()
+
+    def describe(self, number):
+        port = Port(self.name, number)
+        dark = port in self.fleet.fabric.circuit_ports and port not in self.fleet.light
+        return struct.pack("!I32xI24x", number, dark)
+
+
+class Fleet:
+    """Counters advance at the rates given to `offer`, in bytes a second."""
+
+    def __init__(self, fabric, address):
+        self.fabric, self.address, self.loop = fabric, address, asyncio.new_event_loop()
+        self.racks = {
+            label[0]: fabric.index[name] for name, label in make_labels(fabric.racks).items()
+        }
+        self.ports = {name: [] for name in fabric.nodes}
+        for port in fabric.port_gbps:
+            self.ports[port.switch].append(port)
+        self.switches = {name: WireSwitch(self, name) for name in fabric.nodes}
+        self.light, self.echoes_s, self.group_mods, self.polled_at = {}, [], 0, 0.0
+        self._sent = self._rates = np.zeros((len(fabric.racks),) * 2)
+        self._since = time.monotonic()
+
+    def offer(self, rates):
+        now = time.monotonic()
+        self._sent, self._rates, self._since = (
+            self._sent + self._rates * (now - self._since),
+            rates,
+            now,
+        )
+
+    def sent_by(self, rack):
+        row = self.fabric.index[rack]
+        return self._sent[row] + self._rates[row] * (time.monotonic() - self._since)
+
+    def connect(self, name):
+        switch = self.switches[name]
+        connecting = self.loop.create_connection(lambda: switch, *self.address)
+        asyncio.run_coroutine_threadsafe(connecting, self.loop).result(60)
+
+    def hang_up(self, name):
+        self.loop.call_soon_threadsafe(self.switches[name].transport.close)
+
+    def show_light(self, ocs, paths):
+        before, self.light = self.light, dict(lit_ports(ocs, paths))
+        for port in before.keys() ^ self.light.keys():
+            switch = self.switches[port.switch]
+            status = struct.pack("!B7x", 2) + switch.describe(port.number)
+            self.loop.call_soon_threadsafe(switch.send, PORT_STATUS, status)
+
+    def echo(self):
+        for switch in self.switches.values():
+            if switch.transport and not switch.echoed_at:
+                switch.echoed_at = time.monotonic()
+                switch.send(ECHO)
+        self.loop.call_later(ECHO_EVERY_S, self.echo)
+
+
+@contextmanager
+def wire_fleet(fabric, controller):
+    """For a fabric with one optical switch. Every switch is connected to `controller`."""
+    fleet, ocs = Fleet(fabric, controller.openflow), fabric.ocs["main"]
+    with ExitStack() as stack:
+        fleet.optics = stack.enter_context(serve_optics(ocs, partial(fleet.show_light, ocs), "key"))
+        fleet.description = Emulation(1.0, "key", (fleet.optics.server_address[1],)).describe()
+        threading.Thread(target=fleet.loop.run_forever, daemon=True).start()
+        stack.callback(fleet.loop.call_soon_threadsafe, fleet.loop.stop)
+        deadline = time.monotonic() + 60
+        for name in fabric.nodes:
+            while not fleet.switches[name].transport:
+                assert time.monotonic() < deadline, controller.log
+                with suppress(ConnectionRefusedError):
+                    fleet.connect(name)
+                    break
+                time.sleep(0.1)
+            stack.callback(fleet.hang_up, name)
+        fleet.loop.call_soon_threadsafe(fleet.echo)
+        yield fleet
