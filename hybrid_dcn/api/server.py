@@ -67,6 +67,8 @@ class ApiServer:
             timeout=CLIENT_TIMEOUT_S,
         )
         self._server.max_request_header_size = MOST_HEADER_BYTES
+        # Under eventlet, a kept connection is not heard again until the next half-second poll.
+        self._server.keep_alive_conn_limit = 0
         self._server.max_request_body_size = 16 * MOST_BODY_BYTES  # the app refuses sooner, in JSON
         if certificate or key:
             context = tls_context(certificate, key)

@@ -31,6 +31,11 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
     yield Finding("ok", f"the controller at {client.url} runs in mode {status['intent']['mode']}")
     yield from _connections(devices)
     yield from _abilities(fabric, devices["switches"])
+    for ocs in devices["optical"]:
+        if ocs["problem"]:
+            text = f"the controller cannot use optical switch {ocs['name']}: {ocs['problem']}"
+            remedy = "if it answers below, give the controller a `password_file`; `xweaver reload`"
+            yield Finding("fault", text, remedy)
     yield from _ports(
         fabric, {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
     )
@@ -59,7 +64,10 @@ def _connections(devices: dict[str, Any]) -> Iterator[Finding]:
 def _abilities(fabric: Fabric, switches: list[dict[str, Any]]) -> Iterator[Finding]:
     for switch in switches:
         if switch["problem"]:
-            remedy = "state its real max_buckets, max_groups, tables or fast_failover in the file"
+            remedy = (
+                "if it is poorer than it reports, state its max_buckets, max_groups, tables or "
+                "fast_failover in the file; otherwise see its log and the controller's"
+            )
             yield Finding("fault", f"switch {switch['name']}: {switch['problem']}", remedy)
     slow = [s["name"] for s in switches if s["fast_failover"] is False]
     if slow := [name for name in slow if fabric.nodes[name].fast_failover is None]:

@@ -7,6 +7,9 @@ from helpers.serving import served
 from helpers.waiting import eventually
 from playwright.sync_api import expect, sync_playwright
 
+from hybrid_dcn.orchestration import report
+from hybrid_dcn.telemetry.snapshot import ForecastPage, SeriesForecast
+
 CHROMIUM = shutil.which("chromium")
 MARKUP = "<img src=x onerror=alert(1)>"
 RACKS = ["r0", "r1", "r2", MARKUP]
@@ -54,7 +57,7 @@ def test_an_operator_approves_pins_and_freezes(api, page):
 
     page.locator("#circuits").get_by_role("button", name="Pin").first.click()
     page.get_by_role("button", name="Freeze").click()
-    expect(page.locator("#banners")).to_contain_text("the optics are frozen")
+    expect(page.locator("#banners")).to_contain_text("The optics are frozen")
     expect(page.get_by_role("button", name="Unpin")).to_be_visible()
     intent = api.get("/v1/intent")
     assert (intent["frozen"], intent["pinned"]) == (True, [["r0", "r2"]])
@@ -86,3 +89,41 @@ def test_trouble_and_an_absent_controller_are_shown(api, page):
     expect(page.locator("#health")).to_have_text("unreachable")
     page.unroute("**/v1/**")
     eventually(lambda: page.locator("#health").inner_text() == "ok")
+
+
+def test_vms_and_forecasts_appear_under_kdno(api, page):
+    """The answers are made from the API's own models, so this fails if those drift."""
+    move = {"vm": "db", "source": "h0", "target": "h1", "reason": "h0 is overloaded"}
+    spots = [report.HotSpots(cost=cost, degraded=["db"], congested=[]) for cost in (2, 0.5)]
+    decision = report.Advice.model_construct(
+        id=7, awaits_approval=True, moves=[report.Move(**move)], before=spots[0], after=spots[1]
+    )
+    server = {"rack": "r0", "maintenance": False, "cpu_limit": 2, "io_limit": 24}
+    servers = {"h0": server | {"cpu_load": 3, "vms": ["db", "web"]}, "h1": server}
+    ended = {"id": 1, "who": "kdno", "state": "done", "detail": "", "started_s": 1, "ended_s": 2}
+    status = report.Status(
+        driver="libvirt",
+        acting=False,
+        servers=servers,
+        decision=decision,
+        migrations=[move | ended],
+    )
+    series = SeriesForecast.model_construct(
+        metric="cpu", vm="db", unit="percent", latest=40, median=[55], upper=[70], method=["lstm"]
+    )
+    answers = {
+        "status": api.get("/v1/status") | {"parts": ["orchestration", "telemetry"]},
+        "orchestration": status.model_dump(),
+        "orchestration/approve": {},
+        "forecasts": ForecastPage(start_s=0, period_s=60, total=1, series=[series]).model_dump(),
+    }
+    for path, answer in answers.items():
+        page.route(f"**/v1/{path}", lambda route, _, answer=answer: route.fulfill(json=answer))
+    page.goto(api.url)
+    expect(page.locator("#vms")).to_contain_text("150%")
+    expect(page.locator("#vms .chip.bad")).to_have_text("db")
+    expect(page.locator("#migrations")).to_contain_text("h0 is overloaded")
+    expect(page.locator("#forecasts tbody")).to_contain_text("40%55%70%lstm")
+    with page.expect_request("**/approve") as approval:
+        page.get_by_role("button", name="Approve moves").click()
+    assert approval.value.post_data_json == {"id": 7}

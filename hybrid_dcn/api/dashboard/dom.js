@@ -1,5 +1,8 @@
 // Building the page. Text only ever goes in as text, never as markup.
 
+import { percent } from "./format.js";
+import { rgb } from "./paint.js";
+
 export const byId = (id) => document.getElementById(id);
 
 /** `el("p.dim", {title}, ...children)`; false and null children are left out. */
@@ -34,6 +37,11 @@ export function fill(parent, ...children) {
 /** A button that sends a request when it is clicked; see main.js. */
 export function button(label, request, attributes = {}) {
   return el("button", { "data-request": JSON.stringify(request), ...attributes }, label);
+}
+
+export function bar(share, colour) {
+  const style = { width: percent(share), background: rgb(colour(share)) };
+  return el("span.unbroken", {}, el("span.bar", {}, el("i", { style })), percent(share));
 }
 
 export function table(headings, rows, whenEmpty) {

@@ -35,7 +35,7 @@ async function read() {
     ...(await get("gains")),
     ...(await get("changes?limit=30")),
     forecasts: await optional("telemetry", "forecasts"),
-    vms: await optional("orchestration", "vms"),
+    orchestration: await optional("orchestration", "orchestration"),
   };
 }
 

@@ -1,8 +1,8 @@
 // The header's controls, the banners, the headline figures and the list of circuits.
 
-import { byId, button, el, fill, table } from "./dom.js";
+import { bar, button, byId, el, fill, table } from "./dom.js";
 import { added, pair, pairKey, percent, rate, some, switchOf, times } from "./format.js";
-import { rgb, scale } from "./paint.js";
+import { scale } from "./paint.js";
 
 const MODES = {
   observe: "Only advise, and forward on the fixed links",
@@ -35,15 +35,16 @@ export function drawHeader({ status: { fabric, health, intent } }) {
 }
 
 export function statusBanners({ health: { problems }, intent, advice, circuits }) {
-  const kept = ["drained", "forbidden"].filter((key) => intent[key].length);
-  const named = (item) => (Array.isArray(item) ? pair(item) : item);
-  const limits = kept.map((key) => `${key}: ${some(intent[key].map(named))}`);
-  if (intent.frozen) limits.unshift("the optics are frozen");
+  const limits = [
+    intent.frozen && "The optics are frozen.",
+    intent.drained.length && `Drained: ${some(intent.drained)}.`,
+    intent.forbidden.length && `Forbidden: ${some(intent.forbidden.map(pair))}.`,
+  ].filter(Boolean);
   const shown = problems.slice(0, PROBLEMS_SHOWN).map((problem) => problem.slice(0, 300));
   if (problems.length > shown.length) shown.push(`and ${problems.length - shown.length} more`);
   return [
     advice && adviceBanner(advice, intent, circuits),
-    limits.length > 0 && el("div.banner.warn", {}, el("div", {}, `By order, ${limits.join("; ")}`)),
+    limits.length > 0 && el("div.banner.warn", {}, el("div", {}, limits.join(" "))),
     shown.length > 0 && el("div.banner.bad", {}, el("div", {}, shown.map((p) => el("div", {}, p)))),
   ];
 }
@@ -109,9 +110,4 @@ export function drawCircuits({ status: { intent }, links, demand }) {
   fill(byId("circuits-summary"), part);
   fill(byId("circuits"), table(["Racks", "Load", ""], rows, "No circuit carries traffic."));
   fill(byId("racks"), demand.racks.map((value) => el("option", { value })));
-}
-
-export function bar(share, colour) {
-  const style = { width: percent(share), background: rgb(colour(share)) };
-  return el("span.unbroken", {}, el("span.bar", {}, el("i", { style })), percent(share));
 }

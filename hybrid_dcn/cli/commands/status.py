@@ -85,10 +85,13 @@ def changes(
 
 def advice(client: "Client") -> Answer:
     """Show what the planner would change, when it may not move the optics itself."""
-    answer, intent = client.get("/v1/advice"), client.get("/v1/intent")
+    now = client.get("/v1/status")
+    answer, intent = {"advice": now["advice"]}, now["intent"]
     if not (proposal := answer["advice"]):
         itself = intent["mode"] == "auto" and not intent["frozen"]
         why = "in mode auto the controller acts on its own" if itself else "no change would pay"
+        if not now["health"]["ready"]:
+            why = "the controller is not ready; see `xweaver status`"
         return Answer(answer, [f"no advice: {why}"])
     steps = ["xweaver unfreeze"] * intent["frozen"]
     steps += ["xweaver mode approve"] * (intent["mode"] == "observe")
