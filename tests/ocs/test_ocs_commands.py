@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from hybrid_dcn.api.listening import CHALLENGE
 from hybrid_dcn.cli.main import main
 from ocs_drivers import OcsError, OcsUsageError, Patch, discovery, open_driver
 from ocs_drivers.emulator import Faults, serve
@@ -182,7 +183,7 @@ def controller(switch):
         def do_GET(self):
             admitted = self.path == "/v1/ports" and self.headers["Authorization"] == "Bearer t0ken"
             ports = {port: {"up": port in ports_up(switch)} for port in [*CABLES, "left:1"]}
-            status = "200 OK" if admitted else "401 Unauthorized"
+            status = "200 OK" if admitted else f"401 Unauthorized\r\nWWW-Authenticate: {CHALLENGE}"
             self.wfile.write(f"HTTP/1.0 {status}\r\n\r\n{json.dumps({'ports': ports})}".encode())
 
     with HTTPServer(("127.0.0.1", 0), Api) as server:

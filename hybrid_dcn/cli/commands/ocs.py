@@ -4,7 +4,6 @@ import json
 import signal
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from hybrid_dcn.cli.options import AsJson
+from hybrid_dcn.cli.remote import ApiUrl, TokenFile
 from hybrid_dcn.errors import InputError, RunError
 from ocs_drivers import Driver, Power, manual, open_driver
 from ocs_drivers.discovery import Discovery, discover
@@ -20,7 +20,6 @@ from ocs_drivers.driver import LightPath
 from ocs_drivers.reconcile import name_some
 from ocs_drivers.registry import DEFAULT_TIMEOUT_S
 
-API_TIMEOUT_S = 5
 CONNECTION_OPTIONS = ("--password-file", "--ca-file", "--timeout-s")
 
 Url = Annotated[str, typer.Argument(metavar="URL", help="Like polatis-tl1://admin@192.0.2.10.")]
@@ -169,8 +168,8 @@ def discover_ports(
     ports: Ports,
     gbps: Annotated[float | None, typer.Option(min=1e-6, help="The transceivers' rate.")] = None,
     name: Annotated[str, typer.Option(help="The switch's name in the fabric file.")] = "main",
-    api: Annotated[str, typer.Option(help="The running controller.")] = "http://127.0.0.1:8080",
-    token_file: Annotated[Path | None, typer.Option(help="Holds the API's token.")] = None,
+    api: ApiUrl = None,
+    token_file: TokenFile = None,
     wait_s: Annotated[
         float, typer.Option(min=0.1, max=600, help="The longest that a link takes to come up.")
     ] = 10.0,
@@ -191,24 +190,11 @@ def discover_ports(
     print(_fabric_part(name, driver, gbps, result), end="")
 
 
-def _ports_up(api: str, token_file: Path | None) -> set[str]:
-    import requests
+def _ports_up(api: str | None, token_file: Path | None) -> set[str]:
+    from hybrid_dcn.cli.client import Client
 
-    session = requests.Session()
-    session.trust_env = False
-    try:
-        if token_file:
-            session.headers["Authorization"] = f"Bearer {token_file.read_text().strip()}"
-        with session, session.get(f"{api.rstrip('/')}/v1/ports", timeout=API_TIMEOUT_S) as reply:
-            if reply.status_code in (401, 403):
-                raise InputError(f"{api} wants its token; give --token-file")
-            with suppress(AttributeError, LookupError, TypeError, ValueError):
-                return {port for port, state in reply.json()["ports"].items() if state["up"]}
-    except (UnicodeError, requests.exceptions.InvalidHeader):
-        raise InputError(f"{token_file}: expected one line, the token alone") from None
-    except requests.RequestException as error:
-        raise RunError(f"cannot reach the controller at {api}: {type(error).__name__}") from None
-    raise RunError(f"{api} did not answer /v1/ports as an xWeaver controller does")
+    ports = Client(api, token_file).get("/v1/ports")["ports"]
+    return {port for port, state in ports.items() if state["up"]}
 
 
 def _fabric_part(name: str, driver: Driver, gbps: float | None, result: Discovery) -> str:
