@@ -6,10 +6,10 @@ import logging
 import queue
 import socket
 import threading
-import time
 from contextlib import suppress
 from typing import Any
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.forwarding.messages import Message
 from ryu_apps import encoding
 
@@ -64,6 +64,6 @@ def _write(datapath: Any, batches: queue.Queue[list[Message] | None]) -> None:
                 datapath.send(
                     b"".join(map(encoding.encode, batch[start : start + MESSAGES_A_WRITE]))
                 )
-                time.sleep(0)  # green threads run only when they are let
+                breathe()
     finally:
         _cut(datapath)

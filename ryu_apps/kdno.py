@@ -32,6 +32,7 @@ class KdNo(framework.App):
             raise InputError("ryu_apps/kdno.py runs beside ryu_apps/xweaver.py; name both")
         self._service = OrchestrationService(xweaver.runtime)
         xweaver.api.app.register_blueprint(orchestration_blueprint(self._service))
+        xweaver.runtime.watchers.append(self._service.problems)
         self._service.start(on_mistake=main_thread.stop)
         status = self._service.status()
         manner = "moves VMs" if status.acting else "only advises about VMs"

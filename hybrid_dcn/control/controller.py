@@ -119,6 +119,8 @@ class Controller:
         self._packet_ins: Counter[Port] = Counter()
         self._second = 0
         self.set_intent(memory.intent)
+        for change, age_s in memory.recent:
+            self.loop.pacing.spend(change, age_s)
         if cut_short := memory.interrupted:
             reason = f"finishing change {cut_short.id}, which a restart interrupted"
             self.loop.order = Proposal(cut_short.after, reason, cut_short.expected_gain)
@@ -274,17 +276,21 @@ class Controller:
 
     def _run_cycle(self) -> Task[None]:
         cycle, answer, took = self.loop.cycle(), None, list[tuple[str, float]]()
+        waited_s = self.forwarder.waited_s
         while True:
-            started = self.clock.now
+            started = self.clock.now - self.forwarder.waited_s
             try:
                 request = cycle.send(answer)
             except StopIteration:
                 break
             answer = yield from self._serve(request)
-            took.append((type(request).__name__, self.clock.now - started))
+            took.append(
+                (type(request).__name__, self.clock.now - self.forwarder.waited_s - started)
+            )
         if [kind for kind, _ in took[-len(CHANGE_STEPS) :]] == [kind for kind, _ in CHANGE_STEPS]:
             timed = zip(CHANGE_STEPS, took[-len(CHANGE_STEPS) :], strict=True)
             self.step_seconds = self.step_seconds | {name: s for (_, name), (_, s) in timed}
+            self.step_seconds["drain wait"] += self.forwarder.waited_s - waited_s
 
     def _serve(self, request: requests.Request) -> Task[Any]:
         match request:

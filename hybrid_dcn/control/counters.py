@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 UNSUPPORTED = 2**64 - 1
 REFRESH_WAIT_S = 0.02
+RACKS_AT_ONCE = 32  # more replies than this at one time would hold up everything else
 SILENT_AGENT_S = 60.0
 
 Caller = Callable[[Any], Task[Any]]
@@ -54,10 +55,12 @@ class RuleCounters:
             self._switches.send(name, [REFRESH])
         yield from self._switches.ask(racks, "barrier", timeout_s)
         yield Until(deadline=self._clock.now + REFRESH_WAIT_S)
-        asked_at = self._clock.now
-        replies = yield from self._switches.ask(racks, "counters", timeout_s)
-        index = self._fabric.index
-        return {index[name]: self._tally(name, rules, asked_at) for name, rules in replies.items()}
+        tallies = {}
+        for start in range(0, len(racks), RACKS_AT_ONCE):
+            asked_at, some = self._clock.now, racks[start : start + RACKS_AT_ONCE]
+            for name, rules in (yield from self._switches.ask(some, "counters", timeout_s)).items():
+                tallies[self._fabric.index[name]] = self._tally(name, rules, asked_at)
+        return tallies
 
     def _tally(self, name: str, rules: list[RuleStats], asked_at: float) -> Tally:
         heard, last = self._last.get(name, (self._started, {}))

@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 GATHER_S = 10.0
 RETRY_S = 1.0
 BARRIER_TIMEOUT_S = 60.0
-BREATHE_EVERY = 2048  # routes
+BREATHE_EVERY = 1024  # routes
 
 
 class Forwarder:
@@ -53,6 +53,7 @@ class Forwarder:
         self.drained: frozenset[Port] = frozenset()
         self.ready = False  # every switch that is not gone holds what it should
         self.carrying: Wiring | None = None  # the circuits that the installed routes may use
+        self.waited_s = 0.0  # in all, for links to empty before they reverse
         self.inherited = False  # the switches held an earlier controller's plan
         self._slots = live_slots(fabric)
         self._planned = empty_tables(self.lanes, self._slots)
@@ -258,7 +259,9 @@ class Forwarder:
         """False if a switch fell out, since the later rounds relied on it."""
         for step in rounds:
             if step.wait_first and not hurry:
-                yield Until(lambda: self._urgent, self._clock.now + self._fabric.control.drain_s)
+                started = self._clock.now
+                yield Until(lambda: self._urgent, started + self._fabric.control.drain_s)
+                self.waited_s += self._clock.now - started
             yield from self._write(switches, methodcaller(method, step.rows, target))
             if any(self.programmed.get(s.connection.name) is not s for s in switches):
                 return False

@@ -78,7 +78,7 @@ class ControlLoop:
         self.order: Proposal | None = None
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
         self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
-        self._pacing = Pacing(fabric.control, clock)
+        self.pacing = Pacing(fabric.control, clock)
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
         self._news, self._asker = True, OURSELVES
@@ -204,7 +204,7 @@ class ControlLoop:
         return self._out_of_service(), self.wires
 
     def _has_work(self) -> bool:
-        return self._news or bool((self.order or self._capped) and self._pacing.room())
+        return self._news or bool((self.order or self._capped) and self.pacing.room())
 
     def _may_switch(self) -> bool:
         return self.mode != "observe" and not self.intent.frozen
@@ -226,14 +226,14 @@ class ControlLoop:
         """False when it should be tried again shortly."""
         lit = circuits_of(self.fabric, self.wires)
         free = self.open_network()
-        room = self._pacing.room() if self._may_switch() else 0
+        room = self.pacing.room() if self._may_switch() else 0
         self._capped = self._may_switch() and not room
         if self.order and not (self._may_switch() and (room or self.order.who != OURSELVES)):
             self.order = None
         if self.order and room:
             goal = self.open_network(self.order.circuits).pinned
             if sorted(goal) != list(lit):
-                step = self._pacing.step_towards(free, lit, goal)
+                step = self.pacing.step_towards(free, lit, goal)
                 return (yield from self._decide(self._exactly(free, step), self.order))
             self.order = None
         if self.mode == "auto" and room:
@@ -272,7 +272,7 @@ class ControlLoop:
             return bool(done)
         pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
         cause = order or Proposal(pairs, decision.reason, decision.gain, asker)
-        if not self._pacing.allows(situation.lit, decision.plan.circuits):
+        if not self.pacing.allows(situation.lit, decision.plan.circuits):
             self.order = cause
             return True
         return (yield from self._move(decision, decision.plan, cause, demand))
@@ -286,11 +286,11 @@ class ControlLoop:
         before, after = (tuple(rack_pairs(self.fabric, c)) for c in (lit, plan.circuits))
         entry = Change(self.changes + 1, cause.who, cause.reason, before, after, cause.gain)
         if not (yield Record(entry)):
-            self._pacing.pause()
+            self.pacing.pause()
             self._news = True
             return True
         self.changes += 1
-        self._pacing.spend(lit, plan.circuits)
+        self.pacing.spend(entry)
         replaced, self.plan, self._planned_for = self.plan, decision.drain, None
         failure = yield from change.staged_change(
             self.fabric, self._clock, self.optics, decision, wanted, demand
@@ -298,11 +298,11 @@ class ControlLoop:
         took_s = self._clock.now - started
         if failure:
             log.warning("change %d stopped short: %s", self.changes, failure)
-            self._pacing.pause()
+            self.pacing.pause()
             self.order, self._news = None, True
         else:
             log.info("change %d took %.2f s: %s", self.changes, took_s, cause.reason)
-            self._pacing.succeed()
+            self.pacing.succeed()
             self.plan, self._planned_for = plan, (out, wanted)
         state: ChangeState = "failed" if failure else "done"
         entry = replace(entry, state=state, detail=failure or "", seconds=took_s)

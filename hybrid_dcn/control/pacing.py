@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.requests import Change
 from hybrid_dcn.planning.network import Circuit, Network
 from topologies import Control
 
@@ -16,7 +17,7 @@ FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 60.0
 
 
-def moves(before: Sequence[Circuit], after: Sequence[Circuit]) -> int:
+def moves(before: Sequence[Hashable], after: Sequence[Hashable]) -> int:
     """Circuits made; or circuits broken, when more than twice as many are: one frees two racks."""
     old, new = Counter(before), Counter(after)
     return max((new - old).total(), math.ceil((old - new).total() / 2))
@@ -41,9 +42,9 @@ class Pacing:
     def allows(self, before: Sequence[Circuit], after: Sequence[Circuit]) -> bool:
         return moves(before, after) <= self.room()
 
-    def spend(self, before: Sequence[Circuit], after: Sequence[Circuit]) -> None:
+    def spend(self, change: Change, age_s: float = 0) -> None:
         if self._control.max_moves_per_hour:
-            self._spent.append((self._clock.now, moves(before, after)))
+            self._spent.append((self._clock.now - age_s, moves(change.before, change.after)))
 
     def pause(self) -> None:
         self._paused_until = self._clock.now + self._pause_s

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.control import requests
 from hybrid_dcn.control.controller import (
     Call,
@@ -211,7 +212,7 @@ class Runtime:
                     self._channel.hang_up(dpid)
                 case Call():
                     self._carry_out(command)
-        time.sleep(0)  # green threads run only when they are let
+        breathe()
 
     def _take(self, item: Event | Callable[[], None]) -> None:
         if callable(item):

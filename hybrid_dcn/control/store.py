@@ -19,6 +19,7 @@ from topologies.fabric import Mode
 
 FORMAT_VERSION = 1
 ROWS_KEPT = 100_000  # in each log
+RECENT_CHANGES = 1000  # that a restart counts against the hourly cap
 
 _SCHEMA = f"""
 BEGIN;
@@ -46,6 +47,7 @@ class Memory:
     changes: int = 0
     topology: Topology = field(default_factory=Topology)
     interrupted: Change | None = None
+    recent: tuple[tuple[Change, float], ...] = field(default=(), compare=False)  # with their ages
 
 
 class Store:
@@ -86,11 +88,13 @@ class Store:
             if mode_then != file_mode:  # the edit to the file is the newer wish
                 intent = intent.model_copy(update={"mode": None})
                 self.save_intent(intent, "the fabric file", file_mode)
-        last = next((change for _, change in self.changes(limit=1)), None)
+        latest = self.changes(limit=RECENT_CHANGES)
+        recent = tuple((change, max(time.time() - when, 0)) for when, change in reversed(latest))
+        last = latest[0][1] if latest else None
         interrupted = last if last and last.state == "started" else None
         if interrupted:
             self.record(replace(interrupted, state="interrupted"))
-        return Memory(intent, last.id if last else 0, self.topology_at(), interrupted)
+        return Memory(intent, last.id if last else 0, self.topology_at(), interrupted, recent)
 
     def save_intent(self, intent: Intent, who: str, file_mode: Mode) -> None:
         row = time.time(), who, intent.model_dump_json(), file_mode

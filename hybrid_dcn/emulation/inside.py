@@ -53,7 +53,7 @@ def build(layout: Layout) -> Any:
         dpid = f"{switch.dpid or 1:016x}"
         net.addSwitch(names[name], dpid=dpid, datapath="user", failMode=mode, batch=True)
     for host in layout.hosts:
-        route = f"via {host.gateway}"
+        route = f"via {host.gateway} rto_min 30ms"  # as data centres tune it
         net.addHost(host.name, ip=f"{host.address}/{host.prefix}", defaultRoute=route)
         net.addLink(host.name, names[host.port.switch], port2=host.port.number)
     for link in fabric.links:

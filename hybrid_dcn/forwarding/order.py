@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
 
 
@@ -32,6 +33,7 @@ def safe_rounds(
     unknown = never * (stuck[:, None] & ~np.eye(lanes.nodes, lanes.racks, dtype=bool))
     clear = unknown  # the turn after which all is new from this switch onward
     while True:
+        breathe()
         ahead = clear[peers]
         turn = lanes.reduce(np.maximum, np.where(opens, ahead + 1, 0)).clip(max=never)
         later = np.maximum(turn * closes, lanes.reduce(np.maximum, ahead * now))

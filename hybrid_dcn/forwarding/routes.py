@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
 from hybrid_dcn.planning.plan import Plan
 
@@ -52,6 +53,7 @@ def heights(lanes: Lanes, peers: np.ndarray, routes: np.ndarray) -> np.ndarray:
     """[nodes, racks]: the most hops that a packet may still take."""
     height = np.zeros((lanes.nodes, lanes.racks), np.int32)
     for _ in range(lanes.nodes + 1):
+        breathe()
         higher = lanes.reduce(np.maximum, np.where(routes > 0, height[peers] + 1, 0))
         if np.array_equal(higher, height):
             return height

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
 from hybrid_dcn.forwarding.routes import heights
 
@@ -45,6 +46,7 @@ def lay_out(
         own = lanes.of(node)
         racks = np.flatnonzero((routes[own] != held[own]).any(axis=0))
         if len(racks):
+            breathe()
             order = np.random.default_rng(node).permutation(table.shape[1])
             cells = np.ix_(racks, order)
             table[cells] = _refill(table[cells], routes[own, racks].T, own.start)
@@ -78,6 +80,7 @@ def _balance_downstream(
     for level in range(height.max(), 0, -1):
         for size in np.unique(sizes):
             node, rack = np.nonzero((height == level) & (sizes == size)[:, None])
+            breathe()
             arriving, rows = load[node, rack], stacked[node, rack, :size]
             _swap_slots(rows, arriving.reshape(len(node), hashes // size, size).sum(axis=1))
             stacked[node, rack] = rows = np.tile(rows, hashes // size)
@@ -94,6 +97,7 @@ def _swap_slots(table: np.ndarray, load: np.ndarray) -> None:
     for _ in range(MOST_SWAPS):
         if not len(rows):
             return
+        breathe()
         lane, weight = table[rows] - table[rows].min(axis=1, keepdims=True), excess[rows]
         width, nth = lane.max() + 1, np.arange(len(rows))
         cells = (nth[:, None] * width + lane).ravel()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hybrid_dcn.breathing import breathe
 from hybrid_dcn.planning.plan import Plan
 
 # TCP shares a full link about evenly, so a pair far below the link's largest has no more to send.
@@ -32,6 +33,7 @@ def held_back(plan: Plan, rates: np.ndarray, saturated: np.ndarray) -> np.ndarra
 def _spread(values: np.ndarray, source: tuple, target: tuple, split: np.ndarray) -> np.ndarray:
     """The largest that reaches each switch along the loop-free routes, thinned by each split."""
     while (values[source] * split > values[target]).any():
+        breathe()
         np.maximum.at(values, target, values[source] * split)
     return values
 

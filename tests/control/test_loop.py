@@ -115,6 +115,9 @@ def test_the_caps_on_moves_hold(make_plant):
     for _ in range(20):
         shift_traffic(plant)
         plant.run(5)
+    plant.start().run(10)
+    shift_traffic(plant)
+    plant.run(5)
     changes = [change for _, change in plant.store.changes(100)]
     assert [len(set(c.after) - set(c.before)) for c in changes] == [1] * 10
     plant.skew_s += 3600

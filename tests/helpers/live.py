@@ -41,9 +41,10 @@ def checked_controller(fabric, arguments=(), **variables):
     with own_controller(fabric, arguments, variables) as controller:
         try:
             yield controller
-        finally:
+        except BaseException:
             print(controller.log)
-        assert "Traceback" not in controller.log
+            raise
+        assert "Traceback" not in controller.log, controller.log
         assert "Exception occurred" not in controller.log
 
 

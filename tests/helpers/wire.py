@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import numpy as np
+from helpers.waiting import eventually
 
 from hybrid_dcn.control.emulated import Emulation
 from hybrid_dcn.emulation.optics import lit_ports, serve_optics
@@ -143,10 +144,21 @@ class Fleet:
         row = self.fabric.index[rack]
         return self._sent[row] + self._rates[row] * (time.monotonic() - self._since)
 
-    def connect(self, name):
-        switch = self.switches[name]
+    def connect(self, name, twin=False):
+        switch = WireSwitch(self, name) if twin else self.switches[name]
         connecting = self.loop.create_connection(lambda: switch, *self.address)
         asyncio.run_coroutine_threadsafe(connecting, self.loop).result(60)
+        return switch
+
+    def reconnect(self, name, controller):
+        def count(what):
+            return controller.log.count(f"switch {name} {what}")
+
+        connected, disconnected = count("connected"), count("disconnected")
+        self.hang_up(name)
+        eventually(lambda: count("disconnected") > disconnected)
+        self.connect(name)
+        eventually(lambda: count("connected") > connected)
 
     def hang_up(self, name):
         self.loop.call_soon_threadsafe(self.switches[name].transport.close)
