@@ -26,28 +26,34 @@ Weights = Mapping[str, np.ndarray]
 
 
 class Episode:
-    """An action being built, edit by edit, from the placement that the rules call for."""
+    """An action being built, edit by edit, from the placement that the rules call for.
+
+    The agent works on as many VMs as fit its window until it stops, and then on the next ones.
+    """
 
     def __init__(self, problem: Problem, window: int = WINDOW) -> None:
         self._problem = problem
         self.ledger = open_ledger(problem, Action(repair(problem), problem.circuits))
         self.rows = np.zeros((window, FEATURES), np.float32)
         self._edits = np.zeros((window, 3), np.int64)
-        self._cursor = self._passed_over = self._seen = 0
+        self._cursor = self._passed_over = self._span = 0
         self.done = not problem.vms
 
     def look(self) -> np.ndarray:
         """The features of the edits on offer."""
-        count, self._seen = survey(self.ledger, self._cursor, self._edits, self.rows)
+        span = self._span or len(self._problem.vms)
+        count, seen = survey(self.ledger, self._cursor, span, self._edits, self.rows)
+        self._span = self._span or seen
         return self.rows[:count]
 
     def take(self, choice: int) -> None:
         """Stopping ends the episode once every VM has been offered since the last edit."""
         kind, what, where = self._edits[choice].tolist()
         apply(self.ledger, kind, what, where)
-        self._cursor += self._seen
-        self._passed_over = self._passed_over + self._seen if kind == STOP else 0
+        self._passed_over = self._passed_over + self._span if kind == STOP else 0
         self.done = self._passed_over >= len(self._problem.vms)
+        if kind == STOP:
+            self._cursor, self._span = self._cursor + self._span, 0
 
     def action(self) -> Action:
         return action_of(self._problem, self.ledger.vms["server"], self.ledger.ports)

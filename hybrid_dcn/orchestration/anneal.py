@@ -19,9 +19,9 @@ from hybrid_dcn.orchestration.ledger import (
 )
 from hybrid_dcn.orchestration.problem import Action, Problem
 
-TRIALS_A_VM, MOST_TRIALS = 12_000, 4_000_000
+TRIALS_A_VM, MOST_TRIALS = 8000, 2_000_000
 TALKS_A_TRIAL = 8  # a VM with more peers than this makes each trial dearer, so there are fewer
-COLD = 0.02
+HEAT, COLD = 2.0, 0.02
 SLOPE = 0.5  # the weight of how far ports are over their budgets, at the start of a round
 CIRCUIT_COST = 1e-4  # among equals, the action that touches the fewest circuits
 
@@ -34,7 +34,7 @@ def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
     dearness = max(1, 2 * len(problem.src) / vms / TALKS_A_TRIAL)
     trials = int(effort * min(TRIALS_A_VM * vms, MOST_TRIALS / dearness))
     # The more servers a VM can stray to, the less heat it takes to scatter them all.
-    hot = 0.7 / np.log(len(problem.servers) + 4)
+    hot = HEAT / np.log(len(problem.servers) + 4) ** 2
     ledger = open_ledger(problem, start)
     placement, ports = ledger.vms["server"].copy(), ledger.ports.copy()
     _anneal(ledger, trials, max(1, 64 // vms), hot, placement, ports)
@@ -43,7 +43,12 @@ def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
 
 @njit(cache=True)
 def _anneal(
-    ledger: Ledger, trials: int, rounds: int, hot: float, placement: np.ndarray, ports: np.ndarray
+    ledger: Ledger,
+    trials: int,
+    rounds: int,
+    hot: float,
+    placement: np.ndarray,
+    ports: np.ndarray,
 ) -> None:
     np.random.seed(0)
     best, length = _energy(ledger, 0.0), max(trials // rounds, 1)

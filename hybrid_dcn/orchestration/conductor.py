@@ -12,9 +12,9 @@ import numpy as np
 
 from hybrid_dcn.control.wiring import rack_pairs
 from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.orchestration import agent, scenarios
+from hybrid_dcn.orchestration import agent
 from hybrid_dcn.orchestration.cost import needed_circuits
-from hybrid_dcn.orchestration.deciders import Decider
+from hybrid_dcn.orchestration.deciders import Decider, warm_up
 from hybrid_dcn.orchestration.drivers import open_driver
 from hybrid_dcn.orchestration.drivers.base import Inventory
 from hybrid_dcn.orchestration.explain import explain
@@ -23,7 +23,7 @@ from hybrid_dcn.orchestration.mover import Mover
 from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
 from hybrid_dcn.orchestration.outlook import Rates, coming_peak, state_for
 from hybrid_dcn.orchestration.problem import Action, Problem
-from hybrid_dcn.orchestration.report import Advice, ServerView, Status
+from hybrid_dcn.orchestration.report import Advice, Move, ServerView, Status
 from hybrid_dcn.orchestration.state import State, problem_of
 from hybrid_dcn.planning.decode import feasible_part
 from topologies import Fabric
@@ -56,14 +56,13 @@ class Conductor:
         self._mover = Mover(self._driver, self._journal, settings.migration_timeout_s)
         self._cycle: _Cycle | None = None
         self._lessons = 0
-        # Compiling now keeps it out of the first cycle's deadline.
-        Decider(fabric, "kdno", model).decide(scenarios.small_problem(np.random.default_rng(0)))
+        warm_up()
 
     def close(self) -> None:
         self._journal.close()
 
     def decide(self, conditions: Conditions) -> NetworkOrders:
-        """When acting, the moves are queued. Otherwise the orders are for the VMs where they are."""
+        """When acting, the moves are queued. Otherwise the orders suit the VMs where they are."""
         inventory = self._reachable(self._driver.inventory(), conditions)
         ages_s, rates = self._journal.moved_s_ago(), self._rates(conditions)
         state = state_for(self._settings, self._telemetry, inventory, rates, ages_s)
@@ -176,7 +175,7 @@ def _placement(inventory: Inventory) -> dict[str, str]:
     return {name: vm.server for name, vm in inventory.vms.items()}
 
 
-def _same_moves(advice: Advice, moves: list[Any]) -> bool:
+def _same_moves(advice: Advice, moves: list[Move]) -> bool:
     old, new = ([(m.vm, m.source, m.target) for m in each] for each in (advice.moves, moves))
     return advice.awaits_approval and old == new
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration import agent, peers
+from hybrid_dcn.orchestration import agent, peers, scenarios
 from hybrid_dcn.orchestration.anneal import refine
 from hybrid_dcn.orchestration.cost import Assessment, assess, standing_still, steer
 from hybrid_dcn.orchestration.exhaustive import exhaustive
@@ -105,6 +105,12 @@ class Decider:
             return _action_of(self._fabric, problem, validated(_Answer, returned))
         except InputError as mistake:
             raise InputError(f"{self.name} returned a bad answer: {mistake}") from None
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them, so that no deadline or timing has to."""
+    problem = scenarios.small_problem(np.random.default_rng(0))
+    refine(problem, agent.act(agent.actor_of(agent.load_agent(None).tensors), problem), effort=0)
 
 
 def _action_of(fabric: Fabric, problem: Problem, answer: _Answer) -> Action:

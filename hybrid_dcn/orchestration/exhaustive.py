@@ -1,4 +1,4 @@
-"""The paper's exhaustive search: every placement under every topology, less those that cannot win."""
+"""The paper's exhaustive search: every placement and topology, less those that cannot win."""
 
 from __future__ import annotations
 

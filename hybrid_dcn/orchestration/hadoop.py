@@ -7,10 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from hybrid_dcn.forecasting.jobs import Jobs, arrivals
 from hybrid_dcn.orchestration.drivers.base import Guest, Hypervisor, Inventory
 from topologies import Fabric, make_fabric
 
-SERVERS = {f"h{n}": f"r{n % 4}" for n in range(6)}  # each with its rack
+RACKS = 4
+SERVERS = {f"h{n}": f"r{n % RACKS}" for n in range(6)}  # each with its rack
 CLUSTERS = "abcd"
 DATA_NODES = {cluster: (f"{cluster}-data1", f"{cluster}-data2") for cluster in CLUSTERS}
 VMS = tuple(vm for cluster, nodes in DATA_NODES.items() for vm in (f"{cluster}-name", *nodes))
@@ -31,7 +35,7 @@ def testbed_fabric(telemetry: Mapping[str, Any], **orchestration: Any) -> Fabric
         "cooldown_s": 0,
     }
     wiring = {
-        "racks": len(SERVERS),
+        "racks": RACKS,
         "fixed": {"kind": "leaf-spine", "spines": 1, "gbps": 1},
         "optical": {"ports": 1, "gbps": 10},
     }
@@ -52,6 +56,9 @@ class Work(NamedTuple):
     reduce_s: float
 
 
+DAILY_JOBS = Jobs(per_day=3)  # in each cluster
+CPU_BOUND, IO_BOUND = Work(45, 1e8, 15), Work(2, 6e9, 1)
+KINDS = ("CPU-bound", "I/O-bound", "mixed")
 MAP, SHUFFLE, REDUCE, DONE = range(4)
 
 
@@ -80,6 +87,26 @@ class Job:
     def peer_of(self, node: str) -> str:
         first, second = DATA_NODES[self.cluster]
         return second if node == first else first
+
+
+def draw_jobs(kind: str, seed: int, days: int, daily: Jobs = DAILY_JOBS) -> list[Job]:
+    """Each cluster has its own peak and valley."""
+    jobs = []
+    for nth, cluster in enumerate(DATA_NODES):
+        drawn = arrivals(np.random.default_rng([seed, nth]), days, daily)
+        for start_s, size, on_cpu in zip(*drawn, strict=True):
+            work = (CPU_BOUND, IO_BOUND, CPU_BOUND if on_cpu else IO_BOUND)[KINDS.index(kind)]
+            jobs.append(Job(cluster, float(start_s), Work(*(float(size) * part for part in work))))
+    return sorted(jobs, key=lambda job: job.start_s)
+
+
+def draw_placement(seed: int) -> dict[str, str]:
+    """Two VMs on each server, at random but for the rule that parts a cluster's data nodes."""
+    rng = np.random.default_rng(seed)
+    while True:
+        placement = dict(zip(VMS, rng.permutation([*SERVERS] * 2).tolist(), strict=True))
+        if all(placement[a] != placement[b] for a, b in DATA_NODES.values()):
+            return placement
 
 
 def compute(

@@ -1,4 +1,4 @@
-"""What outlives the orchestrator, in SQLite: its migrations, and its experience (the paper's ED)."""
+"""What outlives the orchestrator, in SQLite: migrations, and experience (the paper's ED)."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ TARGETS = 8  # servers offered to each VM
 JOINS = 8
 MOST_PEERS = 16  # the racks of only so many of a VM's peers are looked at
 
-_GENERAL, _SERVER, _RACK = 10, 4, 5
+_GENERAL, _SERVER, _RACK = 8, 4, 5
 _SERVERS_AT = _GENERAL  # source and target, before and then after
 _RACKS_AT = _SERVERS_AT + 4 * _SERVER  # likewise
 _OTHERS_AT = _RACKS_AT + 4 * _RACK  # the change, summed over the other racks
@@ -35,8 +35,10 @@ FEATURES = _OTHERS_AT + _RACK
 
 
 @njit(cache=True)
-def survey(ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray) -> tuple[int, int]:
-    """Fills `edits` (kind, VM or port, server or port) and `rows`, with VMs from `cursor` on.
+def survey(
+    ledger: Ledger, cursor: int, span: int, edits: np.ndarray, rows: np.ndarray
+) -> tuple[int, int]:
+    """Fills `edits` (kind, VM or port, server or port) and `rows`, for `span` VMs from `cursor`.
 
     Returns how many edits there are, and how many VMs that took. The first edit is to stop, and
     unused rows repeat it.
@@ -46,7 +48,7 @@ def survey(ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray) -> 
     scratch = np.empty(max(TARGETS, MOST_PEERS + 2), np.int64)
     count, seen = _offer_joins(ledger, cursor, edits, rows, scratch), 0
     targets = np.empty(TARGETS, np.int64)
-    while seen < len(ledger.vms) and count + min(TARGETS, len(ledger.servers) - 1) <= len(edits):
+    while seen < span and count + min(TARGETS, len(ledger.servers) - 1) <= len(edits):
         vm = (cursor + seen) % len(ledger.vms)
         seen += 1
         if not ledger.vms[vm].fixed and troubled(ledger, vm):
@@ -58,9 +60,7 @@ def survey(ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray) -> 
     for nth in range(len(rows)):
         rows[nth, edits[nth, 0]] = 1
         rows[nth, 3] = totals.rewired > 0
-        rows[nth, 4] = min(totals.degraded, 16) / 8
-        rows[nth, 5] = min(totals.congested, 8) / 4
-        rows[nth, 6] = 1 / (1 + totals.max_moves - totals.moved)
+        rows[nth, 4] = 1 / (1 + totals.max_moves - totals.moved)
     return count, seen
 
 
@@ -145,8 +145,8 @@ def _describe_move(
         for nth in range(vm.talks, vm.talks_end):
             peer = ledger.vms[ledger.talks[nth].peer]
             count = _add_new(racks, count, ledger.servers[peer.server].rack)
-        row[7], row[8] = ledger.totals[0].moved - moved, racks[0] == racks[1]
-        row[9] = ledger.servers[target].free[0] >= vm.need[0]
+        row[5], row[6] = ledger.totals[0].moved - moved, racks[0] == racks[1]
+        row[7] = ledger.servers[target].free[0] >= vm.need[0]
         _view_racks(ledger, racks[:count], row, 1)
         _view_servers(ledger, source, target, row, 1)
     shift(ledger, index, source)

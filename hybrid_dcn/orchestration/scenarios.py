@@ -45,6 +45,14 @@ def small_problem(rng: np.random.Generator, network: Network | None = None) -> P
     return problem
 
 
+def crowded_problem(rng: np.random.Generator, network: Network | None = None) -> Problem:
+    """With many VMs behind each port, as in a large cluster."""
+    network = network or star(int(rng.choice([4, 8, 12])), int(rng.choice([1, 1, 2])))
+    racks = rng.choice(network.racks, min(network.racks, 12), replace=False)
+    servers = len(racks) * int(rng.integers(2, 7))
+    return draw_problem(rng, network, servers, servers * int(rng.integers(2, 7)), racks)
+
+
 def draw_problem(
     rng: np.random.Generator,
     network: Network,
@@ -111,6 +119,6 @@ def mixture(known: Sequence[Problem], network: Network | None = None) -> Draw:
     def draw(rng: np.random.Generator) -> Problem:
         if known and rng.random() < 0.5:
             return varied(rng, known[rng.integers(len(known))])
-        return small_problem(rng, network)
+        return (crowded_problem if rng.random() < 0.25 else small_problem)(rng, network)
 
     return draw

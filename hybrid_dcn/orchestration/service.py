@@ -65,7 +65,7 @@ class OrchestrationService:
         return self._status.model_copy(update=own)
 
     def problems(self) -> list[str]:
-        return [*filter(None, [self._error]), *self._status.problems]
+        return [f"KD-NO: {problem}" for problem in (self._error, *self._status.problems) if problem]
 
     def state(self) -> Any:
         return self._conductor.call("state")

@@ -33,7 +33,7 @@ class Inventory(BaseModel):
 
 
 class Whereabouts(BaseModel):
-    server: str | None  # None: it runs on no server that answers
+    server: str | None  # unless it is moving, None means that it is not running
     moving: bool
     detail: str = ""  # why the last migration failed, if that is known
 

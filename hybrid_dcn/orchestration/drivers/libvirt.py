@@ -55,12 +55,13 @@ class Driver:
         self._migrations[vm].start()
 
     def locate(self, vm: str) -> Whereabouts:
-        ours = vm in self._migrations and self._migrations[vm].is_alive()
+        if vm in self._migrations and self._migrations[vm].is_alive():
+            return Whereabouts(server=None, moving=True)  # a query would queue behind the job
         answers, problems = self._ask_all(lambda connection: _migrating(_active(connection, vm)))
         copies = {server: moving for server, moving in answers.items() if moving is not None}
         if not copies and problems:
             raise RunError("; ".join(problems))
-        moving = ours or len(copies) > 1 or any(copies.values())
+        moving = len(copies) > 1 or any(copies.values())
         detail = self._failures.get(vm, "")
         return Whereabouts(server=next(iter(copies), None), moving=moving, detail=detail)
 
@@ -81,7 +82,7 @@ class Driver:
             self._failures[vm] = f"libvirt: {error}"
 
     def _ask_all(self, question: Callable[[Any], Any]) -> tuple[dict[str, Any], list[str]]:
-        """libvirt's calls have no deadline. A daemon that hangs is asked no more until it answers."""
+        """libvirt's calls have no deadline, so a daemon that hangs is left until it answers."""
         silent = {name for name, future in self._asked.items() if not future.done()}
         ready = [name for name in self._settings.servers if name not in silent]
         self._asked |= {name: self._pool.submit(self._ask, name, question) for name in ready}

@@ -1,0 +1,93 @@
+"""Both apps together: on simulated switches with Nova, and on Mininet."""
+
+import time
+from ipaddress import ip_address
+
+import numpy as np
+import pytest
+import yaml
+from helpers.serving import FABRIC, served
+from helpers.waiting import eventually
+
+from hybrid_dcn.api.app import make_app
+from hybrid_dcn.api.orchestration import orchestration_blueprint
+from hybrid_dcn.control.state_folder import load_token
+from hybrid_dcn.emulation.kdno import race
+from hybrid_dcn.errors import InputError
+from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, VMS, Job, Work
+from hybrid_dcn.orchestration.service import OrchestrationService
+from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.telemetry.snapshot import Snapshot
+from topologies.telemetry import Levels
+
+RATES = {SeriesKey("cpu", vm): 90 * (vm in ("web", "db")) for vm in ("web", "db", "log", "etl")}
+RATES |= {SeriesKey("traffic", "log", "etl"): 5e9}
+ADDRESSES = {"log": "10.0.1.1", "etl": "10.0.3.1"}
+TELEMETRY = {"collectd": {"port": None}, "sflow": {"port": None}, "vms": ADDRESSES}
+SECTION = {"driver": "openstack", "cloud": "lab", "cycle_s": 1, "learn": False, "pinned": ["db"]}
+SECTION |= {"servers": {f"h{n}": {"rack": f"r{n}"} for n in range(4)}}
+
+
+def steady_forecast():
+    median, unused = np.tile([[*RATES.values()]], (6, 1)).T, [None] * 6
+    return Snapshot(time.time(), 60, Levels(), list(RATES), median[:, 0], median, *unused)
+
+
+def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path):
+    with served(tmp_path, telemetry=TELEMETRY, orchestration=SECTION) as lab:
+        runtime = lab.simulation.runtime
+        runtime.telemetry.close()
+        runtime.telemetry.snapshot = steady_forecast
+        service, app = OrchestrationService(runtime), make_app(runtime, load_token(), True)
+        app.register_blueprint(orchestration_blueprint(service))
+        client, token = app.test_client(), {"Authorization": f"Bearer {lab.token}"}
+
+        def status():
+            return client.get("/v1/orchestration").json
+
+        def approve(number, headers=token):
+            return client.post("/v1/orchestration/approve", json={"id": number}, headers=headers)
+
+        service.start(on_mistake=pytest.fail)
+        try:
+            advice = eventually(lambda: status()["decision"])
+            assert advice["awaits_approval"] and [m["vm"] for m in advice["moves"]] == ["web"]
+            eventually(lambda: {"racks": ["r1", "r3"], "by": "ddpg"} in status()["circuits"])
+            assert runtime.controller.forwarder.steered == {
+                tuple(map(ip_address, ADDRESSES.values())): True
+            }
+            assert client.get("/v1/orchestration/state").json["vms"]["web"]["cpu_load"] == 2
+            assert not nova.records and not status()["acting"]
+
+            advice = status()["decision"]
+            assert approve(advice["id"], {}).status_code == 401
+            assert approve(advice["id"] + 1000).status_code == 422
+            assert approve(advice["id"]).status_code == 200
+            eventually(lambda: status()["migrations"][0]["state"] == "done")
+            assert "web" in status()["servers"][nova.homes["web"]]["vms"]
+            assert nova.homes["web"] == advice["moves"][0]["target"]
+
+            section = SECTION | {"act": True, "maintenance": ["h3"]}
+            keys = {"telemetry": TELEMETRY, "orchestration": section}
+            lab.fabric_file.write_text(yaml.safe_dump(FABRIC | keys, sort_keys=False))
+            runtime.reload()
+            eventually(lambda: "h3" not in nova.homes.values())
+            assert nova.homes["db"] == "h0"
+        finally:
+            service.close()
+
+
+def test_the_app_says_what_the_fabric_file_lacks(tmp_path):
+    with served(tmp_path) as lab, pytest.raises(InputError, match="`orchestration` section"):
+        OrchestrationService(lab.simulation.runtime)
+
+
+@pytest.mark.emulation
+def test_on_mininet_a_vm_moves_and_its_connection_lasts():
+    homes = "h5 h0 h2", "h5 h0 h3", "h4 h1 h2", "h4 h1 h3"
+    placement = dict(zip(VMS, " ".join(homes).split(), strict=True))
+    jobs = [Job(cluster, 0, Work(150, 1e9, 100)) for cluster in list(DATA_NODES)[:2]]
+    outcome = race(jobs, placement, orchestrated=True, on_job=lambda: None)
+    assert all(job.phase == DONE for job in jobs)
+    assert ("h0", "done") in [(move["source"], move["state"]) for move in outcome.moves]
+    assert outcome.connections_kept == outcome.connections == 8

@@ -1,0 +1,118 @@
+"""The OpenStack driver, and what becomes of migrations through it."""
+
+import sqlite3
+
+import pytest
+
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.orchestration import mover
+from hybrid_dcn.orchestration.drivers import open_driver
+from hybrid_dcn.orchestration.journal import FILE_NAME, Journal
+from hybrid_dcn.orchestration.mover import Mover
+from hybrid_dcn.orchestration.report import Move
+from topologies.orchestration import Orchestration
+
+SERVERS = {name: {"rack": "r0"} for name in ("h0", "h1", "h2", "gone")}
+SETTINGS = Orchestration(driver="openstack", cloud="lab", servers=SERVERS)
+MOVES = [
+    Move(vm="web", source="h0", target="h2", reason=""),
+    Move(vm="log", source="h1", target="h0", reason=""),
+]
+
+
+def begin(folder, timeout_s=60, moves=MOVES):
+    journal = Journal(folder)
+    moving = Mover(open_driver(SETTINGS), journal, timeout_s)
+    journal.enqueue(moves, "a test")
+    return moving, journal
+
+
+def states(journal):
+    return [migration.state for migration in reversed(journal.latest(10))]
+
+
+def test_the_inventory_has_sizes_locks_and_server_groups(nova):
+    nova.locked, nova.disabled, nova.groups = {"log"}, {"h2"}, [("anti-affinity", ["web", "log"])]
+    seen = open_driver(SETTINGS).inventory()
+    assert {name: tuple(dict(vm).values()) for name, vm in seen.vms.items()} == {
+        "web": (8, 2, 40, "h0", True),
+        "db": (8, 2, 0, "h0", True),
+        "log": (8, 2, 40, "h1", False),
+    }
+    assert dict(seen.servers["h2"]) == {"ram": 32, "cpu": 2, "disk": 500, "accepting": False}
+    assert (seen.anti_affinity, seen.problems) == ([["web", "log"]], ["Nova has no host gone"])
+
+
+def test_vms_that_share_a_name_go_by_their_ids(nova):
+    seen = open_driver(SETTINGS.model_copy(update={"vm_names": "name"})).inventory()
+    assert set(seen.vms) == {"id-web", "id-db", "id-log"}
+
+
+def test_an_unknown_cloud_is_the_users_mistake(nova):
+    with pytest.raises(InputError, match=r"orchestration\.cloud"):
+        open_driver(SETTINGS.model_copy(update={"cloud": "nowhere"}))
+
+
+def test_moves_are_made_in_order(nova, tmp_path):
+    moving, journal = begin(tmp_path)
+    assert [moving.advance(), moving.advance()] == [True, False]
+    assert states(journal) == ["done", "done"] and nova.homes["web"] == "h2"
+    assert journal.moved_s_ago().keys() == {"web", "log"}
+
+
+def test_a_202_that_later_fails_cancels_the_moves_that_counted_on_it(nova, tmp_path):
+    nova.fate = "running"
+    moving, journal = begin(tmp_path)
+    assert moving.advance() and states(journal) == ["running", "waiting"]
+    nova.finish("error")
+    assert not moving.advance() and states(journal) == ["failed", "cancelled"]
+    assert journal.latest(2)[1].detail.endswith("is error, and the VM is ACTIVE; it runs on h0")
+    assert journal.moved_s_ago().keys() == {"web"}
+
+
+def test_a_refusal_is_recorded_in_novas_words(nova, tmp_path):
+    nova.fate = "refused"
+    moving, journal = begin(tmp_path)
+    assert not moving.advance() and "No valid host" in journal.latest(2)[1].detail
+
+
+def test_a_late_migration_is_aborted_and_read_back(nova, tmp_path):
+    nova.fate = "running"
+    moving, journal = begin(tmp_path, timeout_s=0)
+    assert [moving.advance(), moving.advance()] == [True, False]
+    assert states(journal) == ["timed out", "cancelled"] and nova.homes["web"] == "h0"
+
+
+@pytest.mark.parametrize(("end", "verdict"), [("completed", "done"), ("failed", "failed")])
+def test_a_restart_learns_how_the_running_migration_ended(nova, tmp_path, end, verdict):
+    nova.fate = "running"
+    begin(tmp_path)[0].advance()
+    moving, journal = begin(tmp_path, moves=[])
+    assert moving.advance()
+    nova.finish(end)
+    assert not moving.advance() and states(journal) == [verdict, "cancelled"]
+    assert len(nova.records) == 1
+
+
+def test_an_outage_gives_no_verdict_until_patience_ends(nova, tmp_path, monkeypatch):
+    nova.fate = "running"
+    moving, journal = begin(tmp_path)
+    moving.advance()
+    nova.down = True
+    for patience_s, expected in (300, "running"), (-60, "unknown"):
+        monkeypatch.setattr(mover, "GIVE_UP_S", patience_s)
+        with pytest.raises(RunError, match="Nova"):
+            moving.advance()
+        assert states(journal)[0] == expected
+
+
+def test_a_vm_that_someone_else_has_moved_is_left_alone(nova, tmp_path):
+    moving, journal = begin(tmp_path)
+    nova.homes["web"] = "h1"
+    assert not moving.advance() and states(journal) == ["cancelled"] * 2 and not nova.records
+
+
+def test_a_journal_from_the_future_is_refused(tmp_path):
+    sqlite3.connect(tmp_path / FILE_NAME).execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="format 99"):
+        Journal(tmp_path)
