@@ -55,9 +55,7 @@ class _QuickJson(JSONProvider):
 
 
 def make_app(runtime: Runtime, token: str, on_loopback: bool) -> APIFlask:
-    app = APIFlask(
-        __name__, title="xWeaver", version=version("xweaver"), docs_path=None, static_folder=None
-    )
+    app = APIFlask(__name__, title="xWeaver", version=version("xweaver"), docs_path=None)
     app.json = _QuickJson(app)
     app.extensions["runtime"] = runtime
     app.config.update(

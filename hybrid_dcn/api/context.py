@@ -25,6 +25,11 @@ def kept(make: Callable[[Runtime], _Kept]) -> _Kept:
     return made[make] if make in made else made.setdefault(make, make(runtime()))
 
 
+def answers_with(media_type: str, description: str) -> Any:
+    """For the OpenAPI description of an answer that has no model."""
+    return {200: {"description": description, "content": {media_type: {}}}}
+
+
 def who() -> str:
     """For the log: the name that the caller gives, and where it called from."""
     given = unquote(request.headers.get(OPERATOR_HEADER, ""))[:64]

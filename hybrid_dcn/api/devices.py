@@ -60,9 +60,10 @@ class Devices(BaseModel):
 def get_devices() -> dict[str, Any]:
     """Each switch's state, and each optical port's, with its light levels and alarms"""
     controller = runtime().controller
+    health = kept(_power).get(about=(controller.topology.version, controller.loop.optics.report))
     return {
         "switches": [_switch(controller, name) for name in controller.fabric.nodes],
-        "optical": list(_optical(controller, kept(_power).get() or {})),
+        "optical": list(_optical(controller, health or {})),
         "refused": [f"{dpid:016x}" for dpid in sorted(controller.strangers.copy())],
     }
 

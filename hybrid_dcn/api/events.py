@@ -13,7 +13,7 @@ from flask import Response, request
 from pydantic import Field
 from pydantic_core import to_json
 
-from hybrid_dcn.api.context import kept, runtime
+from hybrid_dcn.api.context import answers_with, kept, runtime
 from hybrid_dcn.api.controls import intent_of, logged
 from hybrid_dcn.api.health import health_of
 from hybrid_dcn.control.runtime import Runtime
@@ -34,7 +34,7 @@ class Listening(Strict):
 
 @blueprint.get("/events")
 @blueprint.input(Listening, location="query")
-@blueprint.doc(responses={200: {"description": "Events", "content": {STREAM: {}}}})
+@blueprint.doc(responses=answers_with(STREAM, "Events"))
 def get_events(query_data: Listening) -> Response:
     """The topology, intent, advice and health, then each as it alters, and each change's progress
 

@@ -14,7 +14,7 @@ from prometheus_client.process_collector import ProcessCollector
 from prometheus_client.registry import Collector
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.context import answers_with, runtime
 from hybrid_dcn.api.controls import Change, Proposal, intent_of, logged
 from hybrid_dcn.control.intent import Intent
 from hybrid_dcn.control.runtime import Runtime
@@ -170,7 +170,7 @@ ProcessCollector(registry=_registry)
 
 
 @blueprint.get("/metrics")
-@blueprint.doc(responses={200: {"description": "Metrics", "content": {"text/plain": {}}}})
+@blueprint.doc(responses=answers_with("text/plain", "Metrics"))
 def get_metrics() -> Response:
     """Prometheus metrics"""
     return Response(generate_latest(_registry), content_type=CONTENT_TYPE_LATEST)

@@ -9,7 +9,7 @@ from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.context import answers_with, runtime
 from hybrid_dcn.api.controls import set_intent
 from hybrid_dcn.control import store
 from hybrid_dcn.control.controller import Controller
@@ -80,7 +80,7 @@ def put_topology(json_data: Pins) -> Topology:
 
 @blueprint.get("/topology/node-link")
 @blueprint.input(When, location="query")
-@blueprint.doc(responses={200: {"description": "A graph", "content": {"application/json": {}}}})
+@blueprint.doc(responses=answers_with("application/json", "A graph"))
 def get_node_link(query_data: When) -> Response:
     """The switches, links and circuits as NetworkX's node-link JSON"""
     return jsonify(_graph_at(query_data.at))
@@ -88,7 +88,7 @@ def get_node_link(query_data: When) -> Response:
 
 @blueprint.get("/topology/graphml")
 @blueprint.input(When, location="query")
-@blueprint.doc(responses={200: {"description": "A graph", "content": {GRAPHML: {}}}})
+@blueprint.doc(responses=answers_with(GRAPHML, "A graph"))
 def get_graphml(query_data: When) -> Response:
     """The switches, links and circuits as GraphML"""
     return Response("\n".join(graphs.graphml(_graph_at(query_data.at))), mimetype=GRAPHML)

@@ -189,6 +189,21 @@ def test_devices_and_hosts(api):
     assert {host["port"] for host in api.get("/v1/hosts")["hosts"]} == {f"r{n}:1" for n in range(4)}
 
 
+def test_light_levels_from_before_a_change_are_not_shown(api):
+    def dark_ports():
+        switch = api.get("/v1/devices")["optical"][0]
+        assert not any(
+            p["state"] == "free" and (p["out_dbm"] or -99) > -20 for p in switch["ports"]
+        )
+        return switch["alarms"] is not None and [p["state"] for p in switch["ports"]]
+
+    eventually(lambda: dark_ports() == ["lit"] * 4)
+    forbidden = [["r0", "r1"], ["r0", "r2"], ["r0", "r3"], ["r1", "r2"], ["r2", "r3"]]
+    api.send("PATCH", "/v1/intent", {"forbidden": forbidden})
+    api.simulation.optics["main"].reboot()
+    eventually(lambda: dark_ports() == ["free", "lit", "free", "lit"])
+
+
 def test_the_alert_rules_use_metrics_that_exist(api):
     families = text_string_to_metric_families(api.ask("GET", "/metrics").text)
     values = {sample.name: sample.value for family in families for sample in family.samples}
