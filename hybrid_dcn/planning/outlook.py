@@ -6,10 +6,11 @@ Traffic is taken to hold a pattern for a while, with noise round it, and then to
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
 from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.planning.task import deliverable
 
@@ -18,8 +19,9 @@ PATTERN = 0.5  # matrices that correlate less than this have no pattern in commo
 FAINT_PATTERN, CLEAR_PATTERN = 0.1, 0.8
 BLIND_NOISE, LEAST_NOISE = 0.5, 0.1
 RARE = 0.15  # a scenario or two cannot stand for all surprises, so rarer ones get none
+LEAST_SURPRISE = 0.05
 RECENT = 8  # periods that the noise is measured over
-DECAY = 0.88  # each period's weight in the pattern, relative to the next one's
+DECAYS = (0.9, 0.7, 0.4)  # each period's weight in the pattern, relative to the next one's
 BACKGROUND = 0.01  # of the bytes, spread over every pair, so that idle pairs get good paths too
 
 
@@ -54,12 +56,31 @@ class Outlook:
         held = steps > usual / 2
         return cls(network, past, alike, _noise(past, np.flatnonzero(held)), _surprise(held))
 
+    @cached_property
+    def exposure(self) -> float:
+        """The square of the Gbit that a surging pair brings, times each pair's chance of it."""
+        if not len(self.past):
+            return 0.0
+        heaviest = self.past[-RECENT:].max(axis=2) * GBIT_PER_BYTE
+        return (
+            max(self.surprise, LEAST_SURPRISE) * float(np.mean(heaviest**2)) / self.network.racks**2
+        )
+
+    @cached_property
+    def _decay(self) -> float:
+        """The one that would have forecast best: long under noise, and short under drift."""
+        means, errors = np.stack([self.alike[0]] * len(DECAYS)), np.zeros(len(DECAYS))
+        for count, matrix in enumerate(self.alike[1:], 2):
+            errors += np.abs(means - matrix).sum(axis=(1, 2))
+            means += (matrix - means) * np.maximum(1 - np.array(DECAYS), 1 / count)[:, None, None]
+        return DECAYS[int(errors.argmin())]
+
     def scenarios(self, count: int, seed: int) -> np.ndarray:
         """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks."""
         rng, racks = np.random.default_rng(seed), self.network.racks
         if not len(self.past):
             return _levelled(self.network, rng.lognormal(0, self.noise, (count, racks, racks)))
-        weights = DECAY ** np.arange(len(self.alike))[::-1]
+        weights = self._decay ** np.arange(len(self.alike))[::-1]
         doubt = np.sqrt(1 + (weights**2).sum() / weights.sum() ** 2)  # the mean is noisy too
         spread = rng.normal(0, max(self.noise * doubt, LEAST_NOISE), (-(-count // 2), racks, racks))
         spread = np.stack((spread, -spread), axis=1).reshape(-1, racks, racks)[:count]

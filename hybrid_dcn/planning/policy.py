@@ -10,7 +10,7 @@ import numpy as np
 
 from hybrid_dcn.forecasting.foresight import Foresight
 from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
-from hybrid_dcn.planning.decode import Topology, Wiring, common, count_moves, feasible_part
+from hybrid_dcn.planning.decode import Topology, Wiring, common, count_moves, feasible_part, movable
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import bottleneck
@@ -23,6 +23,7 @@ from topologies import Control
 
 HEDGED = Tuning(sharpness=40.0, toll=0.03)
 ROUNDS = 60
+CAUTION = 4.0  # on the outlook's exposure: keeps quiet pairs off thin links and single paths
 MOVE_GAIN = 1.04  # the least that is worth moving circuits for
 REROUTE_GAIN = 1.02  # and changing weights
 MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
@@ -34,6 +35,7 @@ PREDICTABLE = 0.45  # circuits follow the traffic only below this chance of a su
 LEAST_HORIZON_PERIODS = 4
 LONGEST_PAYBACK = 50  # a pattern that fills the history is trusted for this many changes' time
 NETWORKS_KEPT = 4
+EVEN_BYTES = 1e9
 
 
 class Policy:
@@ -102,17 +104,31 @@ class _Deliberation:
             return tuple(sorted(network.pinned)), "the planner is static"
         if not Wiring(network).open_pairs().any():
             return self._lit, ""
-        if name in ("mesh", "mesh-lp") or outlook.surprise > PREDICTABLE:
-            settled = name.startswith("mesh") or len(outlook.past) < LEAST_HORIZON_PERIODS
+        if name in ("mesh", "mesh-lp"):
+            return mesh(network, self._lit), "the planner is a mesh"
+        if name not in ("xweaver", "fpnn"):
+            return self._others_choice(), "the planner chose other circuits"
+        if outlook.surprise > PREDICTABLE:
+            settled = len(outlook.past) < LEAST_HORIZON_PERIODS
             return mesh(network, self._lit if settled else ()), "a mesh suits unknown traffic"
         if self._judge.objective is bottleneck and self._score(self._standing) < MOVE_GAIN:
             return self._lit, ""  # too near the port bound for any move to pay
         search = self._task(min(self._count, SEARCH_SCENARIOS), seed=2)
         return self._planner.solve(search).circuits, "other circuits suit the traffic better"
 
+    def _others_choice(self) -> Topology:
+        """A peer or a user's planner sees the last matrix, or at first an even one."""
+        network, seen = self._situation.network, self._situation.history[-1:]
+        if not seen.any():
+            if movable(network, self._lit):
+                return self._lit
+            seen = np.full((1, network.racks, network.racks), EVEN_BYTES)
+        return self._planner.solve(self._planner.task(network, seen, self._lit)).circuits
+
     def _move(self, circuits: Topology, reason: str) -> Decision | None:
         least = MOVE_GAIN if count_moves(circuits, self._lit) else HARMLESS
-        if self._planner.name in ("static", "mesh"):
+        name, dark_so_far = self._planner.name, not movable(self._situation.network, self._lit)
+        if name in ("static", "mesh") or (dark_so_far and name != "xweaver"):
             least = 0
         plan, standing = self._fit.route(circuits), self._standing
         if self._gain(standing, plan) < least:
@@ -139,7 +155,7 @@ class _Deliberation:
         circuits = max(1, Wiring(network).free.sum() // 2)
         return replace(
             self._planner.task(network, self._outlook.scenarios(count, seed), self._lit),
-            tuning=HEDGED,
+            tuning=HEDGED._replace(caution=CAUTION * self._outlook.exposure),
             rounds=ROUNDS,
             move_cost=MOVE_COST / circuits,
             effort=min(network.racks / 64, 1),

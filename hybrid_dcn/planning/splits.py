@@ -30,6 +30,9 @@ SWEEPS = 2
 class Tuning(NamedTuple):
     sharpness: float  # the most log price that use builds up; lower spreads the load more
     toll: float  # the least price of a hop, as a share of the mean; keeps paths short
+    caution: float = (
+        0.0  # prices each split over its link's rate, squared, in case that pair surges
+    )
 
 
 EXACT = Tuning(sharpness=75.0, toll=0.004)
@@ -199,10 +202,10 @@ def _sweep_costs(graph: Graph, state: State, sweeps: int, row: np.ndarray) -> No
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _shift(graph: Graph, state: State, step: float, usual: np.ndarray, row: np.ndarray) -> None:
+def _shift(graph: Graph, state: State, caution: float, usual: np.ndarray, row: np.ndarray) -> None:
     """Scales each split by how its next hop's price compares with the switch's mean."""
     start, head, split, held, cost = graph.start, graph.head, state.split, state.held, state.cost
-    racks, half = len(row), F32(step / 2)
+    racks, half = len(row), F32(state.step[0] / 2)
     for node in range(len(start) - 1):
         if not graph.managed[node]:
             continue
@@ -211,11 +214,17 @@ def _shift(graph: Graph, state: State, step: float, usual: np.ndarray, row: np.n
         for nth in range(len(held)):
             for rack in range(racks):
                 usual[rack] += held[nth, node, rack] * cost[nth, node, rack]
+        wary = caution * len(held) if node < racks else 0.0
+        for arc in range(start[node], start[node + 1] if wary else 0):
+            risk = F32(wary / graph.gbps[arc] ** 2)
+            for rack in range(racks):
+                usual[rack] += risk * split[arc, rack] * split[arc, rack]
         for rack in range(racks):
             usual[rack] = half / usual[rack]
         for arc in range(start[node], start[node + 1]):
+            risk = F32(wary / graph.gbps[arc] ** 2)
             for rack in range(racks):
-                row[rack] = 0
+                row[rack] = risk * split[arc, rack]
             for nth in range(len(held)):
                 other, price = head[arc], state.price[nth, arc]
                 for rack in range(racks):
@@ -251,7 +260,7 @@ def _improve(graph: Graph, demand: np.ndarray, state: State, tuning: Tuning, rou
     sweeps = SWEEPS if rounds else 2 * SWEEPS
     for _ in range(max(rounds, 1)):
         if rounds:
-            _shift(graph, state, state.step[0], usual, row)
+            _shift(graph, state, tuning.caution, usual, row)
         _normalise(graph.start, state.split, row)
         _push(graph, demand, state, sweeps, row)
         _price(graph.gbps, state, tuning)

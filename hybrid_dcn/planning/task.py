@@ -25,7 +25,8 @@ from hybrid_dcn.planning.splits import EXACT, Tuning
 from topologies.fabric import Routing
 
 SEARCH_S = 0.05  # modelled seconds that a search takes by default
-LEAST_SEARCH_ROUNDS = 60  # on a large fabric it takes this many rounds of routing instead
+LARGE_RACKS, LARGE_SEARCH_S = 80, 0.032  # beyond this the few trials that fit gain little
+LEAST_SEARCH_ROUNDS = 60  # on the largest fabrics it takes this many rounds of routing instead
 SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
 SIMULATED_MATRICES = 3
 QUICK_ROUNDS = 30
@@ -108,7 +109,8 @@ class Task:
 
     def _joint_plans(self, starts: Iterable[Topology]) -> list[Plan]:
         one_round_s, starts = self._round_s(), iter(starts)
-        work_s = self.effort * max(SEARCH_S, LEAST_SEARCH_ROUNDS * one_round_s)
+        usual_s = SEARCH_S if self.network.racks <= LARGE_RACKS else LARGE_SEARCH_S
+        work_s = self.effort * max(usual_s, LEAST_SEARCH_ROUNDS * one_round_s)
         budget = Budget(work_s, self.deadline - FINISH_ROUNDS * one_round_s)
         network, demands = self.network, self.demands
         search = JointSearch(network, demands, self.tuning, budget, self.lit, self.move_cost)

@@ -67,6 +67,8 @@ def test_a_users_planner_may_name_racks_and_print():
     Path("mine.py").write_text("def plan(n, d):\n    print('hi')\n    return [('r3', 'r0')]\n")
     plan = json.loads(xweaver("plan lab.yaml one.csv --planner mine.py:plan --json"))
     assert plan["circuits"] == [["r0", "r3"]]
+    replayed = xweaver("replay lab.yaml shift.csv --planner mine.py:plan --plans").splitlines()
+    assert [json.loads(line)["circuits"] for line in replayed] == [[["r0", "r3"]]] * 12
 
 
 @pytest.mark.parametrize(

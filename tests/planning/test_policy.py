@@ -86,6 +86,14 @@ def test_where_the_past_says_nothing_the_mesh_stays():
     assert not any(step.moves for step in steps(matrices, fabric))
 
 
+def test_a_quiet_pair_that_surges_is_not_caught_on_a_thin_link():
+    history = generate("hot-spots:20,5", 16, 8, hold=8, noise=0.3)
+    situation = Situation(Network.of(leaf_spine(16, ports=4)), history, 60, 0.4, None, ())
+    plan = Policy(Control(planner="mesh")).decide(situation).plan
+    alone_s = [bottleneck_s(plan, hot(16, (a, b))) for a in range(16) for b in range(16) if a != b]
+    assert np.quantile(alone_s, 0.9) < 0.4 * 8 / 25  # under 40% of it takes the spine
+
+
 def test_hedging_beats_planning_for_the_last_matrix_with_fewer_moves():
     fabric = leaf_spine(12, ports=2)
     matrices = generate("hot-spots:20,8", 12, 24, hold=24, noise=0.5)

@@ -53,7 +53,7 @@ SAME = {
     "addresses": CLEAN.replace("r0", "10.0.0.7").replace("r1", "10.0.1.200"),
     "units": "src,dst,Traffic (kB)\nr0,r1,1500\nr1,r2,2.5005\nr2,r0,0.007\n",
     "labelled": ",r1,r0,r2\nr2,,7,0\nr0,1500000,0,0\nr1,0,0,2500.5\n",
-    "labelled last": "Title,,,\n,,,,\nr2,r1,r0,,note\n0,0,7,r2,a\n0,1500000,0,r0,\n2500.5,0,0,r1,\n",
+    "labelled last": "Title\n,,,,\nr2,r1,r0,,note\n0,0,7,r2,a\n0,1500000,0,r0,\n2500.5,0,0,r1,\n",
     "headed": "r0;r1;r2\n0;1500000;0\n0;0;2500,5\n7;0;0\n",
     "numbered": ",0,1,2\n0,0,1500000,0\n1,0,0,2500.5\n2,7,0,0\n",
     "square": "0 1500000 0\n0 0 2500.5\n7 0 0\n",
