@@ -74,12 +74,13 @@ class JointSearch:
         self._rng, self._hopes = random.Random(0), HOPES
 
     def run(self, starts: Iterable[Topology]) -> list[Candidate]:
-        """The best few, best first. Starts are asked for one by one, with up to half the budget."""
+        """The best few, best first. Starts get half the budget, but the lit one is never alone."""
         half_s = self._budget.work_s / 2
         for circuits in starts:
             if circuits not in self._tried:
                 self._trial(circuits)
-            if self._at_bound() or self._budget.late() or self._budget.work_s < half_s:
+            spent = self._budget.work_s < half_s and circuits != self._lit
+            if spent or self._at_bound() or self._budget.late():
                 break
         last = self._best[0]
         worth = self._relative(self._mean.sum(axis=1)[:, None] + self._mean.sum(axis=0))

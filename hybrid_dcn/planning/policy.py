@@ -27,7 +27,8 @@ CAUTION = 4.0  # on the outlook's exposure: keeps quiet pairs off thin links and
 MOVE_GAIN = 1.04  # the least that is worth moving circuits for
 REROUTE_GAIN = 1.02  # and changing weights
 MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
-SCENARIOS, SEARCH_SCENARIOS = 32, 6
+SCENARIOS, SEARCH_SCENARIOS = 32, 4
+REVIEW_AGES, REVIEW_EFFORT, SLOW_PERIOD_S = (1, 2, 4, 8), 2.0, 5.0
 SCENARIO_CELLS = 100_000  # scenarios times racks squared; large fabrics hedge over fewer
 LEAST_SCENARIOS = 3
 HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
@@ -114,7 +115,14 @@ class _Deliberation:
         if self._judge.objective is bottleneck and self._score(self._standing) < MOVE_GAIN:
             return self._lit, ""  # too near the port bound for any move to pay
         search = self._task(min(self._count, SEARCH_SCENARIOS), seed=2)
+        search = replace(search, effort=self._effort())
         return self._planner.solve(search).circuits, "other circuits suit the traffic better"
+
+    def _effort(self) -> float:
+        """A longer search each time a young pattern's age doubles, if the period leaves room."""
+        if len(self._outlook.alike) in REVIEW_AGES and self._situation.period_s >= SLOW_PERIOD_S:
+            return REVIEW_EFFORT
+        return min(self._situation.network.racks / 64, 1)
 
     def _others_choice(self) -> Topology:
         """A peer or a user's planner sees the last matrix, or at first an even one."""
@@ -158,5 +166,4 @@ class _Deliberation:
             tuning=HEDGED._replace(caution=CAUTION * self._outlook.exposure),
             rounds=ROUNDS,
             move_cost=MOVE_COST / circuits,
-            effort=min(network.racks / 64, 1),
         )

@@ -16,7 +16,7 @@ from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import port_bound_s
 from topologies import Control, Fabric, make_fabric
 
-WORK_S = 8.0  # modelled seconds for our policy's run; a longer trace is sampled
+WORK_S = 6.0  # modelled seconds for our policy's run; a longer trace is sampled
 MOST_WINDOWS = 4
 LEAST_WINDOW = 24
 WARM_UP = 2  # steps of each window that are replayed but not scored
