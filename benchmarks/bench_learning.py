@@ -1,6 +1,6 @@
 """The learned models beside their peers, on generated traffic that no training has seen.
 
-With --train it instead runs `xweaver train` at 8 and at 128 racks, which takes about ten minutes.
+With --train it instead runs `xweaver train` at 8 and at 128 racks, which takes about seven minutes.
 """
 
 import argparse
@@ -14,13 +14,14 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from hybrid_dcn.planning.matching import greedy, mesh
+from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import Network
-from hybrid_dcn.planning.planners import Planner, refine
+from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.planning.search import all_topologies
+from hybrid_dcn.planning.task import Task
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
@@ -30,7 +31,7 @@ from topologies import make_fabric, save_fabric
 
 SEED = 777
 PATTERNS = ("hot-spots:20,5", "skewed:1.5", "skewed:2.5", "data-mining", "training", "experts:12")
-UNSEEN_SIZES = {20: 0.03, 48: 0.06, 96: 0.1, 128: 0.15, 200: 0.3}  # racks, and a budget in seconds
+UNSEEN_SIZES = (20, 48, 96, 128, 200)
 
 
 def leaf_spine(racks):
@@ -44,52 +45,57 @@ def fat_tree(k):
 
 
 def row(*cells):
-    print("".join(f"{c:>14.3f}" if isinstance(c, float) else f"{c:>14}" for c in cells), flush=True)
+    print("".join(f"{c:>15.3f}" if isinstance(c, float) else f"{c:>15}" for c in cells), flush=True)
+
+
+def timed(function, *arguments):
+    """The result, and the milliseconds of CPU time that it took."""
+    began = time.process_time()
+    return function(*arguments), (time.process_time() - began) * 1e3
 
 
 def speed():
     print("\nfpnn alone beside Edmonds, 4 ports, weighted routing: geometric means over patterns")
     row("racks", "fpnn ms", "edmonds ms", "x sooner", "x better plan", "least better")
     for racks, patterns in ((128, PATTERNS), (512, PATTERNS[:2])):
-        network, planners = leaf_spine(racks), [Planner("fpnn"), Planner("edmonds")]
-        for planner in planners:
-            planner.warm_up(network)
-        ours_ms, their_ms, gains = [], [], []
-        for name in patterns:
-            demand = generate(name, racks, seed=SEED)[0]
-            ours, theirs = (planner.plan(network, demand) for planner in planners)
-            ours_ms.append(ours.topology_ms)
-            their_ms.append(theirs.topology_ms)
-            gains.append(bottleneck_s(theirs.plan, demand) / bottleneck_s(ours.plan, demand))
-        ours_ms, their_ms = geometric_mean(ours_ms), geometric_mean(their_ms)
+        network, rivals, taken_ms, seconds = (
+            leaf_spine(racks),
+            (load_proposer(None), edmonds),
+            [],
+            [],
+        )
+        rivals[0](network, np.ones((racks, racks)))
+        for demand in (generate(name, racks, seed=SEED)[0] for name in patterns):
+            topologies, ms = zip(*(timed(each, network, demand) for each in rivals), strict=True)
+            taken_ms.append(ms)
+            seconds.append([bottleneck_s(route(network, c, demand), demand) for c in topologies])
+        ours_ms, their_ms = np.exp(np.log(taken_ms).mean(axis=0))
+        gains = [theirs / ours for ours, theirs in seconds]
         row(racks, ours_ms, their_ms, their_ms / ours_ms, geometric_mean(gains), min(gains))
+
+
+def from_start(start, effort, network, demand):
+    """Bottleneck times of the start alone and refined, and the milliseconds of both together."""
+    circuits, start_ms = timed(start, network, demand)
+    plan, refine_ms = timed(Task(network, demand[None], effort=effort).refine, [circuits])
+    alone_s = bottleneck_s(route(network, circuits, demand), demand)
+    return alone_s, bottleneck_s(plan, demand), start_ms + refine_ms
 
 
 def worth(draws):
     print("\nBottleneck time from each start over that from the shipped model's, on sizes that it")
-    print("never saw. A refined start has the same time in all, its own making included.")
-    starts = {
-        "fpnn": load_proposer(None),
-        "greedy": greedy,
-        "mesh": lambda network, _: mesh(network),
-    }
-    row("racks", "budget s", "greedy", "mesh", "greedy refined", "mesh refined", "wins-losses")
-    for racks, budget_s in UNSEEN_SIZES.items():
-        network, alone, refined = leaf_spine(racks), [], []
+    print("never saw. The others' searches get more work, to cover the time that the model takes.")
+    starts = [(load_proposer(None), 1), (greedy, 1.15), (lambda network, _: mesh(network), 1.15)]
+    row("racks", "greedy", "mesh", "greedy refined", "mesh refined", "won-lost", "ms", "greedy ms")
+    for racks in UNSEEN_SIZES:
+        network = leaf_spine(racks)
         Planner().warm_up(network)
-        for demand in np.concatenate([generate(name, racks, draws, SEED) for name in PATTERNS]):
-            for start in starts.values():
-                began = time.perf_counter()
-                circuits = start(network, demand)
-                left_s = budget_s - (time.perf_counter() - began)
-                refined.append(
-                    bottleneck_s(refine(network, demand, circuits, "weighted", left_s), demand)
-                )
-                alone.append(bottleneck_s(route(network, circuits, demand), demand))
-        logs = np.log([alone, refined]).reshape(2, -1, len(starts))
-        leads = logs[..., 1:] - logs[..., :1]
-        tally = f"{(leads[1, :, 0] > 0.005).sum()}-{(leads[1, :, 0] < -0.005).sum()}"
-        row(racks, budget_s, *np.exp(leads.mean(axis=1)).ravel(), tally)
+        demands = np.concatenate([generate(name, racks, draws, SEED) for name in PATTERNS])
+        results = [[from_start(*each, network, demand) for each in starts] for demand in demands]
+        *seconds, ms = np.transpose(results)
+        leads = np.log([each[1:] / each[0] for each in seconds])
+        tally = f"{(leads[1, 0] > 0.005).sum()}-{(leads[1, 0] < -0.005).sum()}"
+        row(racks, *np.exp(leads.mean(axis=2)).ravel(), tally, *ms[:2].mean(axis=1))
 
 
 def simulator():

@@ -17,7 +17,7 @@ from hybrid_dcn import experiments
 
 Size = TypeVar("Size")
 Place = tuple[str, str, str | float]  # panel, series and x
-AGREEMENT = 0.1  # a value this close to the paper's, as a share of it, agrees
+AGREEMENT = 0.05  # a value this close to the paper's, as a share of it, agrees
 CDF_POINTS = 21
 
 

@@ -35,6 +35,16 @@ def random_problem(rng: Rng) -> Problem:
     return Problem(network, demand / demand.mean() * patterns.MEAN_BYTES)
 
 
+def ecmp_problem(rng: Rng) -> Problem:
+    """More often a fat-tree under even traffic: there the heaviest pair is a trap for ECMP."""
+    if rng.random() > 0.35:
+        return random_problem(rng)
+    racks = int(rng.choice(list(FAT_TREES), p=[0.35, 0.3, 0.3, 0.05]))
+    optics = Optics(10.0, np.full(racks, rng.choice([1, 1, 1, 2])))
+    network = replace(_wired(racks, "fat-tree", "k", FAT_TREES[racks]), optics=(optics,))
+    return Problem(network, patterns.hot_spots(rng, racks, rng.uniform(1, 5), rng.uniform(5, 50)))
+
+
 def _random_network(rng: Rng, racks: int) -> Network:
     ports = int(rng.choice([1, 2, 3, 4, 6], p=[0.2, 0.2, 0.2, 0.33, 0.07]))
     if racks in FAT_TREES and rng.random() < 0.45:

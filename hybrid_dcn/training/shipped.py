@@ -12,7 +12,7 @@ from rich.progress import Progress
 from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, shipped_file
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
-from hybrid_dcn.training.curriculum import random_problem
+from hybrid_dcn.training.curriculum import ecmp_problem, random_problem
 from hybrid_dcn.training.fitting import Schedule
 from hybrid_dcn.training.policy_gradient import Course, improve
 from hybrid_dcn.training.run import Run, on_this_machine
@@ -22,15 +22,16 @@ from topologies.fabric import Routing
 
 SCHEDULES: dict[Routing, Schedule] = {
     "weighted": Schedule(steps=1800, batch=10, rate=0.005, checks=10),
-    "ecmp": Schedule(steps=900, batch=8, rate=0.005, checks=10),
+    "ecmp": Schedule(steps=800, batch=8, rate=0.005, checks=10),
 }
 HELD_OUT = 400
 
 
 def learn_from_nothing(routing: Routing, schedule: Schedule, run: Run) -> Checkpoint:
     rng = np.random.default_rng(2**32 + run.seed)
-    held_out = [random_problem(rng) for _ in range(HELD_OUT)]
-    course = Course(routing, Exact(routing), random_problem, held_out)
+    draw = ecmp_problem if routing == "ecmp" else random_problem
+    held_out = [draw(rng) for _ in range(HELD_OUT)]
+    course = Course(routing, Exact(routing), draw, held_out)
     weights = improve(fresh_weights(RACK_FEATURES, LINK_FEATURES, run.seed), course, schedule, run)
     notes = {"schedule": asdict(schedule), "seed": run.seed, "curves": run.curves}
     return Checkpoint(SIZE_FREE, weights, fits={"routing": routing}, notes=notes)

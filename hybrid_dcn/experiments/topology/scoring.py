@@ -18,8 +18,8 @@ from hybrid_dcn.training.supervised import train_scorer
 from models.baselines import Fnn, Gnn, Sfnn
 from models.scnn import Scnn
 
-# The plainer networks are quicker a sample, so they get larger batches.
-NETWORKS = {"SCNN": (Scnn, 64), "SFNN": (Sfnn, 512), "FNN": (Fnn, 512), "GNN": (Gnn, 512)}
+# The plainer networks are quicker a sample, so for about equal time they get larger batches.
+NETWORKS = {"SCNN": (Scnn, 64), "SFNN": (Sfnn, 2048), "FNN": (Fnn, 2048), "GNN": (Gnn, 2048)}
 PAPER = {"SCNN": 0.987, "SFNN": 0.978, "FNN": 0.967, "GNN": 0.921}
 
 
