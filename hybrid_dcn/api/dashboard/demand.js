@@ -17,7 +17,7 @@ export function drawDemand({ demand, status }) {
   const { racks, estimated_bytes_per_s: rates } = demand;
   const labels = racks.map((name) => clipped(name, LONGEST_LABEL));
   const margin = widest(pen, labels) + 8;
-  const side = Math.min(width - margin, height - LABEL_HEIGHT);
+  const side = Math.max(Math.min(width - margin, height - LABEL_HEIGHT), SMALLEST_CELL);
   const left = margin + (width - margin - side) / 2;
   const block = Math.ceil((racks.length * SMALLEST_CELL) / side);
   const cells = busiestOfBlocks(rates, block);
