@@ -121,7 +121,7 @@ def get_intent_log(query_data: Newest) -> dict[str, Any]:
 @blueprint.output(Proposal)
 def dry_run(json_data: Intent) -> dict[str, Any]:
     """What the planner would light if the intent were patched so; nothing changes"""
-    return asdict(operations.dry_run(runtime(), json_data.model_dump(exclude_unset=True)))
+    return asdict(operations.dry_run(runtime(), _sized(json_data.model_dump(exclude_unset=True))))
 
 
 @blueprint.post("/dry-run/edit")
@@ -130,7 +130,8 @@ def dry_run(json_data: Intent) -> dict[str, Any]:
 def dry_run_edit(json_data: Edit) -> dict[str, Any]:
     """What the planner would light if the intent were edited so; nothing changes"""
     live = runtime()
-    return asdict(operations.dry_run(live, _edited(live.controller.loop.intent, json_data)))
+    fields = _edited(live.controller.loop.intent, json_data)
+    return asdict(operations.dry_run(live, _sized(fields)))
 
 
 @blueprint.get("/advice")
@@ -180,12 +181,20 @@ def set_intent(change: Callable[[Intent], Mapping[str, Any]]) -> Intent:
     """One caller at a time, so that none undoes another's edit."""
     live = runtime()
     with _editing:
-        operations.update_intent(live, change(live.controller.loop.intent), who())
+        operations.update_intent(live, _sized(change(live.controller.loop.intent)), who())
         return intent_of(live.controller.loop)
 
 
 def logged(unix_s: float, change: requests.Change) -> dict[str, Any]:
     return vars(change) | {"time": datetime.fromtimestamp(unix_s, UTC)}
+
+
+def _sized(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The controller's own thread looks for each pin's ports, so hopeless lists stop here."""
+    pins, ports = len(fields.get("pinned", ())), len(runtime().controller.fabric.circuit_ports)
+    if pins > ports:
+        raise InputError(f"pinned: {pins} circuits cannot be pinned on {ports} optical ports")
+    return fields
 
 
 def _affordable(limit: int) -> int:

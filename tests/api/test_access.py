@@ -1,11 +1,12 @@
 import http.client
 import json
+import select
 import socket
 import ssl
 import stat
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from helpers.serving import direct_session, served
 from helpers.waiting import eventually
 
 from hybrid_dcn import Client, InputError, RunError
+from hybrid_dcn.api import server
 from hybrid_dcn.api.access import MOST_BODY_BYTES
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.events import MOST_STREAMS
@@ -146,6 +148,19 @@ def test_streams_are_capped_and_their_places_come_back(api):
         assert api.ask("GET", "/v1/events").status_code == 429
         assert api.ask("GET", "/healthz").ok
     eventually(lambda: api.ask("GET", "/v1/events?seconds=0").ok)
+
+
+def test_connections_beyond_the_limit_are_turned_away(tmp_path, monkeypatch):
+    (tmp_path / "state").mkdir()
+    for name, value in (("THREADS", 2), ("WAITING_CONNECTIONS", 4), ("CLIENT_TIMEOUT_S", 60)):
+        monkeypatch.setattr(server, name, value)
+    small = server.ApiServer(SimpleNamespace(telemetry=None), "127.0.0.1", 0, None, None)
+    small.start()
+    with closing(small), ExitStack() as stack:
+        address = "127.0.0.1", urlsplit(small.url).port
+        silent = [stack.enter_context(socket.create_connection(address)) for _ in range(7)]
+        refused, _, _ = select.select(silent, [], [], 30)
+        assert b" 503 " in refused[0].recv(100)
 
 
 def test_unknown_paths_and_methods_have_the_one_error_shape():

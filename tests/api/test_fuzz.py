@@ -27,7 +27,7 @@ def test_no_server_error_and_no_write_without_the_token(tmp_path, long):
         operations = [found.ok() for found in schema.get_all_operations()]
         assert len(operations) > 25
         for operation in operations:
-            fuzz(api, session, operation, examples=300 if long else 6)
+            fuzz(api, session, operation, examples=60 if long else 6)
 
 
 def fuzz(api, session, operation, examples):

@@ -99,6 +99,7 @@ def test_the_path_is_the_one_that_packets_take(api):
         ("GET", "/v1/changes?limit=0", None, "limit: Input should be greater"),
         ("PUT", "/v1/topology", {"circuit": []}, "circuit: Extra inputs"),
         ("PUT", "/v1/topology", {"circuits": HOT + OTHER}, "cannot be pinned"),
+        ("PATCH", "/v1/intent", {"pinned": HOT * 9}, "18 circuits cannot be pinned on 4 optical"),
         ("POST", "/v1/intent/edit", {"remove": {"drained": ["s0"]}}, "'s0' is not drained"),
         ("POST", "/v1/what-if", {"down": ["s9"]}, "down: 's9' is not a switch"),
         ("POST", "/v1/what-if", {"circuits": [["r0", "s0"]]}, "circuits: 'r0' and 's0' are not"),

@@ -38,7 +38,7 @@ function row(change, nth) {
     el("span.unbroken", { title }, `+${made.length} −${broken.length}`),
     times(change.expected_gain),
     times(change.measured_gain),
-    nth === 0 && button("Roll back", ["POST", "v1/rollback"], {
+    nth === 0 && change.state !== "started" && button("Roll back", ["POST", "v1/rollback"], {
       "data-confirm": "Undo the last change? Mode auto becomes approve.",
     }),
   ];
@@ -64,8 +64,9 @@ function paint(changes, now) {
   });
   marks = changes.map((change) => ({ change, x: x(Date.parse(change.time)) }));
   for (const mark of marks) {
-    const lasted = x(start + (mark.change.seconds ?? 0) * 1e3) - PLOT.left;
-    pen.fillStyle = themed(STATES[mark.change.state]);
+    const { state, seconds } = mark.change;
+    const lasted = state === "started" ? x(now) - mark.x : x(start + (seconds ?? 0) * 1e3) - PLOT.left;
+    pen.fillStyle = themed(STATES[state]);
     pen.globalAlpha = 0.16;
     pen.fillRect(mark.x, PLOT.top, Math.max(lasted, 2), floor - PLOT.top);
     pen.globalAlpha = 1;
