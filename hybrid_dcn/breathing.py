@@ -1,8 +1,10 @@
 """Lets the sockets be served in the middle of a long computation."""
 
 import time
+from types import BuiltinFunctionType
 
 
 def breathe() -> None:
-    """Under Ryu, threads are green and run only when they are let."""
-    time.sleep(0)
+    """Ryu's green threads run only when they are let. Native ones would only lose by this."""
+    if not isinstance(time.sleep, BuiltinFunctionType):
+        time.sleep(0)

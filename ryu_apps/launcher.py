@@ -26,9 +26,8 @@ LOOPBACK = "127.0.0.1"
 def main() -> None:
     manager = framework.app_manager.AppManager.get_instance()
     _configure()
-    # A large fabric's tables are a million lasting objects: sweep them seldom, and share the lock.
+    # A large fabric's tables are a million lasting objects, so sweep them seldom.
     gc.set_threshold(20_000, 20, 1000)
-    sys.setswitchinterval(0.001)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: main_thread.stop())
     framework.controller.OpenFlowController.server_loop = listener.server_loop

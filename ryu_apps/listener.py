@@ -10,6 +10,7 @@ import socket
 import ssl
 import threading
 import time
+from contextlib import closing
 from typing import Any
 
 from hybrid_dcn.api.listening import listen, tls_context
@@ -23,6 +24,15 @@ MOST_CONNECTIONS = 8192
 HANDSHAKE_TIMEOUT_S = 10.0
 USUAL_PORT = 6653
 OLD_PORT = 6633  # the frameworks try it beside 6653 when no port is given
+
+
+class _Datapath(controller.Datapath):
+    def _recv_loop(self) -> None:
+        """os-ken would say that the switch has gone only when its echo timer next fires."""
+        try:
+            super()._recv_loop()
+        finally:
+            self.close()
 
 
 def server_loop(_: Any, tcp_port: int | None, tls_port: int | None) -> None:
@@ -56,7 +66,8 @@ def _serve(
         if tls:
             connection.settimeout(HANDSHAKE_TIMEOUT_S)
             connection = tls.wrap_socket(connection, server_side=True)
-        controller.datapath_connection_factory(connection, peer)
+        with closing(_Datapath(connection, peer)) as datapath:
+            datapath.serve()
     except Exception as error:
         log.warning("dropped the connection from %s: %r", peer[0], error)
     finally:

@@ -58,11 +58,11 @@ python_packages() {
   say "Installing xWeaver and Ryu into .venv"
   [[ -x .venv/bin/pip ]] || "$python" -m venv .venv
   "${pip[@]}" 'pip>=25.3'
-  torch_for_this_machine
   # Ryu builds only with an old setuptools. It comes first, so that our ryu-manager replaces its own.
   echo 'setuptools==66.1.1' >.venv/ryu-build.txt
   "${pip[@]}" --build-constraint .venv/ryu-build.txt ryu==4.34 eventlet setuptools
-  "${pip[@]}" --editable ".${extra:+[$extra]}"
+  torch_for_this_machine
+  PYTHONWARNINGS=ignore "${pip[@]}" --editable ".${extra:+[$extra]}"
   say "Compiling the planner, once"
   .venv/bin/python -c '
 from hybrid_dcn.planning.network import Network

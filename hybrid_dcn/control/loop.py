@@ -6,6 +6,7 @@ Whoever drives it (the controller, a replay or a test) tells it what happened, a
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 from collections import Counter, deque
@@ -49,6 +50,8 @@ AUDIT_S = 3.0
 RETRY_S = 1.0
 PROPOSALS_KEPT = 64
 TRUSTED_PERIODS = 8
+# Shared, so that after a reload a late approval cannot be taken for another piece of advice.
+_proposal_ids = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class ControlLoop:
         self.optics = OpticalState(fabric, clock)
         self.plan: Plan | None = None
         self.advice: Proposal | None = None
-        self.proposals: deque[Proposal] = deque(maxlen=PROPOSALS_KEPT)
+        self.proposals: dict[tuple[RackPair, ...], Proposal] = {}  # the recent advice
         self.order: Proposal | None = None
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
         self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
@@ -319,11 +322,13 @@ class ControlLoop:
             self.advice = None
             return True
         pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
-        known = next((old for old in self.proposals if old.circuits == pairs), None)
-        number = known.id if known else self.proposals[-1].id + 1 if self.proposals else 1
-        self.advice = Proposal(pairs, decision.reason, decision.gain, id=number)
-        if not known:
-            self.proposals.append(self.advice)
+        known = self.proposals.pop(pairs, None)
+        number = known.id if known else next(_proposal_ids)
+        self.advice = self.proposals[pairs] = Proposal(
+            pairs, decision.reason, decision.gain, id=number
+        )
+        if len(self.proposals) > PROPOSALS_KEPT:
+            del self.proposals[next(iter(self.proposals))]
         return True
 
 

@@ -23,7 +23,7 @@ def update_intent(runtime: Runtime, fields: Mapping[str, Any], who: str) -> None
 def approve(runtime: Runtime, proposal_id: int, who: str) -> Proposal:
     def order() -> Proposal:
         loop = runtime.controller.loop
-        for advice in loop.proposals:
+        for advice in loop.proposals.values():
             if advice.id == proposal_id:
                 return _order(loop, Proposal(advice.circuits, advice.reason, advice.gain, who))
         raise InputError(f"there is no recent advice numbered {proposal_id}")

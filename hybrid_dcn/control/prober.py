@@ -20,6 +20,7 @@ NEAREST_BRIDGE = "01:80:c2:00:00:0e"  # no Ethernet switch passes this on
 NONCE_BYTES = 16
 FIRST_RESEND_S = 0.01
 LAST_RESEND_S = 0.1
+PROBES_PER_S = 1000  # resent, in all; more would only queue behind the first ones
 LAST_TRIES = 3
 DRAIN_ROUNDS = 40
 
@@ -113,7 +114,7 @@ class Prober:
                 yield Until(deadline=self._clock.now + FIRST_RESEND_S)
 
     def _send(self, trial: _Trial) -> None:
-        trial.send_at = self._clock.now + trial.resend_s
+        trial.send_at = self._clock.now + max(trial.resend_s, len(self._trials) / PROBES_PER_S)
         trial.resend_s = min(2 * trial.resend_s, LAST_RESEND_S)
         if all(map(self._switches.is_up, trial.ends)):
             for near, far in (trial.ends, trial.ends[::-1]):
