@@ -12,6 +12,7 @@ from helpers.live import lab, live, pin
 
 from hybrid_dcn.traffic.patterns import generate
 from ocs_drivers.emulator import Faults
+from topologies import make_fabric
 
 ROUND_BYTES = 40e6
 PROBES_PER_S = 500
@@ -32,11 +33,10 @@ def finish_s(fabric):
 
 
 def on_poor_switches(fabric):
-    racks, switches = (
-        {name: switch.model_copy(update=POOR) for name, switch in kind.items()}
-        for kind in (fabric.racks, fabric.switches)
-    )
-    return type(fabric)(**dict(fabric) | {"racks": racks, "switches": switches})
+    spec = fabric.to_spec()
+    for switch in (*spec["racks"].values(), *spec["switches"].values()):
+        switch |= POOR
+    return make_fabric(spec)
 
 
 def print_planners():

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 
 def _printable(name: str) -> str:
-    if not (0 < len(name) <= 64 and name.isprintable()):
+    if not (0 < len(name) <= 64 and name.replace("\N{ZERO WIDTH JOINER}", "").isprintable()):
         raise ValueError("a name is 1 to 64 printable characters")
     return name
 

@@ -17,6 +17,7 @@ from topologies.graph_import import import_graph, is_graph
 MAX_FILE_BYTES = 4 << 20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
+STRAYS = {"\t": "tab, and indent with spaces", "\xa0": "no-break space", "```": "Markdown fence"}
 DEMO_FABRIC = Path(__file__).parent / "examples" / "demo.yaml"
 
 
@@ -67,7 +68,7 @@ def load_fabric(path: str | Path) -> Fabric:
         spec = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise FabricError(f"{path}, line {line}: {error.problem}") from None
+        raise FabricError(f"{path}, line {line}: {error.problem}{_hint(text, line)}") from None
     except yaml.YAMLError as error:
         raise FabricError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
     if not isinstance(spec, dict):
@@ -99,6 +100,13 @@ def read_file(path: Path) -> bytes:
     if len(text) > MAX_FILE_BYTES:
         raise FabricError(f"{path}: a fabric file is at most {MAX_FILE_BYTES >> 20} MB")
     return text
+
+
+def _hint(text: bytes, line: int) -> str:
+    """The parser's own words do not name what cannot be seen. The line may hold a secret."""
+    near = b"".join(text.split(b"\n")[max(line - 2, 0) : line])
+    found = [name for mark, name in STRAYS.items() if mark.encode() in near]
+    return f"; remove the {found[0]}" if found else ""
 
 
 def _refuse_bombs(text: bytes) -> None:

@@ -80,7 +80,8 @@ class Runtime:
         self.store = Store(folder)
         self.worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
         self.controller = Controller(fabric, time.monotonic(), self.store.recall(fabric.mode))
-        self.telemetry = fabric.telemetry and TelemetryService(fabric, fabric.telemetry, folder)
+        sampled = fabric.telemetry
+        self.telemetry = TelemetryService(fabric, sampled, folder) if sampled else None
         self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
         self._optics = OpticalSwitches(fabric, None)
         self._connected: dict[int, Connected] = {}

@@ -1,6 +1,7 @@
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers.live import checked_controller, lab
@@ -52,3 +53,6 @@ def test_another_apps_pages_are_served_beside_ours():
         eventually(lambda: "OpenFlow listens on 127.0.0.1" in controller.log)
         assert controller.request("/stats/switches") == []
         assert controller.request("/v1/topology")["circuits"] == []
+        loaded = Path(f"/proc/{controller.process.pid}/maps").read_text()
+        assert "libtorch" not in loaded, "nothing slow belongs in the OpenFlow process"
+        assert "llvmlite" not in loaded

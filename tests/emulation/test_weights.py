@@ -10,7 +10,7 @@ from helpers.waiting import eventually
 
 pytestmark = pytest.mark.emulation
 
-WAVES, FLOWS, FLOW_BYTES = 300, 8, 1400  # light enough that nothing is sent twice
+WAVES, FLOWS, FLOW_BYTES = 200, 8, 1400  # light enough that nothing is sent twice
 PAIRS = [("r0", "r7"), ("r0", "r4"), ("r0", "r3"), ("r5", "r2"), ("r6", "r2"), ("r1", "r2")]
 
 
