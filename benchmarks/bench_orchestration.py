@@ -54,19 +54,29 @@ def small(states):
         print(f"{name:18}{costs.mean():7.2f}{optimal:9.0%}{closed:12.1%}{1e3 * seconds:9.1f}")
 
 
-def large(states, highs):
-    rng = np.random.default_rng(1)
-    problems = [draw_problem(rng, star(32), 256, 1000) for _ in range(states)]
+def large_problems(count):
+    rng = np.random.default_rng(2)
+    return [draw_problem(rng, star(32), 256, 1000) for _ in range(count)]
+
+
+def large(states):
+    problems = large_problems(states)
     results = {name: timed(decider, problems) for name, decider in deciders().items()}
     print(f"\n1,000 VMs on 256 servers in 32 racks: CPU seconds, and the cost of {states} states")
     for name, (costs, seconds) in results.items():
         print(f"{name:18}{seconds:7.2f} s " + "".join(f"{cost:9.2f}" for cost in costs))
-    for rewire in (True, False) if highs else ():
-        limit_s, started = 100 * results["kdno"][1], time.process_time()
-        found, _ = milp.solve(problems[0], limit_s, rewire)
-        cost = f"{assess(problems[0], found).cost:9.2f}" if found else "  nothing"
-        name = "HiGHS" if rewire else "HiGHS, VMs only"
-        print(f"{name:18}{time.process_time() - started:7.0f} s {cost}", flush=True)
+
+
+def highs(rewire):
+    """On the first large state, for 100 times as long as kdno takes."""
+    (problem,) = large_problems(1)
+    (cost,), seconds = timed(Decider(FABRIC), [problem])
+    print(f"\nkdno: {cost:.2f} in {seconds:.2f} s", flush=True)
+    started = time.process_time()
+    found, optimal = milp.solve(problem, 100 * seconds, rewire)
+    result = f"{assess(problem, found).cost:.2f}" if found else "nothing"
+    name = "HiGHS" if rewire else "HiGHS with the circuits held"
+    print(f"{name}: {result} in {time.process_time() - started:.0f} s; optimal: {optimal}")
 
 
 def testbed(seeds, daily, kinds):
@@ -79,22 +89,24 @@ def testbed(seeds, daily, kinds):
             print("{:11}{:23}{:10.1f}{:8.1f}{:7.1f}{:11.1f}".format(kind, name, *np.mean(rows, 0)))
 
 
+PARTS = {
+    "small": lambda seeds: small(100),
+    "large": lambda seeds: large(4),
+    "testbed": lambda seeds: testbed(seeds, DAILY_JOBS, KINDS),
+    "random-jobs": lambda seeds: testbed(seeds, replace(DAILY_JOBS, unscheduled=1 / 3), ["mixed"]),
+    "overload": lambda seeds: testbed(seeds, Jobs(per_day=5), ["CPU-bound"]),
+    "highs": lambda seeds: highs(rewire=True),
+    "highs-held": lambda seeds: highs(rewire=False),
+}
+
+
 def main(
-    parts: Annotated[list[str] | None, typer.Argument(help="small, large, testbed, hard")] = None,
+    parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None,
     seeds: int = 20,
-    highs: Annotated[bool, typer.Option(help="Give HiGHS 100 times kdno's time.")] = False,
 ):
     warm_up()
-    parts = parts or ["small", "large", "testbed"]
-    if "small" in parts:
-        small(100)
-    if "large" in parts:
-        large(4, highs)
-    if "testbed" in parts:
-        testbed(seeds, DAILY_JOBS, KINDS)
-    if "hard" in parts:
-        testbed(seeds, replace(DAILY_JOBS, unscheduled=1 / 3), ["mixed"])
-        testbed(seeds, Jobs(per_day=5), ["CPU-bound"])
+    for part in parts or ["small", "large", "testbed"]:
+        PARTS[part](seeds)
 
 
 if __name__ == "__main__":

@@ -25,10 +25,10 @@ class DdpgSettings:
 
 
 class Offer(NamedTuple):
-    """A batch of states. The first edit is to stop, and rows past `count` repeat it."""
+    """A batch of states. The first edit is to stop, and rows past `used` repeat it."""
 
     rows: Tensor  # [batch, edits, features]
-    count: Tensor  # [batch]
+    used: Tensor  # [batch]
 
 
 class Experience(NamedTuple):
@@ -54,7 +54,7 @@ class Ddpg(nn.Module):
     def log_shares(self, offer: Offer) -> Tensor:
         """Eq. 17's action, as logarithms."""
         scores = edit_scores(torch, dict(self.actor), offer.rows)
-        unused = torch.arange(scores.shape[1]) >= offer.count[:, None]
+        unused = torch.arange(scores.shape[1]) >= offer.used[:, None]
         return scores.masked_fill(unused, -1e4).log_softmax(1)
 
     def values(self, offer: Offer) -> Tensor:

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial
+from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial
 from hybrid_dcn.experiments.kdno_orchestration_testbed import (
     CONTENDERS,
     CYCLE_S,
@@ -90,14 +90,14 @@ def _job_figure(number: int, kind: str) -> Experiment:
 
 
 def _metric_table(number: int, kind: str, paper: dict[str, tuple[float, ...]]) -> Experiment:
-    published = {
+    published: dict[Place, float | str] = {
         ("a", name, metric): value
         for metric, values in paper.items()
         for name, value in zip((STATIC, REACTIVE, KDNO), values, strict=True)
     }
     title, panels = f"Hot spots with {kind} jobs", {"a": Panel("table", f"Over {CYCLES} cycles")}
     measure = partial(_table, kind)
-    return Experiment(f"kdno-table{number}", title, measure, panels, {**published}, NOTE)
+    return Experiment(f"kdno-table{number}", title, measure, panels, published, NOTE)
 
 
 EXPERIMENTS = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -89,7 +89,7 @@ class Simulation:
         self.coming, self.running = deque(jobs), list[Job]()
         self._migrations: deque[tuple[str, str]] = deque()  # VM and target
         self._to_copy = MIGRATION_BYTES
-        self._used = Counter[SeriesKey]()
+        self._used = defaultdict[SeriesKey, float](float)
 
     def problem(self, rates: Rates) -> Problem:
         assert FABRIC.orchestration and FABRIC.telemetry

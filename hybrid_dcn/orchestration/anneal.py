@@ -19,11 +19,12 @@ from hybrid_dcn.orchestration.ledger import (
 )
 from hybrid_dcn.orchestration.problem import Action, Problem
 
-TRIALS_A_VM, MOST_TRIALS = 8000, 2_000_000
+TRIALS_A_VM, MOST_TRIALS = 16_000, 2_000_000
 TALKS_A_TRIAL = 8  # a VM with more peers than this makes each trial dearer, so there are fewer
 HEAT, COLD = 2.0, 0.02
 SLOPE = 0.5  # the weight of how far ports are over their budgets, at the start of a round
-CIRCUIT_COST = 1e-4  # among equals, the action that touches the fewest circuits
+# Among actions of equal cost, the best has the most headroom and touches the fewest circuits.
+STRAIN_COST, CIRCUIT_COST = 0.005, 2e-5
 
 
 def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
@@ -37,7 +38,7 @@ def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
     hot = HEAT / np.log(len(problem.servers) + 4) ** 2
     ledger = open_ledger(problem, start)
     placement, ports = ledger.vms["server"].copy(), ledger.ports.copy()
-    _anneal(ledger, trials, max(1, 64 // vms), hot, placement, ports)
+    _anneal(ledger, trials, max(1, 128 // vms), hot, placement, ports)
     return action_of(problem, placement, ports)
 
 
@@ -72,7 +73,9 @@ def _anneal(
 @kernel
 def _energy(ledger: Ledger, slope: float) -> float:
     totals = ledger.totals[0]
-    return cost(ledger) + CIRCUIT_COST * totals.rewired + slope * totals.excess
+    strain = totals.strain / (len(ledger.servers) + len(ledger.racks))
+    ties = STRAIN_COST * strain + CIRCUIT_COST * totals.rewired
+    return cost(ledger) + ties + slope * totals.excess
 
 
 @kernel

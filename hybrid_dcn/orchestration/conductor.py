@@ -131,7 +131,7 @@ class Conductor:
 
     def _reachable(self, inventory: Inventory, conditions: Conditions) -> Inventory:
         """No VM can migrate into or out of a rack whose links are all down or drained."""
-        linked = conditions.network.fixed.any(1)
+        linked = conditions.network.fixed.sum(1) > 0
         for name, server in inventory.servers.items():
             server.accepting &= bool(linked[self._fabric.index[self._settings.servers[name].rack]])
         for vm in inventory.vms.values():

@@ -43,7 +43,7 @@ RACK = _record("ports ports_end servers servers_end", "sent budget")
 PAIR = _record("lit limits limits_end", "sent budget old_budget")
 PORT = _record("rack ocs side far_side mate locked", "budget")
 TALK = _record("peer", "sent received")
-TOTALS = _record("degraded congested moved rewired max_moves", "excess")
+TOTALS = _record("degraded congested moved rewired max_moves", "excess strain")
 
 
 class Ledger(NamedTuple):
@@ -188,13 +188,13 @@ def place(ledger: Ledger, index: int, target: int) -> None:
         if at == NOWHERE:
             continue
         server = ledger.servers[at]
-        totals.degraded -= server.count * overloaded(server)
+        _count_server(totals, server, -1)
         server.count += sign
         for resource in range(len(vm.need)):
             server.free[resource] -= sign * vm.need[resource]
         for kind in range(2):
             server.load[kind] += sign * vm.load[kind]
-        totals.degraded += server.count * overloaded(server)
+        _count_server(totals, server, 1)
         totals.moved += sign * (at != vm.home)
         for nth in range(vm.talks, vm.talks_end):
             talk = ledger.talks[nth]
@@ -224,8 +224,15 @@ def _relink(vms: np.ndarray, servers: np.ndarray, index: int, target: int) -> No
 
 
 @kernel
-def _count(totals: Record, sent: float, budget: float, sign: int) -> None:
+def _count_server(totals: Record, server: Record, sign: int) -> None:
+    totals.degraded += sign * server.count * overloaded(server)
+    totals.strain += sign * min(server.load[0] / server.limit[0], 2.0) ** 2
+
+
+@kernel
+def _count_port(totals: Record, sent: float, budget: float, sign: int) -> None:
     """`excess` gives a search a slope where the count of congested ports is flat."""
+    totals.strain += sign * min(sent / budget, 4.0)
     if sent > budget:
         totals.congested += sign
         totals.excess += sign * (1 - budget / sent)
@@ -234,8 +241,8 @@ def _count(totals: Record, sent: float, budget: float, sign: int) -> None:
 @kernel
 def _carry(totals: Record, rack: Record, pair: Record, added: float) -> None:
     sent, budget = (pair.sent, pair.budget) if pair.lit else (rack.sent, rack.budget)
-    _count(totals, sent, budget, -1)
-    _count(totals, sent + added, budget, 1)
+    _count_port(totals, sent, budget, -1)
+    _count_port(totals, sent + added, budget, 1)
     pair.sent += added
     if not pair.lit:
         rack.sent += added

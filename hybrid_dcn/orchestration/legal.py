@@ -62,7 +62,7 @@ class Occupancy:
 
 def breaches(problem: Problem, placement: np.ndarray) -> dict[int, str]:
     """The VMs that break a rule where they are, each with the rule."""
-    overfull = (problem.per_server(placement, problem.footprint) > problem.room).any(1)
+    overfull = np.asarray((problem.per_server(placement, problem.footprint) > problem.room).any(1))
     found = dict.fromkeys(np.flatnonzero(overfull[placement]).tolist(), "its server is overfull")
     for group in problem.together:
         if len(set(placement[list(group)])) > 1:

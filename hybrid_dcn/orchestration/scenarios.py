@@ -118,7 +118,7 @@ def mixture(known: Sequence[Problem], network: Network | None = None) -> Draw:
 
     def draw(rng: np.random.Generator) -> Problem:
         if known and rng.random() < 0.5:
-            return varied(rng, known[rng.integers(len(known))])
+            return varied(rng, known[int(rng.integers(len(known)))])
         return (crowded_problem if rng.random() < 0.25 else small_problem)(rng, network)
 
     return draw

@@ -37,7 +37,7 @@ def test_the_shipped_agent_closes_most_of_the_gap_alone(gap_closed):
 
 
 def test_an_agent_learns_from_nothing(gap_closed):
-    untrained, trained = (train_agent(small_problem, steps, Run()) for steps in (0, 120))
+    untrained, trained = (train_agent(small_problem, steps, Run()) for steps in (0, 200))
     assert gap_closed(untrained) < 0.4 and gap_closed(trained) > 0.7
 
 
