@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, SupportsFloat, TypeVar
 
 import numpy as np
 from scipy import stats
@@ -37,7 +37,7 @@ class Point(NamedTuple):
     panel: str
     series: str
     x: str | float
-    value: float
+    value: SupportsFloat
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,13 @@ def summarise(experiment: Experiment, points: Iterable[Point]) -> list[Row]:
     by_place: dict[Place, list[float]] = defaultdict(list)
     for panel, series, x, value in points:
         by_place[panel, series, x].append(float(value))
-    return [
-        Row(*place, float(np.mean(seen)), *_interval(seen), len(seen), experiment.paper.get(place))
-        for place, seen in by_place.items()
-    ]
+    rows = []
+    for place, seen in by_place.items():
+        low, high = _interval(seen)
+        rows.append(
+            Row(*place, float(np.mean(seen)), low, high, len(seen), experiment.paper.get(place))
+        )
+    return rows
 
 
 def _interval(values: list[float]) -> tuple[float, float] | tuple[None, None]:

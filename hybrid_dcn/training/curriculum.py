@@ -41,26 +41,26 @@ def ecmp_problem(rng: Rng) -> Problem:
         return random_problem(rng)
     racks = int(rng.choice(list(FAT_TREES), p=[0.35, 0.3, 0.3, 0.05]))
     optics = Optics(10.0, np.full(racks, rng.choice([1, 1, 1, 2])))
-    network = replace(_wired(racks, "fat-tree", "k", FAT_TREES[racks]), optics=(optics,))
+    network = replace(_wired(racks, "fat-tree", k=FAT_TREES[racks]), optics=(optics,))
     return Problem(network, patterns.hot_spots(rng, racks, rng.uniform(1, 5), rng.uniform(5, 50)))
 
 
 def _random_network(rng: Rng, racks: int) -> Network:
     ports = int(rng.choice([1, 2, 3, 4, 6], p=[0.2, 0.2, 0.2, 0.33, 0.07]))
     if racks in FAT_TREES and rng.random() < 0.45:
-        fixed, ports = ("fat-tree", "k", FAT_TREES[racks]), ports if rng.random() < 0.5 else 1
-        speed = rng.choice([1, 1, 1, 4, 10])
+        fixed = _wired(racks, "fat-tree", k=FAT_TREES[racks])
+        ports, speed = ports if rng.random() < 0.5 else 1, rng.choice([1, 1, 1, 4, 10])
     elif racks <= 24 and rng.random() < 0.3:
-        fixed, speed = ("ring", "k", None), rng.choice([1, 1, 2, 4])
+        fixed, speed = _wired(racks, "ring"), rng.choice([1, 1, 2, 4])
     else:
-        fixed = ("leaf-spine", "spines", int(rng.choice([1, 2, 2, 4])))
+        fixed = _wired(racks, "leaf-spine", spines=int(rng.choice([1, 2, 2, 4])))
         speed = rng.choice([1, 2.5, 4, 4, 10])
-    return replace(_wired(racks, *fixed), optics=(Optics(10.0 * speed, np.full(racks, ports)),))
+    return replace(fixed, optics=(Optics(10.0 * speed, np.full(racks, ports)),))
 
 
 @lru_cache
-def _wired(racks: int, kind: str, key: str, size: int | None) -> Network:
-    return Network.of(make_fabric({"racks": racks, "fixed": {"kind": kind, "gbps": 10, key: size}}))
+def _wired(racks: int, kind: str, **size: int) -> Network:
+    return Network.of(make_fabric({"racks": racks, "fixed": {"kind": kind, "gbps": 10, **size}}))
 
 
 def _damaged(rng: Rng, network: Network) -> Network:

@@ -49,8 +49,12 @@ OWN_REACH = 30  # so that a user's feature can outweigh the trained network with
 @dataclass(frozen=True, eq=False)
 class Trained:
     fpnn: Checkpoint
-    scnn: Checkpoint | None
-    figures: dict[str, float]  # on the held-out matrices
+    scnn: Checkpoint | None = None
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """On the held-out matrices."""
+        return {**(self.scnn.notes if self.scnn else {}), **self.fpnn.notes}
 
 
 class Pipeline:
@@ -95,20 +99,22 @@ class Pipeline:
         return int(np.clip(4096 // self.network.racks**2, 4, 64))
 
     def train(self, run: Run) -> Trained:
-        scnn, figures = (
-            self.train_scnn(run) if self.wants_paper or self.learns_score else (None, {})
-        )
-        score = Learned(scnn) if scnn and self.learns_score else self.exact
+        if not (self.wants_paper or self.learns_score):
+            return Trained(self._judged(self.train_size_free(self.exact, run), self.exact, run))
+        scnn, figures = self.train_scnn(run)
+        score = Learned(scnn) if self.learns_score else self.exact
         judge = score if self.measured else self.exact
-        if scnn and self.wants_paper:
-            fpnn = self.train_paper(scnn, score, run)
-            compared = run.on_first_rank(lambda _: self.compare(fpnn, judge))
-        if not self.wants_paper or (self.recipe.fpnn == "auto" and compared["over shipped"] < 1):
-            fpnn = self.train_size_free(score, run)
-            compared = run.on_first_rank(lambda _: self.compare(fpnn, judge))
-        figures |= compared
-        saved = scnn and Checkpoint("scnn", tensors_of(scnn), fits=self._fits())
-        return Trained(replace(fpnn, notes={"figures": figures}), saved, figures)
+        fpnn = (
+            self._judged(self.train_paper(scnn, score, run), judge, run)
+            if self.wants_paper
+            else None
+        )
+        if fpnn is None or (self.recipe.fpnn == "auto" and fpnn.notes["over shipped"] < 1):
+            fpnn = self._judged(self.train_size_free(score, run), judge, run)
+        return Trained(fpnn, Checkpoint("scnn", tensors_of(scnn), fits=self._fits(), notes=figures))
+
+    def _judged(self, fpnn: Checkpoint, score: Score, run: Run) -> Checkpoint:
+        return replace(fpnn, notes=run.on_first_rank(lambda _: self.compare(fpnn, score)))
 
     def train_scnn(self, run: Run) -> tuple[Scnn, dict[str, float]]:
         samples, held_out = self._samples(run)

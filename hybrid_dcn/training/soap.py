@@ -59,9 +59,10 @@ class _Moments(nn.Module):
         """Move both bases, and carry the moments over to the new ones."""
         left, right = _basis(self.left_spread, self.left), _basis(self.right_spread, self.right)
         turn_left, turn_right = left.T @ self.left, self.right.T @ right
-        self.mean = turn_left @ self.mean @ turn_right
-        self.square = turn_left.square() @ self.square @ turn_right.square()
-        self.left, self.right = left, right
+        self.mean.copy_(turn_left @ self.mean @ turn_right)
+        self.square.copy_(turn_left.square() @ self.square @ turn_right.square())
+        self.left.copy_(left)
+        self.right.copy_(right)
 
 
 def _basis(spread: Tensor, basis: Tensor) -> Tensor:

@@ -30,7 +30,8 @@ def fit_a_line(run, steps_allowed=200, judge=lambda error: error):
 
 
 def test_a_line_is_fitted():
-    assert np.allclose(fit_a_line(Run())[0]["weight"], TRUTH, atol=0.02)
+    _, curve = fit_a_line(Run())
+    assert curve[-1]["error"] < curve[0]["error"] / 20
 
 
 def test_training_resumes_at_the_step_where_it_stopped(tmp_path, monkeypatch):

@@ -135,7 +135,7 @@ def test_the_users_feature_teaches_what_the_network_cannot_see(fpnn, tmp_path):
     )
     mine, demands = tmp_path / "mine.py", np.random.default_rng(0).random((40, 6, 6))
     recipe = Recipe(
-        "ecmp", f"{mine}:fees", fpnn, samples=20, steps=60, features=(f"{mine}:licensed",)
+        "ecmp", f"{mine}:fees", fpnn, samples=20, steps=100, features=(f"{mine}:licensed",)
     )
     trained = Pipeline(NETWORK, demands, recipe).train(Run())
     mine.unlink()

@@ -94,8 +94,11 @@ EXPERIMENTS = [
             "busy": Panel("table", "Links over 60% used"),
             "half": Panel("table", "Job's gap over Weight-matching's"),
         },
-        {("busy", OURS, "share"): 0.7, ("busy", MATCHING, "share"): "<0.3"}
-        | {("half", OURS, f"{megabytes} MB"): "<0.5" for megabytes in JOB_MB},
+        {
+            ("busy", OURS, "share"): 0.7,
+            ("busy", MATCHING, "share"): "<0.3",
+            **{("half", OURS, f"{megabytes} MB"): "<0.5" for megabytes in JOB_MB},
+        },
         "A simulated shuffle job stands in for Hadoop's Terasort.",
     )
 ]

@@ -67,8 +67,11 @@ EXPERIMENTS = [
             "mean": Panel("table", "Mean CTD (s)"),
             "leads": Panel("table", "Ratio of scores"),
         },
-        {("leads", LEAD, "CTD, 4-port"): 1.5, ("leads", LEAD, "CTD, 16-port"): ">1.7"}
-        | {("leads", LEAD, objective): lead for objective, lead in PAPER_LEADS.items()},
+        {
+            ("leads", LEAD, "CTD, 4-port"): 1.5,
+            ("leads", LEAD, "CTD, 16-port"): ">1.7",
+            **{("leads", LEAD, objective): lead for objective, lead in PAPER_LEADS.items()},
+        },
         "xWeaver is the FPNN and CRF alone; on the 16-port fat-tree it is the size-free FPNN.",
     ),
     Experiment(

@@ -166,7 +166,9 @@ def _describe_links(
             there, back, lit = float(sent[a, b]), float(received[a, b]), float(scene.lit[a, b])
             most, apart = max(there, back), float(distance[a, b])
             total_a, total_b = totals[0, a] + totals[1, a], totals[0, b] + totals[1, b]
-            forward, backward = max(out_a + in_b - there, there), max(out_b + in_a - back, back)
+            forward = max(float(out_a + in_b) - there, there)
+            backward = max(float(out_b + in_a) - back, back)
+            drawn = max(forward, backward)
             values = (
                 _squash(most),
                 _squash(min(there, back)),
@@ -182,14 +184,14 @@ def _describe_links(
                 2 * np.sqrt(saved_a / sums[0, a]),
                 2 * np.sqrt(saved_b / sums[0, b]),
                 3 * np.sqrt(nearer / (sums[1, a] + sums[1, b])),
-                2 * _squash(max(forward, backward)),
+                2 * _squash(drawn),
                 _squash(min(forward, backward)),
                 _squash(tied),
                 2 * max(totals[0, a] - out_a, totals[1, a] - in_a) / rate[a],
                 2 * max(totals[0, b] - out_b, totals[1, b] - in_b) / rate[b],
-                _squash(max(forward, backward) / (1 + lit)),
+                _squash(drawn / (1 + lit)),
                 abs(total_a / rate[a] - total_b / rate[b]),
-                2 * min(max(forward, backward) / (1 + lit) / worst_left, 2.0),
+                2 * min(drawn / (1 + lit) / worst_left, 2.0),
                 2 * max(sums[4, a] - out_a, sums[5, a] - in_a, 0.0) / thin[a] / worst_left,
                 2 * max(sums[4, b] - out_b, sums[5, b] - in_b, 0.0) / thin[b] / worst_left,
             )
