@@ -154,6 +154,8 @@ class Simulation:
     def _port(self, vm: str, server: str) -> tuple[int, float]:
         """The rack that the VM's bytes leave, and the rate of the port that they take."""
         near, far = (FABRIC.index[SERVERS[each]] for each in (self.placement[vm], server))
+        if near == far:
+            return near, np.inf
         lit = Circuit(min(near, far), max(near, far)) in self.circuits
         return near, NETWORK.optics[0].gbps if lit else NETWORK.fixed[near].sum()
 

@@ -39,10 +39,10 @@ def state_for(
     def level(metric: Any, vm: str) -> int:
         return sum(rates.get(SeriesKey(metric, vm), 0) >= low for low in getattr(levels, metric))
 
-    # Without a forecast a VM would pass for idle, and be moved out of the way of anything.
-    held = [
-        name for name, vm in vms.items() if not vm.movable or SeriesKey("cpu", name) not in rates
-    ]
+    # Without a forecast a VM would pass for idle, so it moves only to leave for maintenance.
+    known = {key.vm for key in rates if key.metric == "cpu"}
+    known |= {name for name, vm in vms.items() if vm.server in settings.maintenance}
+    held = [name for name, vm in vms.items() if not vm.movable or name not in known]
     added = {
         "pinned": (*settings.pinned, *held),
         "affinity": (*settings.affinity, *inventory.affinity),

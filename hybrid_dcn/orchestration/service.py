@@ -47,6 +47,7 @@ class OrchestrationService:
         self._error: str | None = "starting"
         self._decide_at = self._circuits_by = 0.0
         self._cycles, self._busy = 0, True  # a migration may be left from before a restart
+        self._approved = False  # whether an operator asked for the moves that are queued
         self._lock, self._stopping = threading.Lock(), threading.Event()
 
     def start(self, on_mistake: Callable[[InputError], None]) -> None:
@@ -76,7 +77,7 @@ class OrchestrationService:
                 raise InputError("the controller is frozen")
             self._follow_reload()
             orders = self._call("approve", number, who)
-            self._status = self._call("status")
+            self._status, self._approved = self._call("status"), True
             self._order(orders)
 
     def _run(self, on_mistake: Callable[[InputError], None]) -> None:
@@ -90,9 +91,10 @@ class OrchestrationService:
             try:
                 with self._lock:
                     self._tick()
-            except (InputError, RunError) as error:
+            except Exception as error:
                 if str(error) != self._error and not self._stopping.is_set():
-                    log.warning("orchestration waits: %s", error)
+                    surprise = not isinstance(error, InputError | RunError)
+                    log.warning("orchestration waits: %s", error, exc_info=surprise)
                 self._error = str(error)
 
     def _tick(self) -> None:
@@ -108,8 +110,7 @@ class OrchestrationService:
         """New rules hold at once: the moves that were waiting are dropped."""
         fabric = self._runtime.controller.fabric
         if fabric is not self._fabric:
-            if not fabric.orchestration:
-                self._order(NetworkOrders())
+            if not fabric.orchestration:  # the reloaded controller has none of our orders
                 raise InputError("the fabric file no longer has an `orchestration` section")
             self._conductor.close()
             self._fabric, self._settings = fabric, fabric.orchestration
@@ -120,11 +121,10 @@ class OrchestrationService:
     def _migrate(self) -> None:
         """Make before break: no VM moves until the circuits that it will need carry traffic."""
         controller = self._runtime.controller
-        if controller.loop.intent.frozen:
-            self._call("cancel", "the controller is frozen")
-        elif self._circuits_by and _pairs(self._orders.reserved) - _pairs(
-            controller.topology.circuits
-        ):
+        unlit = _pairs(self._orders.reserved) - _pairs(controller.topology.circuits)
+        if controller.loop.intent.frozen or not (self._approved or self._acting()):
+            self._call("cancel", "the controller was frozen, or left mode auto")
+        elif unlit and self._circuits_by:
             if time.monotonic() < self._circuits_by:
                 return
             self._call("cancel", "the circuits that it needs were not lit in time")
@@ -147,7 +147,7 @@ class OrchestrationService:
         except (InputError, RunError):
             self._order(NetworkOrders(), moves=False)  # xWeaver gets its ports back
             raise
-        self._status, self._error = self._call("status"), None
+        self._status, self._error, self._approved = self._call("status"), None, False
         self._order(orders)
         self._cycles += 1
         if self._settings.learn and not self._cycles % CYCLES_A_LESSON and not self._student:

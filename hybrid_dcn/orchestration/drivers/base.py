@@ -6,6 +6,8 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
+MAX_NAME = 64  # the longest that a state can hold
+
 
 class Machine(BaseModel):
     ram: float  # GiB

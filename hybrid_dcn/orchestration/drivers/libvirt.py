@@ -12,7 +12,13 @@ from urllib.parse import urlsplit
 import libvirt
 
 from hybrid_dcn.errors import RunError
-from hybrid_dcn.orchestration.drivers.base import Guest, Hypervisor, Inventory, Whereabouts
+from hybrid_dcn.orchestration.drivers.base import (
+    MAX_NAME,
+    Guest,
+    Hypervisor,
+    Inventory,
+    Whereabouts,
+)
 from topologies.orchestration import Orchestration
 
 TIMEOUT_S = 15
@@ -33,9 +39,10 @@ class Driver:
     def inventory(self) -> Inventory:
         answers, problems = self._ask_all(_describe)
         copies = Counter(name for _, guests in answers.values() for name in guests)
+        plain = {name for name in copies if copies[name] == 1 and len(name) <= MAX_NAME}
         vms = {
-            name if copies[name] == 1 else f"{name}@{server}"[-64:]: Guest(
-                **size, server=server, movable=running and copies[name] == 1
+            name if name in plain else f"{name}@{server}"[-MAX_NAME:]: Guest(
+                **size, server=server, movable=running and name in plain
             )
             for server, (_, guests) in answers.items()
             for name, (size, running) in guests.items()

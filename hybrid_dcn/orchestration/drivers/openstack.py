@@ -12,7 +12,13 @@ from keystoneauth1.exceptions import ClientException
 from openstack.exceptions import SDKException
 
 from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.orchestration.drivers.base import Guest, Hypervisor, Inventory, Whereabouts
+from hybrid_dcn.orchestration.drivers.base import (
+    MAX_NAME,
+    Guest,
+    Hypervisor,
+    Inventory,
+    Whereabouts,
+)
 from topologies.orchestration import Orchestration
 
 TIMEOUT_S = 20
@@ -39,7 +45,7 @@ class Driver:
         }
         uses = Counter(vm[self._settings.vm_names] for vm in instances)
         names = {
-            vm.id: name if uses[name] == 1 and name and len(name) <= 64 else vm.id
+            vm.id: name if uses[name] == 1 and name and len(name) <= MAX_NAME else vm.id
             for vm in instances
             for name in [vm[self._settings.vm_names]]
         }

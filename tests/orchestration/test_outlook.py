@@ -1,0 +1,34 @@
+import numpy as np
+
+from hybrid_dcn.orchestration import hadoop
+from hybrid_dcn.orchestration.drivers.base import Guest
+from hybrid_dcn.orchestration.outlook import coming_peak, state_for
+from hybrid_dcn.telemetry.series import SeriesKey
+
+BUSY, TRAFFIC = SeriesKey("cpu", "busy"), SeriesKey("traffic", "busy", "silent")
+
+
+def state_of(inventory, rates, **settings):
+    fabric = hadoop.testbed_fabric({}, **settings)
+    return state_for(fabric.orchestration, fabric.telemetry, inventory, rates, {"busy": 5})
+
+
+def test_the_peak_is_taken_over_the_cycle_and_a_missing_forecast_is_left_out():
+    forecasts = np.array([[10, 70, 99], [np.nan] * 3])
+    assert coming_peak([BUSY, TRAFFIC], forecasts, period_s=60, ahead_s=120) == {BUSY: 70}
+
+
+def test_forecasts_become_loads_and_a_vm_without_one_moves_only_for_maintenance():
+    inventory = hadoop.inventory_of({"busy": "h0", "silent": "h1", "evicted": "h2"})
+    rates = {BUSY: 70, TRAFFIC: 1e6, SeriesKey("traffic", "busy", "outsider"): 1e9}
+    state = state_of(inventory, rates, maintenance=["h2"])
+    assert (state.vms["busy"].cpu_load, state.vms["busy"].moved_s_ago) == (2, 5)
+    assert [flow.bytes for flow in state.traffic] == [6e7]
+    assert state.pinned == ("silent",)
+
+
+def test_a_server_that_its_owner_overcommitted_is_not_emptied():
+    inventory = hadoop.inventory_of({})
+    inventory.vms["busy"] = Guest(ram=100, cpu=2, disk=0, server="h0")
+    servers = state_of(inventory, {BUSY: 0}).servers
+    assert (servers["h0"].ram, servers["h1"].ram) == (100, 40)
