@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -98,6 +99,8 @@ class Planner:
             mesh(network)
         if self.name == "xweaver":
             self.task(network, np.ones((1, network.racks, network.racks))).every_topology()
+        gc.collect()
+        gc.freeze()  # a full collection of Numba's objects would hold up one decision by 70 ms
 
     def task(self, network: Network, demands: np.ndarray, lit: Iterable[Circuit] = ()) -> Task:
         task = Task(

@@ -30,9 +30,7 @@ SWEEPS = 2
 class Tuning(NamedTuple):
     sharpness: float  # the most log price that use builds up; lower spreads the load more
     toll: float  # the least price of a hop, as a share of the mean; keeps paths short
-    caution: float = (
-        0.0  # prices each split over its link's rate, squared, in case that pair surges
-    )
+    caution: float = 0.0  # prices each split over its link's rate, in case that pair surges
 
 
 EXACT = Tuning(sharpness=75.0, toll=0.004)

@@ -149,10 +149,14 @@ def cabled(fabric: Fabric) -> Fabric:
 
 
 def with_ports(fabric: Fabric, ports: int) -> Fabric:
-    """With this many ports on every rack, to one switch like its fastest."""
+    """With this many ports on every rack, to one switch like its fastest.
+
+    It gets the default planner, since a trained model or a user's own may fit only the real ports.
+    """
     fastest = max(fabric.ocs.values(), key=lambda ocs: ocs.gbps)
     optical = {"ports": ports, "gbps": fastest.gbps, "dark_s": fastest.dark_s}
-    return make_fabric(_without_optics(fabric) | {"optical": optical})
+    control = fabric.control.model_dump(exclude={"planner", "model"})
+    return make_fabric(_without_optics(fabric) | {"optical": optical, "control": control})
 
 
 def _without_optics(fabric: Fabric) -> dict:
