@@ -28,13 +28,18 @@ CPU, IO, MIXED = KINDS
 STEPS_A_CYCLE = 20
 NOTE = "Simulated, with six servers and jobs of our own making, so only the ratios compare."
 METRICS: dict[str, Callable[[Score], float]] = {
-    "CPU levels on overloaded servers": lambda s: s.overload_levels * PERIOD_S / (CYCLES * CYCLE_S),
+    "overloaded CPU levels": lambda s: s.overload_levels * PERIOD_S / (CYCLES * CYCLE_S),
     "congested ports": lambda score: score.congested,
     "hot spots": lambda score: score.hot_spots,
     "migrations": lambda score: score.migrations,
     "reconfigurations": lambda score: score.reconfigurations,
 }
-LEVELS, PORTS, _, MIGRATIONS, RECONFIGURATIONS = METRICS
+LEVELS, PORTS, HOT_SPOTS, MIGRATIONS, RECONFIGURATIONS = METRICS
+COLUMNS = {
+    CPU: (LEVELS, HOT_SPOTS, MIGRATIONS),
+    IO: (PORTS, MIGRATIONS, RECONFIGURATIONS),
+    MIXED: tuple(METRICS),
+}
 
 
 @lru_cache(maxsize=64)
@@ -61,9 +66,9 @@ def _job_times(kind: str, trial: Trial) -> Iterator[Point]:
 
 
 def _table(kind: str, trial: Trial) -> Iterator[Point]:
-    for name, score in _scores(kind, trial.seed).items():
-        for metric, read in METRICS.items():
-            yield Point("a", name, metric, read(score))
+    for metric in COLUMNS[kind]:
+        for name, score in _scores(kind, trial.seed).items():
+            yield Point("a", name, metric, METRICS[metric](score))
 
 
 def _contention(_: Trial) -> Iterator[Point]:

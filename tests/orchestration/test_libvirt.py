@@ -48,7 +48,8 @@ def start_daemon(home):
     isolated = "setpriv --pdeathsig KILL unshare --pid --fork --mount-proc --kill-child"
     unprivileged = f"setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups --pdeathsig KILL"
     return subprocess.Popen(
-        [*isolated.split(), *unprivileged.split(), "libvirtd"],
+        # The shell, as process 1, reaps each QEMU; libvirtd would wait 40 s for it to go.
+        [*isolated.split(), *unprivileged.split(), "sh", "-c", "libvirtd & wait"],
         env={"PATH": PATH} | {name: str(home / folder) for name, folder in folders.items()},
         cwd=home,
         stderr=subprocess.DEVNULL,
