@@ -166,7 +166,7 @@ def main():
     trainings = {"8": small_fabric, "scnn": scoring_network, "128": large_fabric}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", nargs="*", choices=trainings, help="only these; none: all three")
-    parser.add_argument("--draws", type=int, default=3, help="matrices of each pattern and size")
+    parser.add_argument("--draws", type=int, default=2, help="matrices of each pattern and size")
     arguments = parser.parse_args()
     if arguments.train is None:
         speed()
