@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from concurrent import futures
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +27,12 @@ def finish_s(fabric):
     demand *= ROUND_BYTES / demand.sum()
     sizes = {(f"r{a}", f"r{b}"): demand[a, b] for a, b in np.argwhere(demand)}
     with live(fabric) as (_, _, traffic):
-        started = time.monotonic()
-        for transfer in traffic.start(sizes, flows=12).values():
-            transfer.result(300)
-        return time.monotonic() - started
+        started, transfers, most_s = time.monotonic(), traffic.start(sizes, flows=12).values(), None
+        while futures.wait(transfers, 0.2).not_done:
+            if not most_s and traffic.counts("bytes").total() > 0.99 * ROUND_BYTES:
+                most_s = time.monotonic() - started
+        all_s = max(transfer.result() for transfer in transfers)
+        return most_s or all_s, all_s
 
 
 def on_poor_switches(fabric):
@@ -52,9 +55,10 @@ def print_planners():
         "xweaver, Ethernet core": lab(8, optical=optical, switches=ethernet),
     }
     seconds = {name: finish_s(fabric) for name, fabric in fabrics.items()}
-    print(f"{'':24}{'finished in':>12}{'gain over no circuits':>24}")
-    for name, took_s in seconds.items():
-        print(f"{name:24}{took_s:10.1f} s{seconds['no circuits'] / took_s:23.2f}x")
+    print(f"{'':24}{'99% arrived':>14}{'gain':>8}{'all arrived':>14}{'gain':>8}")
+    for name, times in seconds.items():
+        pairs = zip(times, seconds["no circuits"], strict=True)
+        print(f"{name:24}" + "".join(f"{s:12.1f} s{base / s:7.2f}x" for s, base in pairs))
 
 
 def print_cuts():

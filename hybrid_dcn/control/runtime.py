@@ -216,6 +216,8 @@ class Runtime:
         breathe()
 
     def _take(self, item: Event | Callable[[], None]) -> None:
+        if self._stopping:
+            return
         if callable(item):
             item()
             return

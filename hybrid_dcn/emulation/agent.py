@@ -18,6 +18,8 @@ PORT = 5201
 PROBE_TOS = 0xC0
 CHUNK_BYTES = 8192
 CONNECT_TIMEOUT_S = 2.0
+HANDSHAKE_S = 0.5
+TCP_THIN_LINEAR_TIMEOUTS = 16
 
 
 class Agent:
@@ -53,8 +55,7 @@ class Agent:
         """Seconds until the last byte has arrived. `shared` flows take work as they are free."""
         started, self._stopped = time.monotonic(), False
         quotas = [[size]] * flows if shared else [[size // flows] for _ in range(flows)]
-        connections = await asyncio.gather(*(self._connect(address) for _ in quotas))
-        await asyncio.gather(*map(self._pour, connections, quotas))
+        await asyncio.gather(*(self._pour(address, quota) for quota in quotas))
         return time.monotonic() - started
 
     async def stop_transfers(self) -> None:
@@ -75,6 +76,8 @@ class Agent:
         connection.setblocking(False)
         # Little waits in a slow flow's buffer, so the fast ones can take the work.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, CHUNK_BYTES)
+        # At emulated rates a flow has a few packets in flight, and back-off would swamp all else.
+        connection.setsockopt(socket.IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 1)
         try:
             await self._loop.sock_connect(connection, (address, PORT))
         except BaseException:
@@ -82,7 +85,13 @@ class Agent:
             raise
         return connection
 
-    async def _pour(self, connection: socket.socket, quota: list[int]) -> None:
+    async def _pour(self, address: str, quota: list[int]) -> None:
+        connection = None
+        while connection is None:  # the kernel would wait ever longer after a lost handshake
+            if quota[0] <= 0 or self._stopped:
+                return
+            with suppress(TimeoutError):
+                connection = await asyncio.wait_for(self._connect(address), HANDSHAKE_S)
         with connection:
             while quota[0] > 0 and not self._stopped:
                 size = min(quota[0], CHUNK_BYTES)

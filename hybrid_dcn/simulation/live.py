@@ -16,11 +16,12 @@ from hybrid_dcn.control.runtime import Runtime, load_for_control
 from hybrid_dcn.emulation.optics import LightPaths, lit_ports, serve_optics
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.forwarding.messages import Ask, Connected, Message
-from hybrid_dcn.simulation.network import Pair, SimulatedNetwork
+from hybrid_dcn.simulation.network import Pair, Rates, SimulatedNetwork
 from ocs_drivers.emulator import EmulatedSwitch
 from topologies import Ocs
 
 TICK_S = 0.05
+FRESH_S = 0.02  # counters are never staler than this when they are read
 READY_TIMEOUT_S = 300
 
 
@@ -35,14 +36,14 @@ class Simulation:
         self.url = ""
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._mistakes: list[InputError] = []
-        self._carried_to = time.monotonic()
+        self._rates, self._counted_to = Rates(), time.monotonic()
         self.runtime = Runtime(fabric_file, self)
 
     def send(self, dpid: int, messages: list[Message]) -> None:
         name = self.runtime.controller.switches.names[dpid]
         with self._changing():
             if any(isinstance(ask, Ask) and "counters" in ask.subject for ask in messages):
-                self._carry(unless_within_s=TICK_S / 5)
+                self._count()
             for message in messages:
                 self.network.apply(name, message, time.monotonic())
 
@@ -83,22 +84,26 @@ class Simulation:
         with self._changing():
             for rack in fabric.racks:
                 self.network.announce(rack)
-        self._carried_to = time.monotonic()
         threading.Thread(target=self._keep_carrying, daemon=True).start()
         stack.callback(self._stopping.set)
 
     def _keep_carrying(self) -> None:
-        while not self._stopping.wait(TICK_S):
+        took_s = 0.0
+        # On a large fabric this takes a while, and must leave most of the time to the controller.
+        while not self._stopping.wait(max(TICK_S, 4 * took_s)):
             with self._lock:
-                self._carry()
+                started = time.thread_time()
+                self._count()
+                self._rates = self.network.share_out(self.offered)
+                took_s = time.thread_time() - started
 
-    def _carry(self, unless_within_s: float = 0) -> None:
-        now = time.monotonic()
-        if now < self._carried_to + unless_within_s:
-            return
-        sent = self.network.carry(self.offered, now - self._carried_to)
-        self.delivered = self.delivered | {p: self.delivered.get(p, 0) + n for p, n in sent.items()}
-        self._carried_to = now
+    def _count(self) -> None:
+        seconds = time.monotonic() - self._counted_to
+        if seconds > FRESH_S:
+            self._counted_to += seconds
+            self.network.count(self._rates, seconds)
+            before, rates = self.delivered, self._rates.delivered.items()
+            self.delivered = before | {p: before.get(p, 0) + rate * seconds for p, rate in rates}
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

@@ -26,6 +26,15 @@ class Trace:
     sent: defaultdict[Port, float] = field(default_factory=lambda: defaultdict(float))
 
 
+@dataclass
+class Rates:
+    """In bytes a second."""
+
+    sent: dict[Pair, float] = field(default_factory=dict)
+    delivered: dict[Pair, float] = field(default_factory=dict)
+    ports: defaultdict[Port, float] = field(default_factory=lambda: defaultdict(float))
+
+
 class SimulatedNetwork:
     """What the switches have to tell a controller collects in `events`."""
 
@@ -74,7 +83,8 @@ class SimulatedNetwork:
                 if kind == "output":
                     self._emit(Port(name, value), message.frame)
             return
-        if not isinstance(message, m.Ask):
+        repeated = isinstance(message, m.Rule) and message.cookie in self.switches[name].flows
+        if not (repeated or isinstance(message, m.Ask)):
             self._traces.clear()
         if answer := self.switches[name].apply(message, now):
             self.events.append(answer)
@@ -92,22 +102,28 @@ class SimulatedNetwork:
             self._follow(source, self._first_packet(source, destination), 1, (), destination, trace)
         return self._traces[source, destination]
 
-    def carry(self, wanted_bytes_per_s: Mapping[Pair, float], seconds: float) -> dict[Pair, float]:
-        """Bytes sent by each pair. One whose busiest link is over full slows down to fit."""
+    def share_out(self, wanted_bytes_per_s: Mapping[Pair, float]) -> Rates:
+        """A pair whose busiest link is over full slows down to fit."""
         traces = {pair: self.trace(*pair) for pair in wanted_bytes_per_s}
         offered: defaultdict[Port, float] = defaultdict(float)
         for pair, trace in traces.items():
             for port, share in trace.sent.items():
                 offered[port] += share * wanted_bytes_per_s[pair] * GBIT_PER_BYTE / self._gbps[port]
-        sent = {}
+        rates = Rates()
         for pair, trace in traces.items():
             slowdown = max([1, *(offered[port] for port in trace.sent)])
-            size = wanted_bytes_per_s[pair] * seconds / slowdown
-            self.switches[pair[0]].forward(self._first_packet(*pair), count_bytes=size)
+            rates.sent[pair] = rate = wanted_bytes_per_s[pair] / slowdown
+            rates.delivered[pair] = rate * trace.delivered
             for port, share in trace.sent.items():
-                self.switches[port.switch].sent_bytes[port.number] += share * size
-            sent[pair] = size * trace.delivered
-        return sent
+                rates.ports[port] += share * rate
+        return rates
+
+    def count(self, rates: Rates, seconds: float) -> None:
+        """Advance the switches' counters."""
+        for pair, rate in rates.sent.items():
+            self.switches[pair[0]].forward(self._first_packet(*pair), count_bytes=rate * seconds)
+        for port, rate in rates.ports.items():
+            self.switches[port.switch].sent_bytes[port.number] += rate * seconds
 
     def _first_packet(self, source: str, destination: str) -> Headers:
         sender, receiver = self.hosts[source], self.hosts[destination]

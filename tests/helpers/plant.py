@@ -290,7 +290,7 @@ class Plant:
         if name in self.deaf:
             return
         if isinstance(message, m.Ask) and "counters" in message.subject:
-            self.network.carry(self.offered, self.now - self._carried_to)
+            self.network.count(self.network.share_out(self.offered), self.now - self._carried_to)
             self._carried_to = self.now
         switch = self.network.switches[name]
         changed = self._destinations_changed(switch, message)
