@@ -72,11 +72,11 @@ def highs(rewire):
     (problem,) = large_problems(1)
     (cost,), seconds = timed(Decider(FABRIC), [problem])
     print(f"\nkdno: {cost:.2f} in {seconds:.2f} s", flush=True)
-    started = time.process_time()
+    started = time.monotonic()
     found, optimal = milp.solve(problem, 100 * seconds, rewire)
     result = f"{assess(problem, found).cost:.2f}" if found else "nothing"
     name = "HiGHS" if rewire else "HiGHS with the circuits held"
-    print(f"{name}: {result} in {time.process_time() - started:.0f} s; optimal: {optimal}")
+    print(f"{name}: {result} in {time.monotonic() - started:.0f} s; optimal: {optimal}")
 
 
 def testbed(seeds, daily, kinds):

@@ -25,7 +25,7 @@ from hybrid_dcn.training.run import Run
 
 STATIC, REACTIVE, KDNO = "no reconfiguration", "reactive search", "KD-NO"
 CPU, IO, MIXED = KINDS
-STEPS_A_CYCLE = 20
+STEPS_A_CYCLE = 30
 NOTE = "Simulated, with six servers and jobs of our own making, so only the ratios compare."
 METRICS: dict[str, Callable[[Score], float]] = {
     "overloaded CPU levels": lambda s: s.overload_levels * PERIOD_S / (CYCLES * CYCLE_S),
@@ -51,12 +51,13 @@ def _convergence(trial: Trial) -> Iterator[Point]:
     """An untrained agent learns between cycles, round the states that it has met so far."""
     states, best = _scores(MIXED, trial.seed)[STATIC].states, Decider(FABRIC, "exhaustive")
     optimum = np.mean([best.decide(state).outcome.cost for state in states])
-    met = states[:1]
+    met, rng = states[:1], np.random.default_rng(trial.seed)
+    made_up = [scenarios.small_problem(rng) for _ in range(40)]
     learner = Learner(scenarios.mixture(met), seed=trial.seed)
     for cycle in range(trial.size(CYCLES, 12)):
         minutes = cycle * CYCLE_S / 60
         yield Point("a", "DDPG alone", minutes, optimum - mean_cost(learner.actor, states))
-        learner.train(STEPS_A_CYCLE, met, Run(trial.seed * CYCLES + cycle), checks=1)
+        learner.train(STEPS_A_CYCLE, met + made_up, Run(trial.seed * CYCLES + cycle), checks=1)
         met += states[cycle + 1 : cycle + 2]
 
 

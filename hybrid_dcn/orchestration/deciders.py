@@ -22,7 +22,7 @@ from topologies import Fabric
 from topologies.base import Name, Strict
 
 PLANNERS = ("kdno", "ddpg", "refine", "milp", "exhaustive", "greedy", "first-fit", "static")
-MILP_LIMIT_S = 300.0
+MILP_LIMIT_S, MILP_ATTEMPTS = 300.0, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +89,19 @@ class Decider:
     def _milp(self, problem: Problem) -> Decision:
         from hybrid_dcn.orchestration.milp import solve  # SciPy's solvers are slow to import
 
-        still = _finish(problem, standing_still(problem))
-        found, optimal = solve(problem, self._limit_s) if problem.vms else (still.action, True)
-        if found is None:
-            return still
-        # Among equal costs, HiGHS may leave a pair off its circuit for no reason.
-        tidy, exact = _finish(problem, replace(found, optical=None)), _finish(problem, found)
-        reached = np.array_equal(exact.action.placement, found.placement)
-        return replace(_best(problem, still, tidy, exact), optimal=optimal and reached)
+        best, deadline = _finish(problem, standing_still(problem)), time.monotonic() + self._limit_s
+        unreachable: list[np.ndarray] = []  # optima to which no order of migrations was found
+        while problem.vms and len(unreachable) < MILP_ATTEMPTS and time.monotonic() < deadline:
+            found, optimal = solve(problem, deadline - time.monotonic(), excluded=unreachable)
+            if found is None:
+                break
+            # Among equal costs, HiGHS may leave a pair off its circuit for no reason.
+            tidy, exact = _finish(problem, replace(found, optical=None)), _finish(problem, found)
+            best = _best(problem, best, tidy, exact)
+            if np.array_equal(exact.action.placement, found.placement):
+                return replace(best, optimal=optimal and not unreachable)
+            unreachable.append(found.placement)
+        return best
 
     def _ask_user(self, problem: Problem) -> Action:
         assert self._function

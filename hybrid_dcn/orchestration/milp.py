@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.control.worker import Worker
+from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.orchestration.cost import circuit_budget
 from hybrid_dcn.orchestration.legal import breaches, repair
 from hybrid_dcn.orchestration.problem import (
@@ -20,7 +24,10 @@ from hybrid_dcn.orchestration.problem import (
 )
 from hybrid_dcn.planning.network import Circuit
 
-MAX_VARIABLES = 2_500_000
+log = logging.getLogger(__name__)
+
+MAX_VARIABLES, IN_PROCESS_SIZE = 2_500_000, 5000
+GRACE_S = 10
 
 Term = tuple[Any, np.ndarray]  # coefficients and the variables that they multiply
 
@@ -71,8 +78,13 @@ def _stacked(*arrays: Any) -> np.ndarray:
     return np.array([array.ravel() for array in np.broadcast_arrays(*arrays)], float)
 
 
-def solve(problem: Problem, limit_s: float, rewire: bool = True) -> tuple[Action | None, bool]:
-    """The best action found in the time, and whether it is proved optimal."""
+def solve(
+    problem: Problem, limit_s: float, rewire: bool = True, excluded: Sequence[np.ndarray] = ()
+) -> tuple[Action | None, bool]:
+    """The best action found in the time, and whether it is proved optimal.
+
+    None of the `excluded` placements is chosen.
+    """
     options = _circuit_options(problem) if rewire else sorted(set(problem.circuits))
     size = len(problem.vms) * len(problem.servers) + len(problem.src) * len(options)
     if 2 * size > MAX_VARIABLES:
@@ -80,14 +92,28 @@ def solve(problem: Problem, limit_s: float, rewire: bool = True) -> tuple[Action
         raise InputError(f"milp: {cause}; use the planner kdno")
     program = _Program()
     on_server = _placement(program, problem)
+    for placement in excluded:
+        chosen = on_server[np.arange(len(placement)), placement]
+        program.add(program.rows(1, most=len(placement) - 1), (1, chosen))
     _overloads(program, problem, on_server)
     lit = _circuits(program, problem, options, rewire)
     optical = _ports(program, problem, on_server, options, lit)
-    values, optimal = program.solve(limit_s)
+    values, optimal = _run(program, limit_s) if size > IN_PROCESS_SIZE else program.solve(limit_s)
     if values is None:
         return None, False
     circuits = [options[nth] for nth in np.arange(len(lit)).repeat(values[lit].astype(int))]
     return Action(values[on_server].argmax(1), tuple(circuits), values[optical] > 0), optimal
+
+
+def _run(program: _Program, limit_s: float) -> tuple[np.ndarray | None, bool]:
+    """On a large program HiGHS overruns its limit by minutes, so it gets a process to be ended."""
+    with closing(Worker("copy:copy", program)) as worker:
+        try:
+            values, optimal = worker.call("solve", limit_s, timeout_s=limit_s + GRACE_S)
+        except RunError as error:
+            log.warning("HiGHS gave no solution: %s", error)
+            return None, False
+    return values, optimal
 
 
 def _placement(program: _Program, problem: Problem) -> np.ndarray:

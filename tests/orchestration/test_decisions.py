@@ -174,3 +174,15 @@ def test_kdno_beats_the_greedy_on_a_large_cluster():
     assert costs["kdno"] < costs["greedy"]
     with pytest.raises(InputError, match="too many actions"):
         Decider(FABRIC, "exhaustive").decide(asked)
+
+
+def test_the_milp_gives_a_legal_action_when_its_time_is_too_short():
+    asked = draw_problem(np.random.default_rng(5), star(8), 48, 150)
+    decision = Decider(FABRIC, "milp", limit_s=0.05).decide(asked)
+    assert not decision.optimal
+    assert decision.outcome.cost <= Decider(FABRIC, "static").decide(asked).outcome.cost
+
+
+@pytest.mark.parametrize("seed", [5026, 5138])
+def test_the_milp_looks_further_when_no_order_of_moves_reaches_its_optimum(seed):
+    assert decide(ruled_state(seed), "milp")["cost"] <= decide(ruled_state(seed))["cost"]
