@@ -1,13 +1,13 @@
-BIN := .venv/bin
-# The emulation makes network namespaces, which needs root.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
-export PATH := $(CURDIR)/$(BIN):$(PATH)
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+AS_ROOT := bash scripts/as-root.sh
+# As root if that can be had; without it, the tests of the emulation are skipped.
+PYTEST = if $(AS_ROOT); then $(AS_ROOT) pytest -n 2 $(1); else pytest -n 2 $(1); fi
 
-.PHONY: demo test install install-dev lint bench reproduce faults weights
+.PHONY: demo test install install-dev lint faults bench reproduce weights
 
 demo: install
-	@$(if $(AS_ROOT),echo "The demo makes network namespaces: it runs under sudo.")
-	$(AS_ROOT) $(BIN)/xweaver demo
+	@if $(AS_ROOT); then $(AS_ROOT) xweaver demo; else xweaver demo --simulate; fi
 
 install:
 	@bash scripts/install.sh
@@ -16,22 +16,22 @@ install-dev:
 	@bash scripts/install.sh dev
 
 lint: install-dev
-	ruff check .
-	ruff format --check .
-	mypy
-	lint-imports
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
 
 test: lint
-	pytest
+	@$(call PYTEST)
 
 faults: install-dev
-	pytest tests/faults --long
+	@$(call PYTEST,--long tests/faults)
 
 bench: install-dev
 	@set -e; for script in benchmarks/bench_*.py; do echo; echo "== $$script"; python $$script; done
 
 reproduce: install
-	xweaver reproduce $(ARGS)
+	"$(BIN)/xweaver" reproduce $(ARGS)
 
 weights: install
-	python -m hybrid_dcn.training.shipped
+	"$(BIN)/python" -m hybrid_dcn.training.shipped
