@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import proposer_of
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, identity, load_fpnn
 from hybrid_dcn.training.checkpoint import Checkpoint
+from hybrid_dcn.training.lifeline import die_with
 from hybrid_dcn.training.scoring import Exact, log_of
 
 LEAST_GAIN = 1.01
@@ -27,12 +27,8 @@ class Challenge(NamedTuple):
 
 class Challenger:
     def __init__(self, parent: int) -> None:
-        os.nice(19)
-        from hybrid_dcn.training.workers import (
-            exit_after,  # imports torch, so only once we are nice
-        )
-
-        exit_after(lambda: _outlive(parent))
+        die_with(parent)
+        os.nice(19)  # torch is imported only after this
 
     def challenge(
         self,
@@ -62,8 +58,3 @@ def wins(leads: np.ndarray) -> bool:
     """Whether these log ratios show a gain that is both worth having and more than luck."""
     luck = STANDARD_ERRORS * leads.std() / np.sqrt(len(leads))
     return bool(leads.mean() > max(np.log(LEAST_GAIN), luck))
-
-
-def _outlive(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)

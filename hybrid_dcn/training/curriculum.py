@@ -36,13 +36,18 @@ def random_problem(rng: Rng) -> Problem:
 
 
 def ecmp_problem(rng: Rng) -> Problem:
-    """More often a fat-tree under even traffic: there the heaviest pair is a trap for ECMP."""
-    if rng.random() > 0.35:
+    """More often even traffic: ECMP then wants near circuits on a fat-tree, far ones on a ring."""
+    kind = rng.choice(["any", "fat-tree", "ring"], p=[0.7, 0.14, 0.16])
+    if kind == "any":
         return random_problem(rng)
-    racks = int(rng.choice(list(FAT_TREES), p=[0.35, 0.3, 0.3, 0.05]))
-    optics = Optics(10.0, np.full(racks, rng.choice([1, 1, 1, 2])))
-    network = replace(_wired(racks, "fat-tree", k=FAT_TREES[racks]), optics=(optics,))
-    return Problem(network, patterns.hot_spots(rng, racks, rng.uniform(1, 5), rng.uniform(5, 50)))
+    if kind == "ring":
+        network, ports = _wired(int(rng.choice([10, 16, 24])), "ring"), rng.choice([1, 2, 2, 3])
+    else:
+        racks = int(rng.choice(list(FAT_TREES), p=[0.35, 0.3, 0.3, 0.05]))
+        network, ports = _wired(racks, "fat-tree", k=FAT_TREES[racks]), 1
+    network = replace(network, optics=(Optics(10.0, np.full(network.racks, ports)),))
+    demand = patterns.hot_spots(rng, network.racks, rng.uniform(1, 5), rng.uniform(5, 50))
+    return Problem(network, demand)
 
 
 def _random_network(rng: Rng, racks: int) -> Network:

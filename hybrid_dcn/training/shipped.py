@@ -22,7 +22,7 @@ from topologies.fabric import Routing
 
 SCHEDULES: dict[Routing, Schedule] = {
     "weighted": Schedule(steps=1800, batch=10, rate=0.005, checks=10),
-    "ecmp": Schedule(steps=800, batch=8, rate=0.005, checks=10),
+    "ecmp": Schedule(steps=1500, batch=8, rate=0.007, checks=10),
 }
 HELD_OUT = 400
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.training.lifeline import die_with
 from hybrid_dcn.training.run import Arrays, Run, one_thread
 
 WORTH_A_POOL_S = 10
@@ -52,27 +52,17 @@ def _results(jobs: Sequence[Callable[[], Arrays]], run: Run) -> Iterator[Arrays]
 
 @contextmanager
 def _pool(workers: int) -> Iterator[Executor]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (os.getpid(),))
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
     one_thread()
-    if parent := multiprocessing.parent_process():
-        exit_after(parent.join)
-
-
-def exit_after(wait: Callable[[], object]) -> None:
-    """End this process, whatever it is doing, as soon as `wait` returns."""
-
-    def watch() -> None:
-        wait()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    die_with(parent)
 
 
 @contextmanager

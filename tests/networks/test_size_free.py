@@ -40,7 +40,7 @@ def toy():
 
 def test_the_same_seed_gives_the_same_weights(monkeypatch):
     monkeypatch.setattr(shipped, "HELD_OUT", 5)
-    learn = partial(shipped.learn_from_nothing, "ecmp", Schedule(3, 2, 0.1, checks=1))
+    learn = partial(shipped.learn_from_nothing, "ecmp", Schedule(12, 2, 0.05, checks=4))
     first, again, other = (learn(Run(seed)).tensors for seed in (1, 1, 2))
     assert first["direct"].any()
     assert same_tensors(first, again)

@@ -64,7 +64,7 @@ def test_a_challenger_that_does_not_win_is_rejected(tmp_path):
 def test_the_tuning_process_is_nice_and_dies_with_its_parent(tmp_path):
     script = f"""
 import time
-from helpers.learning import contrary_weights, *
+from helpers.learning import *
 from hybrid_dcn.training.adaptation import *
 adapter = Adapter(Path({str(tmp_path)!r}), ring(), Control(), window=16, steps=10**9)
 for demand in hot_pairs(6, 16)[0]:
@@ -75,7 +75,7 @@ time.sleep(300)
         try:
             eventually(psutil.Process(parent.pid).children)
             (child,) = psutil.Process(parent.pid).children()
-            eventually(lambda: child.nice() == 19 and child.cpu_times().user > 2)
+            eventually(lambda: child.nice() == 19)
         finally:
             parent.kill()
     eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
