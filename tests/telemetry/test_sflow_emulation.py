@@ -1,16 +1,14 @@
 """Open vSwitch samples real packets on Mininet, and the running controller counts them."""
 
 import csv
-import socket
-import subprocess
 import sys
-import threading
 from collections import Counter
 
 import pytest
 import requests
 from helpers.waiting import eventually
 
+from hybrid_dcn.emulation.kdno_sflow import sample_every_switch
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import own_controller
 from hybrid_dcn.emulation.testbed import emulate
@@ -22,14 +20,6 @@ SPEC |= {"optical": {"ports": 1, "gbps": 10}, "control": {"planner": "static", "
 # By place in the layout's hosts, two to a rack: packets and payload. The last stays in its rack.
 FLOWS = {(0, 2): (4000, 1200), (2, 0): (2000, 300), (3, 5): (3000, 700), (4, 5): (2000, 1000)}
 
-# The switches have a loopback of their own, so their datagrams come out through a pipe.
-TAP = """
-import socket
-tap = socket.socket(type=socket.SOCK_DGRAM)
-tap.bind(("127.0.0.1", 6343))
-while True:
-    print(tap.recv(65535).hex(), flush=True)
-"""
 SEND = """
 import socket, sys, time
 sender, (packets, size) = socket.socket(type=socket.SOCK_DGRAM), map(int, sys.argv[2:])
@@ -37,22 +27,6 @@ for packet in range(packets):
     sender.sendto(bytes(size), (sys.argv[1], 9))
     time.sleep(0.005 * (packet % 4 == 0))
 """
-
-
-def forward(lines, port):
-    with lines, socket.socket(type=socket.SOCK_DGRAM) as sender:
-        for line in lines:
-            sender.sendto(bytes.fromhex(line), ("127.0.0.1", port))
-
-
-def sample_every_switch(bed, controller):
-    tap = bed.popen(sys.executable, "-c", TAP, stdout=subprocess.PIPE, text=True)
-    port = controller.request("/v1/telemetry")["collector"]["sflow"]["port"]
-    threading.Thread(target=forward, args=(tap.stdout, port), daemon=True).start()
-    sflow = f'agent=lo target="127.0.0.1:6343" header=128 sampling={SAMPLING} polling=1'
-    for bridge in bed.layout.names.values():
-        command = f"ovs-vsctl -- --id=@s create sflow {sflow} -- set bridge {bridge} sflow=@s"
-        bed.run(*command.split())
 
 
 def wait_for_periods(controller, count):
@@ -73,7 +47,7 @@ def test_the_vm_and_rack_matrices_are_within_the_sampling_error():
     )
     with own_controller(fabric) as controller, emulate(Layout(fabric), controller.openflow) as bed:
         controller.wait_ready()
-        sample_every_switch(bed, controller)
+        sample_every_switch(bed, controller, SAMPLING)
         for a, b in FLOWS:
             bed.run(sys.executable, "-c", SEND, hosts[b].address, "1", "1", on=hosts[a])  # ARP
         wait_for_periods(controller, 4)
