@@ -64,7 +64,8 @@ def emulate(
     address = _address(controller) if controller else None
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
     check_machine()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
+        signal.signal(stop, signal.default_int_handler)
     with ExitStack() as stack:
         own = None
         if address is None:
