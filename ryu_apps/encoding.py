@@ -64,10 +64,10 @@ def _rule(rule: m.Rule) -> bytes:
         steps.append(parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, _actions(rule.actions)))
     if rule.goto is not None:
         steps.append(parser.OFPInstructionGotoTable(rule.goto))
-    fields = {"priority": rule.priority, "match": parser.OFPMatch(**dict(rule.match))}
-    return _pack(
-        parser.OFPFlowMod(_PROTOCOL, rule.cookie, 0, rule.table, **fields, instructions=steps)
-    )
+    fields = {"priority": rule.priority, "idle_timeout": rule.idle_s, "instructions": steps}
+    match = parser.OFPMatch(**dict(rule.match))
+    message = parser.OFPFlowMod(_PROTOCOL, rule.cookie, 0, rule.table, match=match, **fields)
+    return _pack(message, xid=0 if rule.idle_s else m.CHANGE_XID)
 
 
 @lru_cache(maxsize=1 << 15)

@@ -11,12 +11,13 @@ from hybrid_dcn.control.switches import Switches
 from hybrid_dcn.forwarding import packets
 from hybrid_dcn.forwarding.messages import Action, PacketOut
 from hybrid_dcn.forwarding.packets import Address, Frame
-from hybrid_dcn.forwarding.rules import Host
+from hybrid_dcn.forwarding.rules import ARP_ANSWER_IDLE_S, Host, arp_answer
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
 
 MOST_HOSTS_A_RACK = 4096
+MOST_ANSWERS_A_RACK = 1024
 MOST_SEARCHES = 1024
 HELD_FRAMES = 16  # for each host that is being looked for
 ASK_AGAIN_S = 0.5
@@ -42,6 +43,7 @@ class Hosts:
         self._on_change = on_change
         self.known: dict[Address, Host] = {}
         self._in_rack: dict[str, dict[Address, None]] = {rack: {} for rack in fabric.racks}
+        self._answers: dict[str, dict[tuple[Host, Address], float]] = {r: {} for r in fabric.racks}
         self._searches: dict[Address, _Search] = {}
 
     def adopt(self, hosts: Iterable[Host]) -> None:
@@ -88,6 +90,18 @@ class Hosts:
             return
         if self._fabric.home_of(wanted):
             self._send(port, packets.answer(frame, sender, wanted))
+            if wanted.version == 4 and sender in self.known:
+                self._leave_answer(self.known[sender], wanted)
+
+    def _leave_answer(self, asker: Host, wanted: Address) -> None:
+        """So that the switch can answer the same question while the controller is away."""
+        left, now = self._answers[asker.rack], self._clock.now
+        left.pop((asker, wanted), None)
+        while left and next(iter(left.values())) < now - ARP_ANSWER_IDLE_S:
+            del left[next(iter(left))]
+        if len(left) < MOST_ANSWERS_A_RACK:
+            left[asker, wanted] = now
+            self._switches.send(asker.rack, [arp_answer(asker, wanted)])
 
     def _saw(self, address: Address, port: Port, frame: Frame) -> None:
         host = Host(address, frame.source, port.switch, port.number, frame.vlan)

@@ -17,13 +17,14 @@ CHANGE_XID = OUR_XIDS[0]  # of all that we send but questions, so that a refusal
 
 # A cookie is our tag, two flags, and a digest of the rule.
 COOKIE_TAG = 0x7877 << 48
+COOKIE_TAG_LAPSING = 0x7878 << 48  # never read back
 COOKIE_TAG_MASK = 0xFFFF << 48
 COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
 COOKIE_DELIVERS = 1 << 46  # it says where a host is
 
 
 class Action(NamedTuple):
-    kind: Literal["output", "group", "eth_dst", "eth_src", "vlan_vid", "push_vlan", "pop_vlan"]
+    kind: str  # "output", "group", "push_vlan", "pop_vlan", or the OXM name of a field to set
     value: Any = None
 
 
@@ -35,11 +36,14 @@ class Rule:
     actions: tuple[Action, ...] = ()
     goto: int | None = None
     counts: str | None = None  # the rack that this rule's bytes are bound for
+    idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
 
     @cached_property
     def cookie(self) -> int:
         """Equal for equal rules, so a switch's cookies say which rules it has."""
         digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 2
+        if self.idle_s:
+            return COOKIE_TAG_LAPSING | digest
         delivers = any(action.kind == "eth_src" for action in self.actions)
         flags = COOKIE_COUNTED * (self.counts is not None) | COOKIE_DELIVERS * delivers
         return COOKIE_TAG | flags | digest

@@ -33,7 +33,8 @@ Entry = Rule | Group
 Match = tuple[tuple[str, Any], ...]
 
 # Priorities, highest first. Other apps' rules go above or below these.
-NEIGHBOURS = 20_900
+ARP_ANSWER = 20_900
+NEIGHBOURS = 20_890
 NO_MULTICAST = 20_850
 HAIRPIN = 20_830
 STEERED = 20_825
@@ -49,6 +50,7 @@ DELIVER_STRAY = 20_490
 RETURN = 20_410
 ROUTE = 20_400
 
+ARP_ANSWER_IDLE_S = 600
 PUNT = (Action("output", CONTROLLER),)
 # Adding this again makes Open vSwitch bring its flow counters up to date.
 REFRESH = Rule(0, 1, (("eth_type", packets.PROBE), ("eth_dst", "0e:78:00:00:00:00")))
@@ -76,6 +78,23 @@ class Host(NamedTuple):
             return None
         vlan = done.get("vlan_vid", 0) & 0xFFF or None
         return cls(ip_address(address), done["eth_dst"], rack, done["output"], vlan)
+
+
+def arp_answer(asker: Host, wanted: Address) -> Rule:
+    """Hosts ask again every minute or so, and would fall silent if only the controller answered."""
+    arrival = ("in_port", asker.port), ("vlan_vid", VLAN_PRESENT | asker.vlan if asker.vlan else 0)
+    question = {
+        "arp_op": 1,
+        "arp_sha": asker.mac,
+        "arp_spa": str(asker.address),
+        "arp_tpa": str(wanted),
+    }
+    answer = {"arp_op": 2, "arp_sha": FABRIC_MAC, "arp_spa": str(wanted)}
+    answer |= {"arp_tha": asker.mac, "arp_tpa": str(asker.address)}
+    answer |= {"eth_dst": asker.mac, "eth_src": FABRIC_MAC, "output": IN_PORT}
+    match = (*arrival, ("eth_type", packets.ARP), *question.items())
+    actions = (*PUNT, *(Action(*step) for step in answer.items()))
+    return Rule(0, ARP_ANSWER, match, actions, idle_s=ARP_ANSWER_IDLE_S)
 
 
 class Steer(NamedTuple):

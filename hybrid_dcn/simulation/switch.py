@@ -57,7 +57,7 @@ class SimulatedSwitch:
             return m.Reply(self.dpid, message.xid, self._answer(message.subject, now))
         error = None
         match message:
-            case m.Rule():
+            case m.Rule() if not message.idle_s:  # simulated hosts ask no ARP twice
                 error = self._add_rule(message, now)
             case m.PutGroup(group, exists):
                 error = self._put_group(group, exists)

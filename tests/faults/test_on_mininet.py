@@ -16,7 +16,11 @@ STEPS = ["log", "drain routes", "drain wait", "switch", "probe", "install", "log
 
 def rule_ages(testbed):
     flows = testbed.run("ovs-ofctl", "-O", "OpenFlow13", "dump-flows", "r0")
-    lines = [line for line in flows.splitlines() if "duration" in line and "88b5" not in line]
+    lines = [
+        line
+        for line in flows.splitlines()
+        if "duration" in line and "88b5" not in line and "idle_timeout" not in line
+    ]
     return [float(line.split("duration=")[1].split("s")[0]) for line in lines]
 
 
@@ -51,7 +55,9 @@ def test_a_kill_at_any_step_a_reload_and_an_outage_lose_nothing(long):
 
         controller.stop()
         riding = traffic.probes_on_circuits()
-        time.sleep(20 if long else 2)
+        for rack in ("r1", "r2"):  # as when their ARP entries grow old
+            testbed.run("ip", "neigh", "flush", "all", on=testbed.layout.host(rack))
+        time.sleep(60 if long else 3)
         assert traffic.probes_on_circuits() > riding
         assert not traffic.end_probes()[1]
         elapsed_s, ages = time.monotonic() - began, rule_ages(testbed)
