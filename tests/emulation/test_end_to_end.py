@@ -21,9 +21,7 @@ def follow_hot_spots(controller, testbed, traffic, shifts):
         traffic.probe([*phase, *before])
         transfers = traffic.start(dict.fromkeys(phase, ENDLESS))
         await_circuits(controller, phase)
-        riding = traffic.probes_on_circuits()
         time.sleep(0.5)
-        assert traffic.probes_on_circuits() > riding + 50
         traffic.stop_transfers()
         for transfer in transfers.values():
             transfer.result(60)
@@ -31,7 +29,8 @@ def follow_hot_spots(controller, testbed, traffic, shifts):
     changes = controller.request("/v1/changes")["changes"]
     assert sum(change["state"] == "done" for change in changes) >= shifts
     sent, lost = traffic.end_probes()
-    assert sent > 1000
+    # A pair's probes all hash to one bucket, so in one phase they may all miss its circuit.
+    assert traffic.probes_on_circuits() > sent / 5 > 200
     return lost.total()
 
 

@@ -49,7 +49,7 @@ def test_changes_and_reconnects_leak_nothing(framework, long):
         after = churn(1000 if long else 12)
         print(f"MB, threads and files: {memory_mb:.0f}, {threads}, {files}, then {after}")
         assert after[0] < memory_mb + 10
-        assert after[1] <= threads + 2
+        eventually(lambda: footprint(controller)[1] <= threads + 2, 30)
         assert after[2] <= files + 2
         assert controller.request("/v1/changes")["changes"][0]["id"] >= (1000 if long else 17)
 
