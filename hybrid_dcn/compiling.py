@@ -1,0 +1,49 @@
+"""Numba's `njit`, with a cache that is always there and never stale."""
+
+from __future__ import annotations
+
+import os
+import stat
+import tempfile
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """Numba caches beside the source or, in a read-only install, in the user's cache folder."""
+
+    def decorate(function: Function) -> Function:
+        # Numba names its cache files after this. By itself it would not notice a change to a
+        # function, constant or tuple that comes from another file.
+        function.__qualname__ += "_" + _checksum(Path(function.__code__.co_filename).parent)
+        jit = numba.njit(cache=True, **options)
+        try:
+            return jit(function)
+        except RuntimeError:  # neither can be written, as for a service's user with no home
+            numba.config.CACHE_DIR = _private_folder()
+            return jit(function)
+
+    return decorate
+
+
+@cache
+def _checksum(package: Path) -> str:
+    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
+    return f"{zlib.crc32(b''.join(text for text in sources if b'@compiled' in text)):08x}"
+
+
+def _private_folder() -> str:
+    """A cache holds machine code, so nobody else may be able to write to it."""
+    folder = Path(tempfile.gettempdir(), f"xweaver-compiled-{os.geteuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise PermissionError(f"{folder} is not private; set NUMBA_CACHE_DIR to a folder that is")
+    return str(folder)
