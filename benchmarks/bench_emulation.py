@@ -70,14 +70,12 @@ def print_cuts():
             "a fixed link": lambda: testbed.run("ip", "link", "set", link, "down"),
             "a circuit": lambda: setattr(testbed.optics["main"], "faults", Faults(cut={"3"})),
         }
-        before = traffic.end_probes()[1]
         for name, cut in cuts.items():
             traffic.probe([*pairs, ("r0", "r2"), ("r0", "r3")], PROBES_PER_S)
             time.sleep(0.5)
             cut()
             time.sleep(1.5)
-            lost = traffic.end_probes()[1]
-            worst, before = max((lost - before).values(), default=0), lost
+            worst = max(traffic.end_probes()[1].values(), default=0)
             print(f"Cutting {name} cost the worst pair {worst / PROBES_PER_S * 1e3:.0f} ms")
 
 

@@ -129,6 +129,7 @@ class _Metrics(Collector):
         failed = any(change.state == "failed" for _, change in live.store.changes(limit=1))
         gauges = {
             "ready": ("1 while every switch holds its rules.", controller.forwarder.ready),
+            "at_rest": ("1 while no decision or change is due.", controller.at_rest),
             "problems": ("Problems that /healthz lists.", len(list(problems(live)))),
             "switches": ("Managed switches in the fabric.", len(controller.switches.names)),
             "switches_connected": ("Switches connected.", len(controller.switches.online)),

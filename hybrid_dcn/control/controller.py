@@ -117,7 +117,7 @@ class Controller:
         self._commands: list[Command] = []
         self.strangers: set[int] = set()
         self._packet_ins: Counter[Port] = Counter()
-        self._second = 0
+        self._second, self._cycling = 0, False
         self.set_intent(memory.intent)
         for change, age_s in memory.recent:
             self.loop.pacing.spend(change, age_s)
@@ -127,6 +127,10 @@ class Controller:
         jobs = self._follow_links, self._measure, self._decide, self._publish, self._assess
         for job in (self.forwarder.run, *jobs, self._learn):
             self.scheduler.spawn(job())
+
+    @property
+    def at_rest(self) -> bool:
+        return not self._cycling and self.loop.is_at_rest()
 
     def handle(self, event: Event | None, now: float) -> None:
         """Call it with no event when `scheduler.wake_at` comes."""
@@ -240,7 +244,9 @@ class Controller:
             yield Until(lambda: self.forwarder.ready)
             yield until_changed(lambda: self.loop.wake_at, self.loop.wake_at)
             if self.loop.due() and self.forwarder.ready:
+                self._cycling = True
                 yield from self._run_cycle()
+                self._cycling = False
                 self.started |= self.loop.plan is not None
 
     def _publish(self) -> Task[None]:

@@ -22,7 +22,7 @@ from hybrid_dcn.errors import RunError
 
 ANSWER_TIMEOUT_S = 60
 PROBES_PER_S = 200
-IN_FLIGHT_S = 0.5
+IN_FLIGHT_S = 2.0
 
 Pair = tuple[str, str]  # racks, or hosts by name
 
@@ -35,6 +35,7 @@ class Traffic:
         self._by_name = {h.port.switch: h for h in reversed(hosts)} | self._hosts
         self._waiting: dict[int, Future[Any]] = {}
         self._numbers = itertools.count()
+        self._taken: dict[str, Counter[Pair]] = {}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
         command = sys.executable, "-I", "-S", agent.__file__
         self._agents = {host.name: testbed.popen(*command, on=host, **pipes) for host in hosts}
@@ -78,13 +79,14 @@ class Traffic:
             asked.result(ANSWER_TIMEOUT_S)
 
     def end_probes(self) -> tuple[int, Counter[Pair]]:
-        """How many were ever sent, and how many were lost from each host to each other."""
+        """Since the last call: how many were sent, and how many each pair lost or duplicated."""
         self.probe([])
-        time.sleep(IN_FLIGHT_S)
-        sent, lost = self.counts("probes_sent"), self.counts("probes_sent")
-        for (b, a), heard in self.counts("probes_heard").items():
-            lost[a, b] = abs(lost[a, b] - heard)  # a duplicate is a fault too
-        return sent.total(), +lost
+        sent, deadline = self._take("probes_sent"), time.monotonic() + IN_FLIGHT_S
+        heard = Counter[Pair]()
+        while heard != sent and time.monotonic() < deadline:
+            time.sleep(0.05)
+            heard.update({(a, b): n for (b, a), n in self._take("probes_heard").items()})
+        return sent.total(), (sent - heard) + (heard - sent)
 
     def counts(self, what: str) -> Counter[Pair]:
         """By (the host that counted, the other host)."""
@@ -99,6 +101,11 @@ class Traffic:
         queues = json.loads(self._testbed.run("tc", "-s", "-json", "qdisc", "show"))
         probes = (q for q in queues if q["dev"] in optical and q.get("parent") == PROBE_CLASS)
         return sum(queue["packets"] for queue in probes)
+
+    def _take(self, what: str) -> Counter[Pair]:
+        """The counts that are new since the last call."""
+        before, self._taken[what] = self._taken.get(what, Counter()), self.counts(what)
+        return self._taken[what] - before
 
     def _ask_all(self, method: str) -> dict[str, Any]:
         asked = {name: self._ask(name, method) for name in self._hosts}

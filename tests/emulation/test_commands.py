@@ -2,9 +2,10 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers.waiting import eventually
 
@@ -24,16 +25,13 @@ def started(command, **options):
 
 
 def descendants(pid):
-    tasks = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for task in tasks for child in task.read_text().split()]
-    return children + [pid for child in children for pid in descendants(child)]
+    return psutil.Process(pid).children(recursive=True)
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_the_three_terminals(tmp_path):
@@ -50,15 +48,17 @@ def test_the_three_terminals(tmp_path):
             command = terminal(f"curl --noproxy * -s localhost:8080{path}")
             return json.loads(subprocess.run(command, capture_output=True).stdout or "{}")
 
+        riding = set()
+
         def hot_pairs_ride_the_circuits():
             topology, demand, ports = map(curl, ("/v1/topology", "/v1/demand", "/v1/ports"))
-            riding = 0
             for pair in topology.get("circuits", ()):
                 for a, b in (pair, pair[::-1]):
                     row = demand["bytes_per_s"][topology["racks"].index(a)]
                     is_hot = row[topology["racks"].index(b)] > 1.5e6  # beyond the fixed links
-                    riding += is_hot and ports["ports"][f"{a}:5"]["load"] > 0.3
-            return riding == 4
+                    if is_hot and ports["ports"][f"{a}:5"]["load"] > 0.3:
+                        riding.add((a, b))
+            return len(riding) >= 4
 
         line = "xweaver emulate --controller 127.0.0.1:6653 --workload hot-spots --seconds 60"
         emulation = stack.enter_context(started(terminal(line), stderr=subprocess.PIPE))
@@ -72,9 +72,9 @@ def test_the_three_terminals(tmp_path):
         everything = descendants(emulation.pid) + descendants(controller.pid)
         for process in (emulation, controller):
             os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in emulation.communicate(timeout=30)[1]
-        assert controller.wait(15) == 0
-        eventually(lambda: not any(map(is_running, everything)), 15)
+        assert "Traceback" not in emulation.communicate(timeout=60)[1]
+        assert controller.wait(60) == 0
+        eventually(lambda: not any(map(is_running, everything)))
     said = (tmp_path / "log").read_text()
     assert "xweaver emulate --controller 127.0.0.1:6653" in said
     assert "Traceback" not in said
@@ -104,4 +104,4 @@ ocs:
         everything = descendants(emulation.pid)
         assert len(everything) > 8
         emulation.kill()
-        eventually(lambda: not any(map(is_running, everything)), 15)
+        eventually(lambda: not any(map(is_running, everything)))

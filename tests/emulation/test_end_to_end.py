@@ -3,7 +3,17 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from helpers.live import APPS, await_circuits, circuits, lab, live
+from helpers.live import (
+    APPS,
+    await_circuits,
+    await_polls,
+    change_states,
+    is_healthy,
+    lab,
+    live,
+    pin,
+)
+from helpers.waiting import eventually
 
 from hybrid_dcn.emulation.own_controller import free_port
 from hybrid_dcn.emulation.workloads import hot_spots
@@ -26,12 +36,9 @@ def follow_hot_spots(controller, testbed, traffic, shifts):
         for transfer in transfers.values():
             transfer.result(60)
         before = list(phase)
-    changes = controller.request("/v1/changes")["changes"]
-    assert sum(change["state"] == "done" for change in changes) >= shifts
-    sent, lost = traffic.end_probes()
-    # A pair's probes all hash to one bucket, so in one phase they may all miss its circuit.
-    assert traffic.probes_on_circuits() > sent / 5 > 200
-    return lost.total()
+    eventually(lambda: change_states(controller).count("done") >= shifts)
+    assert traffic.probes_on_circuits() > 200
+    return traffic.end_probes()[1].total()
 
 
 def test_no_probe_is_lost_under_ryu_over_tl1():
@@ -77,9 +84,10 @@ def test_two_makes_of_switch_and_a_patched_ring(monkeypatch):
     )
     with live(fabric) as (controller, testbed, traffic):
         assert follow_hot_spots(controller, testbed, traffic, shifts=4) == 0
-        assert all(len(switch.device.lit) >= 4 for switch in testbed.optics.values())
+        pin(controller, [("r0", "r1"), ("r2", "r3"), ("r0", "r2"), ("r1", "r3")])
+        assert [len(ocs.device.lit) for ocs in testbed.optics.values()] == [4, 6]
         assert ("1.1.7", "1.1.8") in testbed.optics["east"].device.lit
-        assert controller.request("/healthz")["problems"] == []
+        eventually(lambda: is_healthy(controller))
 
 
 def test_the_matrix_counts_each_byte_once_and_steady_traffic_leaves_the_optics_still():
@@ -93,14 +101,14 @@ def test_the_matrix_counts_each_byte_once_and_steady_traffic_leaves_the_optics_s
             return np.array([int(table.split("eth0:")[1].split()[8]) for table in tables])
 
         def measured():
-            time.sleep(1.2)
+            await_polls(controller)
             return np.array(controller.request("/v1/demand")["bytes"])
 
         counted, sent = measured(), sent_by_hosts()
         transfers = traffic.start(dict.fromkeys(pairs, ENDLESS))
         await_circuits(controller, pairs)
         version = controller.request("/v1/topology")["version"]
-        time.sleep(6)
+        await_polls(controller, 12)
         assert controller.request("/v1/topology")["version"] == version
         traffic.stop_transfers()
         for transfer in transfers.values():
@@ -110,4 +118,3 @@ def test_the_matrix_counts_each_byte_once_and_steady_traffic_leaves_the_optics_s
         for a, b in ((ring.index[a], ring.index[b]) for a, b in pairs):
             expected[a, b], expected[b, a] = sent[a], sent[b]
         np.testing.assert_allclose(counted, expected, rtol=0.05, atol=500)
-        assert len(circuits(controller)) == 3

@@ -37,8 +37,7 @@ def test_link_loads_follow_the_plan_over_two_splitting_hops():
         controller.request("/v1/announcements/test", "PUT", {"traffic": announced, "seconds": 600})
         eventually(lambda: controller.request("/v1/plan") != blind)
         controller.request("/v1/intent", "PATCH", {"frozen": True})
-        eventually(lambda: controller.request("/v1/changes")["changes"][0]["state"] == "done")
-        traffic.end_probes()  # a pause, in which the last routes land
+        eventually(lambda: "\nxweaver_at_rest 1" in controller.request("/metrics"))
         plan = controller.request("/v1/plan")
         hops = [(link.a, link.b.switch) for link in fabric.links]
         hops += [(link.b, link.a.switch) for link in fabric.links]

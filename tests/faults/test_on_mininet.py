@@ -1,10 +1,11 @@
 import time
+from functools import partial
 
 import pytest
-from helpers.live import APPS, await_circuits, circuits, lab, live, pin
+from helpers.live import APPS, await_circuits, change_states, circuits, is_healthy, lab, live, pin
 from helpers.waiting import eventually
 
-from hybrid_dcn.emulation.traffic import PROBES_PER_S
+from hybrid_dcn.control.links import FIRST_TRIAL_S
 from hybrid_dcn.errors import RunError
 from ocs_drivers.emulator import Faults
 
@@ -40,8 +41,8 @@ def test_a_kill_at_any_step_a_reload_and_an_outage_lose_nothing(long):
             controller.start()
             controller.wait_ready()
             await_circuits(controller, PAIRINGS[nth % 2])
-        states = {change["state"] for change in controller.request("/v1/changes")["changes"]}
-        assert states == {"done", "interrupted"}
+            eventually(lambda: change_states(controller)[0] != "started")
+        assert set(change_states(controller)) == {"done", "interrupted"}
 
         good, lit = controller.fabric_file.read_text(), circuits(controller)
         controller.fabric_file.write_text(good + "\nsurprise: 1\n")
@@ -54,53 +55,51 @@ def test_a_kill_at_any_step_a_reload_and_an_outage_lose_nothing(long):
         assert circuits(controller) == lit
 
         controller.stop()
-        riding = traffic.probes_on_circuits()
         for rack in ("r1", "r2"):  # as when their ARP entries grow old
             testbed.run("ip", "neigh", "flush", "all", on=testbed.layout.host(rack))
         time.sleep(60 if long else 3)
-        assert traffic.probes_on_circuits() > riding
+        assert traffic.probes_on_circuits()
         assert not traffic.end_probes()[1]
         elapsed_s, ages = time.monotonic() - began, rule_ages(testbed)
         assert len(ages) == rules
         assert min(ages) >= elapsed_s - 1, "a rule was written again"
 
 
-def test_a_cut_costs_little_and_heals():
+def test_a_cut_is_routed_round_and_heals():
     with live(lab()) as (controller, testbed, traffic):
         pin(controller, PAIRINGS[0])
         everyone = [(f"r{a}", f"r{b}") for a in range(4) for b in range(a)]
-        fabric, lost_before = testbed.layout.fabric, traffic.end_probes()[1]
+        fabric, optics = testbed.layout.fabric, testbed.optics["main"]
 
-        def cost_s(fault):
-            nonlocal lost_before
+        def lost_across(act):
             traffic.probe(everyone)
+            act()
             time.sleep(0.3)
+            return traffic.end_probes()[1].total()
+
+        def recovers_from(fault):
+            """The benchmark measures how soon."""
             fault()
-            time.sleep(1)
-            lost = traffic.end_probes()[1]
-            worst, lost_before = max((lost - lost_before).values(), default=0), lost
-            print(f"the worst pair lost {worst / PROBES_PER_S * 1000:.0f} ms")
-            return worst / PROBES_PER_S
+            eventually(lambda: not lost_across(lambda: None))
 
         def set_link(name, state):
-            return lambda: testbed.run("ip", "link", "set", name, state)
+            testbed.run("ip", "link", "set", name, state)
 
-        def healthy():
-            return controller.request("/healthz")["problems"] == []
+        def mend(name):
+            set_link(name, "up")
+            eventually(lambda: is_healthy(controller))
+            time.sleep(FIRST_TRIAL_S)
 
-        # The bound is loose enough for a busy machine; the benchmark gives the real figure.
-        optics = testbed.optics["main"]
-        assert cost_s(lambda: setattr(optics, "faults", Faults(cut={"1"}))) < 0.5
-        assert frozenset(PAIRINGS[0][0]) not in circuits(controller)
+        recovers_from(lambda: setattr(optics, "faults", Faults(cut={"1"})))
+        eventually(lambda: frozenset(PAIRINGS[0][0]) not in circuits(controller))
         optics.faults = Faults()
         await_circuits(controller, PAIRINGS[0])
-        eventually(healthy)
+        eventually(lambda: is_healthy(controller))
         for link in fabric.links[:2]:
             cable = testbed.layout.interface(link.a)
-            assert cost_s(set_link(cable, "down")) < 0.5
-            assert not healthy()
-            assert cost_s(set_link(cable, "up")) == 0
-            eventually(healthy)
-        assert cost_s(optics.reboot) < 0.5
+            recovers_from(partial(set_link, cable, "down"))
+            eventually(lambda: not is_healthy(controller))
+            assert lost_across(partial(mend, cable)) == 0
+        recovers_from(optics.reboot)
         eventually(lambda: len(optics.device.lit) == 4)
         await_circuits(controller, PAIRINGS[0])

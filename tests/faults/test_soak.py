@@ -6,7 +6,7 @@ import time
 
 import psutil
 import pytest
-from helpers.live import checked_controller, lab, pin
+from helpers.live import change_states, checked_controller, is_healthy, lab, pin
 from helpers.waiting import eventually
 from helpers.wire import wire_fleet
 
@@ -50,7 +50,7 @@ def test_changes_and_reconnects_leak_nothing(framework, long):
         print(f"MB, threads and files: {memory_mb:.0f}, {threads}, {files}, then {after}")
         assert after[0] < memory_mb + 10
         eventually(lambda: footprint(controller)[1] <= threads + 2, 30)
-        assert after[2] <= files + 2
+        eventually(lambda: footprint(controller)[2] <= files + 2, 30)
         assert controller.request("/v1/changes")["changes"][0]["id"] >= (1000 if long else 17)
 
 
@@ -62,9 +62,6 @@ def test_intruders_are_refused_and_faults_are_outlived(framework):
         wire_fleet(fabric, controller) as fleet,
     ):
         controller.wait_ready()
-
-        def problems():
-            return " ".join(controller.request("/healthz")["problems"])
 
         twin = fleet.connect("r0", twin=True)
         eventually(lambda: twin.transport.is_closing())
@@ -79,10 +76,10 @@ def test_intruders_are_refused_and_faults_are_outlived(framework):
 
         fleet.optics.faults = Faults(denied=True)
         controller.request("/v1/topology", "PUT", {"circuits": PAIRINGS[0]})
-        eventually(lambda: controller.request("/v1/changes")["changes"][0]["state"] == "failed")
+        eventually(lambda: "failed" in change_states(controller))
         fleet.optics.faults = Faults()
         pin(controller, PAIRINGS[0])
-        eventually(lambda: not problems())
+        eventually(lambda: is_healthy(controller))
 
         files = {"XWEAVER_FABRIC": controller.fabric_file, "XWEAVER_STATE_DIR": controller.folder}
         command = [

@@ -1,5 +1,6 @@
 """A real controller with a real emulation, for tests."""
 
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +34,27 @@ def await_circuits(controller, pairs):
 def pin(controller, pairs):
     controller.request("/v1/topology", "PUT", {"circuits": pairs})
     await_circuits(controller, pairs)
+
+
+def is_healthy(controller):
+    return controller.request("/healthz")["problems"] == []
+
+
+def change_states(controller):
+    """Newest first."""
+    return [change["state"] for change in controller.request("/v1/changes")["changes"]]
+
+
+def await_polls(controller, count=2):
+    """With 2, until a poll that began after this call has ended."""
+
+    def polls():
+        return float(
+            re.search(r"^xweaver_polls_total (.+)", controller.request("/metrics"), re.M)[1]
+        )
+
+    goal = polls() + count
+    eventually(lambda: polls() >= goal)
 
 
 @contextmanager
