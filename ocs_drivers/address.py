@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from ocs_drivers.errors import OcsUsageError
+from ocs_drivers.tl1.codec import escape
 
 PASSWORD_VARIABLE = "XWEAVER_OCS_PASSWORD"
 MAX_PASSWORD_CHARS = 1024
@@ -72,7 +73,9 @@ class Settings:
 
     def quote(self, said: object) -> str:
         """A switch's own words, made fit for a log: it may repeat the password that it was sent."""
-        text = str(said).replace(self.basic_token, "***").replace(self.password, "***")
+        text = str(said)
+        for secret in (self.basic_token, escape(self.password), self.password):
+            text = text.replace(secret, "***")
         shown = "".join(char if char.isprintable() else " " for char in text[:MAX_QUOTED_CHARS])
         return " ".join(shown.split())
 

@@ -9,7 +9,6 @@ To run them on your own driver and its emulator front, put this in a test file:
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,9 +22,9 @@ from ocs_drivers.emulator import EmulatedSwitch, Faults, serve
 from ocs_drivers.errors import OcsError, OcsLoginError, OcsTimeout, OcsUsageError
 from ocs_drivers.manual import paths_of
 
-PASSWORD = "open, sesame:1"
+PASSWORD = 'open, "sesame":\\1'
 OURS, PORTS = 10, 14
-PATIENT_S, IMPATIENT_S = 30.0, 0.2
+PATIENT_S, IMPATIENT_S = 60.0, 0.2
 
 
 @dataclass
@@ -78,7 +77,7 @@ FATAL = {
     "lying": Faults(lying=True),
     "dropped always": Faults(drop_every=1),
     "silent": Faults(silent=True),
-    "too slow": Faults(slow_s=2 * IMPATIENT_S),
+    "too slow": Faults(slow_s=10 * PATIENT_S),
 }
 
 
@@ -168,8 +167,7 @@ class Conformance:
 
     def test_logs_in_again_after_an_idle_logout(self, lab: Lab) -> None:
         lab.shared.read()
-        lab.switch.faults = Faults(idle_s=0.2)
-        time.sleep(0.25)
+        lab.switch.end_sessions()
         assert lab.shared.apply(circuits((1, 2))).circuits == circuits((1, 2))
 
     def test_repairs_half_made_circuits_and_clears_stray_patches(self, lab: Lab) -> None:

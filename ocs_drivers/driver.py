@@ -36,6 +36,7 @@ class Patch:
     duplex: bool = False
     active: bool = field(default=True, compare=False)
     group: str = field(default="", compare=False)
+    name: str = field(default="", compare=False)
 
     @property
     def paths(self) -> frozenset[LightPath]:
@@ -44,6 +45,10 @@ class Patch:
 
     def __str__(self) -> str:
         return f"{self.src}{'-' if self.duplex else '>'}{self.dst}"
+
+
+Step = tuple[Sequence[Patch], Sequence[Patch]]
+"""Patches to remove, and patches to add."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,10 @@ class Driver(ABC):
     def patches_for(self, a: Transceiver, b: Transceiver) -> list[Patch]:
         """The patches that make up a duplex circuit."""
         return [Patch(a.tx, b.rx), Patch(b.tx, a.rx)]
+
+    def steps(self, remove: Sequence[Patch], add: Sequence[Patch]) -> list[Step]:
+        """The calls to `change` that do this. Between two, the table may be read afresh."""
+        return [(remove, []), ([], add)]
 
     def activate(self, patches: Sequence[Patch]) -> None:
         """Finish patches that were listed as not active, on a switch that has that second step."""

@@ -27,6 +27,10 @@ from ocs_drivers.errors import (
 MAX_BODY_BYTES = 8 << 20
 
 
+class NotFound(OcsRefused):
+    """HTTP 404."""
+
+
 class Http:
     def __init__(self, settings: Settings, root: str, media_type: str) -> None:
         address, ca_file = settings.address, settings.ca_file
@@ -68,7 +72,7 @@ class Http:
             raise OcsLoginError(f"{self._settings.address}: the login was refused (HTTP 401)")
         if not 200 <= status < 300:
             said = self._settings.quote(f"HTTP {status} {content.decode(errors='replace')}")
-            raise OcsRefused(f"{where} was refused ({said})")
+            raise (NotFound if status == 404 else OcsRefused)(f"{where} was refused ({said})")
         with expecting("JSON", self._settings.address):
             return json.loads(content, object_hook=without_prefixes) if content.strip() else None
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ocs_drivers.driver import Driver, LightPath, Patch
+from ocs_drivers.driver import Driver, LightPath, Patch, Step
 from ocs_drivers.errors import OcsError, OcsLoginError, OcsRefused
 
 MAX_FRUITLESS_ATTEMPTS = 3
+READING_HOLDS_S = 0.5
 PATCHES_NAMED = 6
 
 Wanted = Mapping[frozenset[LightPath], Sequence[Patch]]
@@ -27,6 +29,10 @@ class Difference:
     def __str__(self) -> str:
         faults = {"still there": self.remove, "missing": self.add, "not active": self.activate}
         return "; ".join(f"{what}: {name_some(some)}" for what, some in faults.items() if some)
+
+
+Compare = Callable[[list[Patch]], Difference]
+"""From a switch's table to what is amiss in it."""
 
 
 def name_some(patches: Sequence[Patch]) -> str:
@@ -48,7 +54,7 @@ def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
     )
 
 
-def reconcile(driver: Driver, compare: Callable[[list[Patch]], Difference]) -> list[Patch]:
+def reconcile(driver: Driver, compare: Compare) -> list[Patch]:
     """Send what `compare` finds amiss until it finds nothing, and return the table last read.
 
     A reply proves nothing either way, so every attempt starts from a fresh reading.
@@ -57,7 +63,7 @@ def reconcile(driver: Driver, compare: Callable[[list[Patch]], Difference]) -> l
     todo = compare(table)
     least, fruitless, singly = len(todo), 0, False
     while todo:
-        failure = _send(driver, todo, singly)
+        failure = _send(driver, compare, todo, singly)
         singly = singly or isinstance(failure, OcsRefused)
         table = _read_back(driver)
         todo = compare(table)
@@ -78,14 +84,14 @@ def _read_back(driver: Driver) -> list[Patch]:
         raise type(error)(f"{error}; the change before it may have been made in part") from None
 
 
-def _send(driver: Driver, todo: Difference, singly: bool) -> OcsError | None:
+def _send(driver: Driver, compare: Compare, todo: Difference, singly: bool) -> OcsError | None:
     """A refused batch may be too long or hold one bad port, so the next goes patch by patch."""
-    steps: list[tuple[Sequence[Patch], Sequence[Patch]]] = [(todo.remove, todo.add)]
+    steps = driver.steps(todo.remove, todo.add)
     if singly:
         steps = [([patch], []) for patch in todo.remove] + [([], [patch]) for patch in todo.add]
     refusal = None
     try:
-        for remove, add in steps:
+        for remove, add in _still_due(steps, todo, lambda: compare(driver.patches())):
             try:
                 driver.change(remove, add)
             except OcsRefused as error:
@@ -96,3 +102,15 @@ def _send(driver: Driver, todo: Difference, singly: bool) -> OcsError | None:
     except OcsError as error:
         return error
     return refusal
+
+
+def _still_due(
+    steps: list[Step], todo: Difference, look_again: Callable[[], Difference]
+) -> Iterator[Step]:
+    """On a slow switch, a stranger may take one of the ports while the first steps are made."""
+    due, read_at = {*todo.remove, *todo.add}, time.monotonic()
+    for remove, add in filter(any, steps):
+        if time.monotonic() - read_at > READING_HOLDS_S:
+            todo = look_again()
+            due, read_at = {*todo.remove, *todo.add}, time.monotonic()
+        yield [patch for patch in remove if patch in due], [patch for patch in add if patch in due]

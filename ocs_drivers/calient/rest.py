@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlencode
 
 from ocs_drivers.address import Address, Settings
 from ocs_drivers.calient.base import Calient, condition_alarms
@@ -27,18 +28,29 @@ class CalientRest(Calient):
             return [self._patch(item) for item in self._list("crossconnects/?id=list")]
 
     def change(self, remove: Sequence[Patch], add: Sequence[Patch]) -> None:
-        self._in_bulk("bdel", [{"conn": str(patch)} for patch in remove])
-        self._in_bulk(
-            "badd", [{"in": p.src, "out": p.dst, "dir": "bi" if p.duplex else "uni"} for p in add]
-        )
+        """A lone deletion has a form of its own, which serves a switch that refuses `bdel`."""
+        if len(remove) == 1:
+            self._write("DELETE", urlencode({"conn": remove[0]}))
+        elif remove:
+            self._write("POST", "id=bdel", [{"conn": str(patch)} for patch in remove])
+        if add:
+            items = [{"in": p.src, "out": p.dst, "dir": "bi" if p.duplex else "uni"} for p in add]
+            self._write("POST", "id=badd", items)
 
     def power(self) -> dict[str, Power]:
         """Only a port's detail is known to hold its power, so the summary may not be enough."""
         with expecting("a list of ports", self.settings.address):
             ports = {port["port"]: port for port in self._list("ports/?id=summary")}
-            for name in {end for patch in self.patches() for end in (patch.src, patch.dst)}:
-                if "inpower" not in ports.get(name, {}):
-                    ports[name] = self._list(f"ports/?id=detail&port={name}")[0]
+            for path, half in self._halves():
+                for name, key, key_in_half in (
+                    (path.src, "inpower", "inp"),
+                    (path.dst, "outpower", "outp"),
+                ):
+                    port = ports.setdefault(name, {})
+                    if key not in port and key_in_half in half:
+                        port[key] = half[key_in_half]
+                    elif key not in port:
+                        port |= self._list(f"ports/?id=detail&port={name}")[0]
             return {
                 name: Power(parse_dbm(port.get("inpower")), parse_dbm(port.get("outpower")))
                 for name, port in ports.items()
@@ -46,13 +58,8 @@ class CalientRest(Calient):
 
     def alarms(self) -> list[Alarm]:
         with expecting("a list of cross-connects", self.settings.address):
-            return [
-                alarm
-                for item in self._list("crossconnects/?id=list")
-                for half in (item["half1"], item.get("half2"))
-                if half and half.get("conn")
-                for alarm in condition_alarms(self._connection(half["conn"]), half.get("oc"))
-            ]
+            halves = self._halves()
+            return [a for path, half in halves for a in condition_alarms(path, half.get("oc"))]
 
     def close(self) -> None:
         self._http.close()
@@ -70,14 +77,18 @@ class CalientRest(Calient):
         duplex = direction.startswith("bi") if direction else has_way_back
         return replace(self._connection(item["half1"]["conn"]), duplex=duplex)
 
-    def _in_bulk(self, operation: str, items: list[dict[str, str]]) -> None:
+    def _halves(self) -> list[tuple[Patch, dict[str, Any]]]:
+        """Each way of each connection."""
+        items = self._list("crossconnects/?id=list")
+        halves = (half for item in items for half in (item["half1"], item.get("half2")) if half)
+        return [(self._connection(half["conn"]), half) for half in halves if half.get("conn")]
+
+    def _write(self, method: str, query: str, body: Any = None) -> None:
         """The switch answers HTTP 200 whatever happened; each item has a status of its own."""
-        if not items:
-            return
         address = self.settings.address
-        reply = self._http.send("POST", f"crossconnects/?id={operation}", items)
+        reply = self._http.send(method, f"crossconnects/?{query}", body)
         with expecting("a list of results", address):
             for result in (item.get("response", item) for item in as_list(reply)):
                 if str(result["status"]) != "1":
                     said = self.settings.quote(result.get("description") or result.get("msg"))
-                    raise OcsRefused(f"{address}: {operation} was refused ({said})")
+                    raise OcsRefused(f"{address}: {method} {query} was refused ({said})")

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 
 from ocs_drivers.address import Address, Settings
 from ocs_drivers.calient.base import DEFAULT_GROUP, Calient, condition_alarms, parse_connection
 from ocs_drivers.driver import Alarm, Patch, Power, parse_dbm
 from ocs_drivers.errors import OcsRefused
-from ocs_drivers.tl1.codec import keywords, literal
+from ocs_drivers.tl1.codec import Request, keywords, literal
 from ocs_drivers.tl1.session import Session
-
-PROMPT = "agent>"
 
 
 class CalientTl1(Calient):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._session = Session(settings, prompt=PROMPT)
+        self._session = Session(settings, may_prompt=True)
 
     @classmethod
     def default_port(cls, address: Address) -> int:
@@ -29,18 +27,16 @@ class CalientTl1(Calient):
         return [patch for patch, _ in self._connections()]
 
     def change(self, remove: Sequence[Patch], add: Sequence[Patch]) -> None:
-        """One by one: the arguments of ENT-CRS-BULK are not known."""
-        for patch in remove:
-            self._delete(patch)
-        for patch in add:
-            kind = "2WAY" if patch.duplex else "1WAY"
-            self._session.command("ENT-CRS", f"{patch.src},{patch.dst}", f"::,{kind}")
-            self.activate([patch])
+        """Each command names its whole connection, so none can harm another if one is refused."""
+        idle = [patch for patch in remove if not patch.active]
+        refusals = self._session.attempt([_deletion(patch) for patch in idle])
+        active = [patch for patch in remove if patch.active]
+        active += compress(idle, refusals)  # the switch holds these to be active all the same
+        requests = [make(patch) for patch in active for make in (_deactivation, _deletion)]
+        self._carry_out(requests + [make(patch) for patch in add for make in (_entry, _activation)])
 
     def activate(self, patches: Sequence[Patch]) -> None:
-        for patch in patches:
-            group = literal(patch.group or DEFAULT_GROUP, "a group's name")
-            self._session.command("ACT-CRS", f"{patch.src},{patch.dst}", f"::{patch},{group}")
+        self._carry_out([_activation(patch) for patch in patches])
 
     def power(self) -> dict[str, Power]:
         try:
@@ -61,14 +57,10 @@ class CalientTl1(Calient):
     def close(self) -> None:
         self._session.close()
 
-    def _delete(self, patch: Patch) -> None:
-        if not patch.active:
-            with suppress(OcsRefused):  # the switch may hold it to be active all the same
-                self._session.command("DLT-CRS", "", f"::{patch}")
-                return
-        with suppress(OcsRefused):  # older chassis do not deactivate
-            self._session.command("CANC-CRS", "", f"::{patch}")
-        self._session.command("DLT-CRS", "", f"::{patch}")
+    def _carry_out(self, requests: Sequence[Request]) -> None:
+        for request, refusal in zip(requests, self._session.attempt(requests), strict=True):
+            if refusal and request.verb != "CANC-CRS":  # older chassis do not deactivate
+                raise refusal
 
     def _list_ports(self) -> Iterable[str]:
         return map(_aid, self._session.retrieve("RTRV-PORT", "0"))
@@ -88,6 +80,23 @@ class CalientTl1(Calient):
         if patch := parse_connection(alarm.port):
             return [replace(alarm, port=port) for port in (patch.src, patch.dst)]
         return [alarm if "." in alarm.port else alarm.on_whole_switch()]
+
+
+def _entry(patch: Patch) -> Request:
+    return Request("ENT-CRS", f"{patch.src},{patch.dst}", f"::,{2 if patch.duplex else 1}WAY")
+
+
+def _activation(patch: Patch) -> Request:
+    group = literal(patch.group or DEFAULT_GROUP, "a group's name")
+    return Request("ACT-CRS", f"{patch.src},{patch.dst}", f"::{patch},{group}")
+
+
+def _deactivation(patch: Patch) -> Request:
+    return Request("CANC-CRS", "", f"::{patch}")
+
+
+def _deletion(patch: Patch) -> Request:
+    return Request("DLT-CRS", "", f"::{patch}")
 
 
 def _aid(row: str) -> str:

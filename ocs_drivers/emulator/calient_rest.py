@@ -7,7 +7,7 @@ from typing import Any
 
 from ocs_drivers.calient.base import DEFAULT_GROUP
 from ocs_drivers.driver import Patch
-from ocs_drivers.emulator.calient import VERSION, CalientFront
+from ocs_drivers.emulator.calient import VERSION, CalientFront, label
 from ocs_drivers.emulator.device import Refusal
 from ocs_drivers.emulator.http import Answer, HttpFront
 from ocs_drivers.http import as_list
@@ -56,8 +56,8 @@ class CalientRestFront(HttpFront, CalientFront):
 
     def _add(self, fields: Fields) -> None:
         duplex = str(fields.get("dir", "bi")).lower().startswith("bi")
-        group = str(fields.get("group") or DEFAULT_GROUP)
-        self.connect(Patch(str(fields["in"]), str(fields["out"]), duplex, group=group))
+        group, name = (label(fields.get(key) or "") for key in ("group", "conn"))
+        self.connect(Patch(str(fields["in"]), str(fields["out"]), duplex, group=group, name=name))
 
     def _delete(self, fields: Fields) -> None:
         self.device.change(remove=[self.find(fields["conn"])])
@@ -65,7 +65,7 @@ class CalientRestFront(HttpFront, CalientFront):
     def _connection(self, patch: Patch) -> Fields:
         state = {"as": "IS" if patch.active else "UMA", "oc": self.condition(patch), "alarm": "CL"}
         return {
-            "name": str(patch),
+            "name": patch.name or str(patch),
             "connid": str(patch),
             "group": patch.group or DEFAULT_GROUP,
             "dir": "bi" if patch.duplex else "uni",

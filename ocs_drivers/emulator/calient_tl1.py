@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from ocs_drivers.calient.base import DEFAULT_GROUP
+from ocs_drivers.calient.base import DEFAULT_GROUP, parse_connection
 from ocs_drivers.driver import Patch
-from ocs_drivers.emulator.calient import SERIAL, VERSION, CalientFront
+from ocs_drivers.emulator.calient import SERIAL, VERSION, CalientFront, label
+from ocs_drivers.emulator.device import Refusal
 from ocs_drivers.emulator.tl1 import SID, Command, Rows, Tl1Front
 
 
@@ -25,18 +28,34 @@ class CalientTl1Front(Tl1Front, CalientFront):
 
     def _connect(self, command: Command) -> None:
         src, _, dst = (port.strip() for port in command.aid.partition(","))
-        group, *options = (item.strip() for item in command.payload.split(","))
-        duplex = "1WAY" not in map(str.upper, [group, *options])
-        group = group if options and group.isidentifier() else DEFAULT_GROUP
-        self.connect(Patch(src, dst, duplex, active=False, group=group))
+        group, kind, name, *_ = (label(item.strip()) for item in f"{command.payload},,".split(","))
+        if group.upper() in ("1WAY", "2WAY"):
+            group, kind = "", group
+        self.connect(Patch(src, dst, kind.upper() != "1WAY", active=False, group=group, name=name))
+
+    def _connect_many(self, command: Command) -> None:
+        """What separates the connections is not known, so any of the usual marks will do."""
+        for text in re.split(r"[&, ]+", command.aid):
+            if not (patch := parse_connection(text)):
+                raise Refusal("IIAC", "Invalid connection")
+            self.connect(patch)
+
+    def _disconnect_many(self, command: Command) -> None:
+        self.device.change(remove=list(map(self.find, re.split(r"[&, ]+", command.aid))))
+
+    def _bulk_outcome(self, _: Command) -> Rows:
+        return ["/* Completed */"]
 
     def _named(self, command: Command) -> Patch:
-        """Clients name a connection by its id, or by its two ports."""
+        """Clients name a connection by its two ports, its id or its name, in several orders."""
         src, _, dst = command.aid.partition(",")
         patch = self.device.patch_from(src)
         if patch and (src, dst) in patch.paths:
             return patch
-        return self.find(command.payload.partition(",")[0] or command.aid)
+        for word in command.payload.split(","):
+            with suppress(Refusal):
+                return self.find(word)
+        return self.find(command.aid)
 
     def _activate(self, command: Command) -> None:
         if not self.device.faults.lying:
@@ -54,9 +73,9 @@ class CalientTl1Front(Tl1Front, CalientFront):
     def _list(self, command: Command) -> Rows:
         ports = set(self._ports(command.aid))
         return [
-            f"{p}:SRCPORT={p.src},DSTPORT={p.dst},GRPNAME={p.group or DEFAULT_GROUP},CONNNAME={p},"
-            f"CONNTYPE={2 if p.duplex else 1}WAY,AS={'IS,OS=IS' if p.active else 'UMA,OS=RDY'},"
-            f"OC={self.condition(p)},PS=UPR,AL=CL"
+            f"{p}:SRCPORT={p.src},DSTPORT={p.dst},GRPNAME={p.group or DEFAULT_GROUP},"
+            f"CONNNAME={p.name or p},CONNTYPE={2 if p.duplex else 1}WAY,"
+            f"AS={'IS,OS=IS' if p.active else 'UMA,OS=RDY'},OC={self.condition(p)},PS=UPR,AL=CL"
             for p in self.device.patches
             if p.src in ports or p.dst in ports
         ]
@@ -100,6 +119,9 @@ class CalientTl1Front(Tl1Front, CalientFront):
         "ACT-USER": _log_in,
         "CANC-USER": Tl1Front.log_out,
         "ENT-CRS": _connect,
+        "ENT-CRS-BULK": _connect_many,
+        "DLT-CRS-BULK": _disconnect_many,
+        "RTRV-SAVERECALL": _bulk_outcome,
         "ACT-CRS": _activate,
         "CANC-CRS": _deactivate,
         "DLT-CRS": _disconnect,

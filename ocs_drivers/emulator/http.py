@@ -16,6 +16,8 @@ from ocs_drivers.emulator.device import Refusal
 from ocs_drivers.emulator.server import Front
 from ocs_drivers.http import MAX_BODY_BYTES, without_prefixes
 
+MAX_CHUNK_LINE_BYTES = 256
+
 Answer = tuple[int, Any]
 """An HTTP status, and what goes into the body as JSON (None for no body)."""
 
@@ -39,15 +41,30 @@ class HttpFront(BaseHTTPRequestHandler, Front):
         return
 
     def _serve(self) -> None:
-        length = self.headers.get("Content-Length", "0").strip()
-        if not length.isdecimal() or "Transfer-Encoding" in self.headers:
-            self.send_error(HTTPStatus.LENGTH_REQUIRED)
-        elif float(length) > MAX_BODY_BYTES:
-            self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        elif len(content := self.rfile.read(int(length))) == int(length):
+        try:
+            content = self._content()
+        except ValueError:
+            self.send_error(HTTPStatus.BAD_REQUEST, "The body is malformed or too long")
+        else:
             self.respond(partial(self._reply, content))
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+
+    def _content(self) -> bytes:
+        if "Transfer-Encoding" not in self.headers:
+            return self._exactly(int(self.headers.get("Content-Length", 0)), MAX_BODY_BYTES)
+        content = bytearray()
+        while True:
+            size = int(self.rfile.readline(MAX_CHUNK_LINE_BYTES).partition(b";")[0], 16)
+            content += self._exactly(size, MAX_BODY_BYTES - len(content))
+            self.rfile.readline(MAX_CHUNK_LINE_BYTES)
+            if not size:
+                return bytes(content)
+
+    def _exactly(self, size: int, most: int) -> bytes:
+        if not 0 <= size <= most or len(content := self.rfile.read(size)) < size:
+            raise ValueError
+        return content
 
     def _reply(self, content: bytes) -> bytes:
         status, body = self._outcome(content) if self._admitted() else (401, None)

@@ -91,7 +91,8 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
     def _port(self, number: int) -> dict[str, Any]:
         status = "DISABLED" if self.device.is_shut(self.shutter(number)) else "ENABLED"
         failed = str(number) in self.device.faults.stuck
-        return {"port-id": number, "status": "FAILED" if failed else status, "label": ""}
+        status = "FAILED" if failed else status
+        return {"port-id": number, "status": status, "label": "", "peer-port": ""}
 
     def _power(self, number: int) -> dict[str, Any]:
         return {"port-id": number, "power": f"{self.dbm(number):.2f}"}

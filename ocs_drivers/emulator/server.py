@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hmac
+import math
 import socket
 import socketserver
 import ssl
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -54,7 +56,7 @@ class Front(socketserver.StreamRequestHandler):
         self.connection.sendall(reply[: len(reply) // 2] if drop else reply)
         if reboot:
             self.server.hang_up()
-        if drop:
+        if drop or reboot:
             raise ConnectionAbortedError
 
 
@@ -79,6 +81,7 @@ class EmulatedSwitch(socketserver.ThreadingTCPServer):
         self.device = device
         self.port_ids = device.port_ids
         self.requests = 0
+        self.sessions_ended_at = -math.inf
         self._user, self._password, self._tls = address.user, password, tls
         self._clients: set[Any] = set()
 
@@ -100,6 +103,10 @@ class EmulatedSwitch(socketserver.ThreadingTCPServer):
         """Come back at once, with no patches and no sessions."""
         self.device.wipe()
         self.hang_up()
+
+    def end_sessions(self) -> None:
+        """Log every client out, as an idle time-out does: the connections stay open."""
+        self.sessions_ended_at = time.monotonic()
 
     def hang_up(self) -> None:
         for client in self._clients.copy():

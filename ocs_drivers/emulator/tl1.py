@@ -13,13 +13,14 @@ from ocs_drivers.driver import Alarm
 from ocs_drivers.emulator.device import Refusal
 from ocs_drivers.emulator.server import Front
 from ocs_drivers.errors import OcsProtocolError
-from ocs_drivers.tl1.session import SEVERITIES
+from ocs_drivers.tl1.codec import SEVERITIES
 from ocs_drivers.tl1.telnet import DO, IAC, WILL, Telnet
 
 MAX_COMMAND_CHARS = 64 << 10
-SID = "OCS-SIM"
+SID = "OCSSIM"
 CHATTY_GREETING = IAC + WILL + b"\x01" + IAC + DO + b"\x18" + b"\x1b[2JEmulated switch\r\n"
-_COMMAND = re.compile(r'((?:[^;"]|"[^"\r\n]*+"|"(?=[^"\r\n]*+[\r\n]))*+);')
+_QUOTED = r'"(?:[^"\\\r\n]|\\.)*+"'
+_COMMAND = re.compile(rf'((?:[^;"]|{_QUOTED}|"(?=[^\r\n]*+[\r\n]))*+);')
 _SEVERITY_CODES = {word: code for code, word in SEVERITIES.items()}
 
 Rows = Iterable[str] | None
@@ -35,10 +36,10 @@ class Command:
 
     @classmethod
     def parse(cls, text: str) -> Command:
-        blocks = re.findall(r'(?:^|:)((?:"[^"]*+"|[^:])*+)', text.strip())
+        blocks = re.findall(rf"(?:^|:)((?:{_QUOTED}|[^:])*+)", text.strip())
         verb, _, aid, ctag, *rest = [block.strip() for block in blocks] + [""] * 3
         payload = next(filter(None, rest), "")
-        return cls(text.strip(), verb.upper(), aid.strip('"'), ctag or "0", payload.strip('"'))
+        return cls(text.strip(), verb.upper(), _unquoted(aid), ctag or "0", _unquoted(payload))
 
 
 class Tl1Front(Front):
@@ -78,7 +79,8 @@ class Tl1Front(Front):
 
     def _reply(self, command: Command) -> bytes:
         faults, now = self.device.faults, time.monotonic()
-        if faults.idle_s and now - self._heard_at > faults.idle_s:
+        idle = faults.idle_s and now - self._heard_at > faults.idle_s
+        if idle or self._heard_at <= self.server.sessions_ended_at:
             self.logged_in = False
         self._heard_at = now
         ctag = command.ctag if re.fullmatch(r"[A-Za-z0-9]{1,6}", command.ctag) else "0"
@@ -144,6 +146,10 @@ class Tl1Front(Front):
 
     def list_alarms(self, _: Command) -> Rows:
         return map(_alarm_row, self.device.alarms())
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", text[1:-1]) if re.fullmatch(_QUOTED, text) else text
 
 
 def _alarm_row(alarm: Alarm, severity: str = "") -> str:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ocs_drivers.address import Address, Settings
-from ocs_drivers.driver import Alarm, Patch, Power
+from ocs_drivers.driver import Alarm, Patch, Power, Step
 from ocs_drivers.errors import OcsRefused
-from ocs_drivers.http import Http, as_list, expecting
+from ocs_drivers.http import Http, NotFound, as_list, expecting
 from ocs_drivers.polatis.base import Polatis
 
 MEDIA_TYPE = "application/yang-data+json"
@@ -31,9 +31,14 @@ class PolatisRestconf(Polatis):
     def patches(self) -> list[Patch]:
         numbering = self._numbering
         with expecting("a list of cross-connects", self.settings.address):
-            table = self._container("cross-connects")
+            table = self._container("cross-connects", absent_is_empty=True)
             pairs = as_list(table["pair"]) if table else []
             return [numbering.patch(int(pair["ingress"]), int(pair["egress"])) for pair in pairs]
+
+    def steps(self, remove: Sequence[Patch], add: Sequence[Patch]) -> list[Step]:
+        replaced = {patch.src for patch in add}
+        deletions: list[Step] = [([patch], []) for patch in remove if patch.src not in replaced]
+        return [*deletions, ([patch for patch in remove if patch.src in replaced], add)]
 
     def change(self, remove: Sequence[Patch], add: Sequence[Patch]) -> None:
         """Pairs are keyed by ingress, so a new one replaces the old with no request to delete it.
@@ -64,8 +69,14 @@ class PolatisRestconf(Polatis):
     def close(self) -> None:
         self._http.close()
 
-    def _container(self, name: str) -> Any:
-        reply = self._http.get(f"optical-switch:{name}") or {}
+    def _container(self, name: str, absent_is_empty: bool = False) -> Any:
+        """RESTCONF lets a server answer 404 for a container that holds nothing."""
+        try:
+            reply = self._http.get(f"optical-switch:{name}") or {}
+        except NotFound:
+            if absent_is_empty:
+                return {}
+            raise
         return reply.get(name, reply)
 
     def _ports(self, container: str) -> list[Any]:

@@ -11,6 +11,7 @@ from ocs_drivers.tl1.telnet import Telnet
 MAX_LINE_CHARS = 16 << 10
 MAX_HELD_CHARS = 4 << 20
 MAX_OPEN_MESSAGES = 16
+SEVERITIES = {"CR": "critical", "MJ": "major", "MN": "minor"}
 
 _SPACE = re.compile(r"[ \t\r\n]*+")
 _LINE = re.compile(r'(?P<text>[^\r\n;"]++)(?=[\r\n;"])|[;"]')
@@ -22,10 +23,30 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _RESPONSE = re.compile(r"M\s++(\S++)\s++([A-Z]{4,6})\b\s*+(.*)")
-_REPORT = re.compile(r"(\*C|\*\*|\*|A)\s++([\d.]++)\s++(REPT\b.*)")
+_REPORT = re.compile(r"(\*[C*^]?|A)\s++([\d.]++)\s++(REPT\b.*)")
 _ACKNOWLEDGEMENT = re.compile(r"(IP|PF|OK|RL|NA|NG)\s++(\w++)")
 _HEADER = re.compile(r"\d\d-\d\d-\d\d \d\d:\d\d:\d\d$")
+_PROMPT = re.compile(r"\w++>")
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+
+
+@dataclass(frozen=True)
+class Request:
+    """`payload` is all that follows the tag, from its first colon on."""
+
+    verb: str
+    aid: str = ""
+    payload: str = field(default="", repr=False)  # a login's is the password
+
+    @property
+    def reads(self) -> bool:
+        return self.verb.startswith("RTRV")
+
+    def encode(self, ctag: str) -> bytes:
+        command = f"{self.verb}::{self.aid}:{ctag}{self.payload}"
+        if ";" in command or not (command.isascii() and command.isprintable()):
+            raise OcsUsageError(f"{self.verb} was not sent: a value in it would end it early")
+        return f"{command};\r\n".encode()
 
 
 @dataclass(frozen=True)
@@ -56,19 +77,16 @@ class Report:
 Event = Response | Acknowledgement | Report
 
 
-def encode(verb: str, aid: str, ctag: str, payload: str = "") -> bytes:
-    """`payload` is all that follows the tag, from its first colon on."""
-    command = f"{verb}::{aid}:{ctag}{payload}"
-    if ";" in command or not (command.isascii() and command.isprintable()):
-        raise OcsUsageError(f"{verb} was not sent: a value in it would end the command early")
-    return f"{command};\r\n".encode()
-
-
 def literal(value: str, what: str) -> str:
-    """`value` as one parameter. Quoting is not trusted to hide a `;` from every device."""
-    if re.search(r'[;"\\]|[^ -~]', value):
-        raise OcsUsageError(f'over TL1, {what} must be ASCII text without ; " or \\')
-    return f'"{value}"' if re.search(r"[:, ]", value) else value
+    """`value` as one parameter. A `;` is refused: not every device lets quotes hide it."""
+    if re.search(r";|[^ -~]", value):
+        raise OcsUsageError(f"over TL1, {what} must be ASCII text without a semicolon")
+    return f'"{escape(value)}"' if re.search(r'[:, "]', value) else value
+
+
+def escape(text: str) -> str:
+    """For use between quotes."""
+    return re.sub(r'["\\]', r"\\\g<0>", text)
 
 
 def keywords(row: str) -> dict[str, str]:
@@ -95,15 +113,17 @@ class Decoder:
         self._reading: list[_Message] = []  # an alarm may break into a response
         self._continued: dict[tuple[bool, str], _Message] = {}
         self._held_chars = 0
+        self._answered = self._prompted = False
 
     @property
     def in_message(self) -> bool:
         return bool(self._reading or self._continued)
 
     @property
-    def unfinished_line(self) -> str:
-        """Between messages, this is where a prompt stands."""
-        return self._text
+    def prompted(self) -> bool:
+        """Whether a prompt, such as `agent>`, has followed the last response."""
+        seen = self._prompted or bool(_PROMPT.match(self._text))
+        return seen and self._answered and not self.in_message
 
     def feed(self, data: bytes) -> list[Event]:
         text, at, events = self._text + self.telnet.feed(data), 0, []
@@ -126,6 +146,7 @@ class Decoder:
     def _outside(self, token: re.Match[str]) -> Event | None:
         """Between messages, all but a few kinds of line is banner, echo, prompt or header."""
         line = _TERMINAL_ESCAPE.sub("", token["text"] or "")
+        self._prompted |= bool(_PROMPT.match(line))
         line = re.sub(r"^(?:\w*+[<>]\s*+)++", "", line).strip()
         if found := _ACKNOWLEDGEMENT.fullmatch(line):
             return Acknowledgement(found[2], found[1])
@@ -172,4 +193,5 @@ class Decoder:
             self._held_chars = 0
         if message.autonomous:
             return Report(message.tag, message.code, tuple(message.rows))
+        self._answered, self._prompted = True, False
         return Response(message.tag, message.code, tuple(message.rows), tuple(message.notes))

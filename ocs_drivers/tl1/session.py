@@ -1,48 +1,36 @@
-"""A TL1 conversation over TCP that logs in whenever it has to."""
+"""A TL1 conversation that logs in whenever it has to."""
 
 from __future__ import annotations
 
 import re
-import socket
 import time
-from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import count
 
 from ocs_drivers.address import Settings
 from ocs_drivers.driver import Alarm
-from ocs_drivers.errors import (
-    OcsDisconnected,
-    OcsError,
-    OcsLoginError,
-    OcsProtocolError,
-    OcsRefused,
-    OcsTimeout,
-)
-from ocs_drivers.tl1.codec import Acknowledgement, Decoder, Event, Report, Response, encode, literal
+from ocs_drivers.errors import OcsDisconnected, OcsError, OcsLoginError, OcsRefused
+from ocs_drivers.tl1.codec import SEVERITIES, Request, Response, literal
+from ocs_drivers.tl1.connection import Connection
 
 LOGIN_SETTLES_S = 0.5
 LOGOUT_WAIT_S = 0.5
-PROMPT_WAIT_S = 0.2
-MAX_BLOCKS = 1024
-MAX_REPORTS = 1024
-SEVERITIES = {"CR": "critical", "MJ": "major", "MN": "minor"}
+TRIAL_WAIT_S = 2.0
+SHORTEST_BURST, LONGEST_BURST = 8, 64  # commands; the longest stays within a terminal's 4 KiB
 _LOGGED_OUT = re.compile(r"PLNA|not logged in|login not active", re.IGNORECASE)
 
 
 class Session:
-    def __init__(self, settings: Settings, logout_payload: str = "", prompt: str = "") -> None:
-        self._settings = settings
-        self._user = literal(settings.address.user, "a user name")
-        self._login_payload = "::" + literal(settings.password, "a password")
-        self._logout_payload = logout_payload
-        self._prompt = prompt
-        self._socket: socket.socket | None = None
-        self._decoder = Decoder()
-        self._ctags = (str(sent % 999_999 + 1) for sent in count())
-        self._logged_in_at = 0.0
-        self._reported: deque[str] = deque(maxlen=MAX_REPORTS)
+    def __init__(
+        self, settings: Settings, logout_payload: str = "", may_prompt: bool = False
+    ) -> None:
+        user = literal(settings.address.user, "a user name")
+        self._login = Request("ACT-USER", user, "::" + literal(settings.password, "a password"))
+        self._logout = Request("CANC-USER", user, logout_payload)
+        self._settings, self._may_prompt = settings, may_prompt
+        self._connection: Connection | None = None
+        self._settles_at = 0.0
+        self._takes_bursts: bool | None = None
 
     def retrieve(self, verb: str, aid: str = "", payload: str = "") -> tuple[str, ...]:
         """The rows of a command that changes nothing, and so can be sent again after a drop."""
@@ -53,22 +41,32 @@ class Session:
 
     def command(self, verb: str, aid: str = "", payload: str = "") -> Response:
         """It is sent again only if the switch denied it for want of a login."""
-        if self._socket is None:
-            self._log_in()
-        response = self._exchange_once_settled(verb, aid, payload)
-        if _logged_out(response):
-            self._log_in()
-            response = self._exchange_once_settled(verb, aid, payload)
-        if response.code != "COMPLD":
-            raise OcsRefused(self._explain(f"{verb} was refused", response))
+        request = Request(verb, aid, payload)
+        response = self._ask(request)
+        if refusal := self._refusal(request, response):
+            raise refusal
         return response
+
+    def attempt(self, requests: Sequence[Request]) -> list[OcsRefused | None]:
+        """Sends each whatever became of the last, many to a round trip if the switch allows."""
+        if len(requests) < SHORTEST_BURST or not self._bursts_work():
+            return [self._refusal(request, self._ask(request)) for request in requests]
+        refusals = []
+        for start in range(0, len(requests), LONGEST_BURST):
+            burst = requests[start : start + LONGEST_BURST]
+            responses = self._logged_in().exchange(burst, self._settings.timeout_s)
+            refusals += [
+                self._refusal(request, self._ask(request) if _logged_out(response) else response)
+                for request, response in zip(burst, responses, strict=True)
+            ]
+        return refusals
 
     def alarms(self) -> list[Alarm]:
         """The standing alarms, or those heard on this connection if the switch cannot list them."""
         try:
             rows = self.retrieve("RTRV-ALM-ALL")
         except OcsRefused:
-            rows = tuple(self._reported)
+            rows = tuple(self._logged_in().alarm_rows)
         standing: dict[tuple[str, str], Alarm] = {}
         for row in rows:
             aid, _, rest = row.partition(":")
@@ -81,121 +79,57 @@ class Session:
         return list(standing.values())
 
     def close(self) -> None:
-        if self._socket is not None:
+        if self._connection and not self._connection.closed:
             with suppress(OcsError):
-                self._exchange("CANC-USER", self._user, self._logout_payload, LOGOUT_WAIT_S)
-        self._hang_up()
+                self._connection.exchange([self._logout], LOGOUT_WAIT_S)
+            self._connection.close()
 
-    def _hang_up(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-        self._socket = None
+    def _bursts_work(self) -> bool:
+        """Some devices drop what is typed ahead, so it is tried once with harmless commands."""
+        if self._takes_bursts is None:
+            connection, self._takes_bursts = self._logged_in(), False
+            with suppress(OcsError):
+                connection.exchange([Request("RTRV-HDR")] * 2, TRIAL_WAIT_S)
+                self._takes_bursts = True
+        return self._takes_bursts
 
-    def _log_in(self) -> None:
-        self._hang_up()
-        address = self._settings.address
-        try:
-            self._socket = socket.create_connection(
-                (address.host, address.port or 0), self._settings.timeout_s
-            )
-        except OSError as error:
-            raise OcsError(f"{address}: cannot connect: {error.strerror or error}") from None
-        self._decoder = Decoder()
-        self._reported.clear()
-        timeout_s = self._settings.timeout_s
-        response = self._exchange("ACT-USER", self._user, self._login_payload, timeout_s)
-        if response.code != "COMPLD" and "already logged in" not in _said(response).lower():
-            self._hang_up()
-            raise OcsLoginError(self._explain("the login was refused", response))
-        self._logged_in_at = time.monotonic()
+    def _ask(self, request: Request) -> Response:
+        response = self._ask_once_settled(request)
+        if _logged_out(response):
+            self._logged_in().close()
+            response = self._ask_once_settled(request)
+        return response
 
-    def _exchange_once_settled(self, verb: str, aid: str, payload: str) -> Response:
+    def _ask_once_settled(self, request: Request) -> Response:
         """A Calient switch can deny a command that comes just after the login."""
-        settles_at = self._logged_in_at + LOGIN_SETTLES_S
-        early = time.monotonic() < settles_at
-        response = self._exchange(verb, aid, payload, self._settings.timeout_s)
-        harmless = verb.startswith("RTRV") and response.code == "DENY"
-        if early and (_logged_out(response) or harmless):
-            time.sleep(max(0.0, settles_at - time.monotonic()))
-            response = self._exchange(verb, aid, payload, self._settings.timeout_s)
+        connection, timeout_s = self._logged_in(), self._settings.timeout_s
+        early = time.monotonic() < self._settles_at
+        [response] = connection.exchange([request], timeout_s)
+        if early and response.code == "DENY" and (request.reads or _logged_out(response)):
+            time.sleep(max(0.0, self._settles_at - time.monotonic()))
+            [response] = connection.exchange([request], timeout_s)
         return response
 
-    def _exchange(self, verb: str, aid: str, payload: str, timeout_s: float) -> Response:
-        ctag = next(self._ctags)
-        command = encode(verb, aid, ctag, payload)
-        where = f"{self._settings.address}: {verb}"
-        response = None
-        try:
-            response = self._converse(command, ctag, time.monotonic() + timeout_s)
-        except TimeoutError:
-            raise OcsTimeout(f"{where} got no whole answer in {timeout_s:g} s") from None
-        except OSError as error:
-            raise OcsDisconnected(f"{where} was cut off: {error.strerror or error}") from None
-        except OcsProtocolError as error:
-            raise OcsProtocolError(f"{where}: {error}") from None
-        finally:
-            if response is None:
-                self._hang_up()
-        return response
+    def _logged_in(self) -> Connection:
+        if self._connection and not self._connection.closed:
+            return self._connection
+        settings = self._settings
+        connection = Connection(settings.address, settings.timeout_s, self._may_prompt)
+        [response] = connection.exchange([self._login], settings.timeout_s)
+        if response.code != "COMPLD" and "already logged in" not in _said(response).lower():
+            connection.close()
+            busy = response.code == "RL"  # repeat later: no verdict on the password
+            raise (OcsError if busy else OcsLoginError)(self._explain("the login", response))
+        self._connection, self._settles_at = connection, time.monotonic() + LOGIN_SETTLES_S
+        return connection
 
-    def _converse(self, command: bytes, ctag: str, deadline: float) -> Response:
-        wants_rows = command.startswith(b"RTRV")
-        self._socket_until(deadline).sendall(command)
-        blocks: list[Response] = []
-        while not blocks or (wants_rows and self._more_comes(deadline)):
-            answers = (_answer(event, ctag, wants_rows) for event in self._receive(deadline))
-            blocks += filter(None, answers)
-            if len(blocks) > MAX_BLOCKS:
-                raise OcsProtocolError("the reply never ends")
-        return replace(blocks[-1], rows=tuple(row for block in blocks for row in block.rows))
-
-    def _more_comes(self, deadline: float) -> bool:
-        """Where a prompt ends each reply, a list may go on after a block that ends in `;`."""
-        if not self._prompt or self._decoder.unfinished_line.strip() == self._prompt:
-            return False
-        if self._decoder.in_message:
-            return True
-        try:
-            waiting = self._socket_until(min(deadline, time.monotonic() + PROMPT_WAIT_S))
-            waiting.recv(1, socket.MSG_PEEK)
-        except TimeoutError:
-            if time.monotonic() < deadline:
-                return False
-            raise
-        return True
-
-    def _receive(self, deadline: float) -> list[Event]:
-        if not (data := self._socket_until(deadline).recv(1 << 16)):
-            raise ConnectionError("the switch closed the connection")
-        events = self._decoder.feed(data)
-        if refusals := self._decoder.telnet.take_refusals():
-            self._socket_until(deadline).sendall(refusals)
-        for event in events:
-            if isinstance(event, Report) and "ALM" in event.verb:
-                self._reported.extend(event.rows)
-        return events
-
-    def _socket_until(self, deadline: float) -> socket.socket:
-        assert self._socket is not None
-        if (left_s := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._socket.settimeout(left_s)
-        return self._socket
+    def _refusal(self, request: Request, response: Response) -> OcsRefused | None:
+        done = response.code == "COMPLD"
+        return None if done else OcsRefused(self._explain(request.verb, response))
 
     def _explain(self, what: str, response: Response) -> str:
-        return f"{self._settings.address}: {what} ({self._settings.quote(_said(response))})"
-
-
-def _answer(event: Event, ctag: str, wants_rows: bool) -> Response | None:
-    """A switch that could not read our tag refuses under the tag 0."""
-    match event:
-        case Response() if event.ctag == ctag or (event.ctag, event.code) == ("0", "DENY"):
-            return event
-        case Acknowledgement(code="RL" | "NA" | "NG") if event.ctag == ctag:
-            return Response(ctag, event.code)
-        case Acknowledgement(code="OK") if event.ctag == ctag and not wants_rows:
-            return Response(ctag, "COMPLD")
-    return None
+        said = self._settings.quote(_said(response))
+        return f"{self._settings.address}: {what} was refused ({said})"
 
 
 def _said(response: Response) -> str:

@@ -1,8 +1,20 @@
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 pytest.register_assert_rewrite("ocs_drivers.conformance")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The drivers' time moves only when they sleep, and their short waits become long ones."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda wait_s: setattr(clock, "now", clock.now + wait_s)
+    for module in ("discovery", "polatis.base", "reconcile", "tl1.connection", "tl1.session"):
+        monkeypatch.setattr(f"ocs_drivers.{module}.time", clock)
+    monkeypatch.setattr("ocs_drivers.tl1.session.TRIAL_WAIT_S", 60)
+    return clock
 
 
 @pytest.fixture(scope="session")

@@ -11,8 +11,8 @@ from ocs_drivers.tl1.codec import (
     Acknowledgement,
     Decoder,
     Report,
+    Request,
     Response,
-    encode,
     keywords,
     literal,
 )
@@ -70,7 +70,7 @@ CASES = {
         [Response("7", "COMPLD", ('3:LABEL="a;b>",X=/*',))],
     ),
     "minor and critical alarms, and an event": (
-        b"*  1 REPT ALM\r\n;*C 2 REPT ALM\r\n;A  3 REPT EVT\r\n;",
+        b"*C 1 REPT ALM\r\n;*^ 2 REPT ALM\r\n;A  3 REPT EVT\r\n;",
         [Report("1", "REPT ALM"), Report("2", "REPT ALM"), Report("3", "REPT EVT")],
     ),
     "telnet and terminal codes": (
@@ -119,12 +119,14 @@ def test_buffers_are_capped(what):
 
 
 def test_commands_have_the_documented_form():
-    assert encode("ACT-USER", "admin", "1", "::secret") == b"ACT-USER::admin:1::secret;\r\n"
-    assert encode("ENT-PATCH", "1&2,49&50", "4", ":") == b"ENT-PATCH::1&2,49&50:4:;\r\n"
+    assert Request("ACT-USER", "admin", "::pw").encode("1") == b"ACT-USER::admin:1::pw;\r\n"
+    assert Request("ENT-PATCH", "1&2,49&50", ":").encode("4") == b"ENT-PATCH::1&2,49&50:4:;\r\n"
     assert literal("a:b,c", "a password") == '"a:b,c"'
+    assert literal('a"b\\', "a password") == r'"a\"b\\"'
+    assert literal("a\\b", "a password") == "a\\b"
 
 
-@pytest.mark.parametrize("value", ["x;DLT-PATCH::ALL:1:", 'x"', "x\\", "x\r\ny", "x\xff", "x\0"])
+@pytest.mark.parametrize("value", ["x;DLT-PATCH::ALL:1:", 'x";', "x\r\ny", "x\xff", "x\0"])
 def test_a_value_cannot_end_a_command(value):
     with pytest.raises(OcsUsageError) as caught:
         literal(value, "a password")
@@ -133,7 +135,7 @@ def test_a_value_cannot_end_a_command(value):
 
 def test_a_command_cannot_hold_another():
     with pytest.raises(OcsUsageError):
-        encode("DLT-PATCH", "1:1:;DLT-PATCH::ALL", "1")
+        Request("DLT-PATCH", "1:1:;DLT-PATCH::ALL").encode("1")
 
 
 def test_keywords_are_found_by_name():

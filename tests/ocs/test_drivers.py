@@ -3,11 +3,13 @@ import subprocess
 import sys
 
 import pytest
+from helpers.distance import far_away
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ocs_drivers import OcsError, OcsUsageError, Patch, SharedSwitch, Transceiver, open_driver
 from ocs_drivers.emulator import Faults, port_id, ports_needed, serve
+from ocs_drivers.errors import OcsLoginError
 from ocs_drivers.manual import paths_of
 from ocs_drivers.polatis.numbering import Numbering
 
@@ -23,20 +25,78 @@ def pair_up(ids):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "requests"),
-    [("polatis-tl1", 4), ("polatis-restconf+http", 3), ("calient-rest+http", 4)],
+    ("scheme", "expected"),
+    [
+        ("polatis-tl1", [3, 4, 3]),
+        ("polatis-restconf+http", [3, 3, 130]),
+        ("calient-tl1", [5, 6, 4]),
+        ("calient-rest+http", [3, 4, 3]),
+    ],
 )
-def test_64_circuits_move_in_a_few_requests(scheme, requests):
+def test_round_trips_to_make_move_and_clear_64_circuits(scheme, expected, clock):
     with (
         serve(f"{scheme}://127.0.0.1:0", ports=128, password="pw") as switch,
+        far_away(switch.url) as path,
+        open_driver(path.url, password="pw", timeout_s=60) as driver,
+    ):
+        ids, counts = switch.port_ids, []
+        shared = share(driver, ids)
+        shared.read()
+        for wanted in (pair_up(ids), pair_up(ids[1:] + ids[:1]), []):
+            before = path.round_trips
+            assert shared.apply(wanted).circuits == set(wanted)
+            counts.append(path.round_trips - before)
+        assert counts == expected
+
+
+@pytest.mark.parametrize("scheme", ["polatis-tl1", "polatis-restconf+http"])
+def test_a_port_that_is_taken_during_a_slow_change_is_left_to_the_stranger(scheme, clock):
+    with (
+        serve(f"{scheme}://127.0.0.1:0", ports=6, password="pw") as switch,
+        open_driver(switch.url, password="pw") as driver,
+    ):
+        shared, change = share(driver, "1234"), driver.change
+        shared.apply(pair_up("12"))
+
+        def slow_change(remove, add):
+            change(remove, add)
+            clock.sleep(3)
+            if remove:
+                switch.device.change(add=[Patch("3", "6")])
+
+        driver.change = slow_change
+        assert shared.apply(pair_up("34")).blocked == {"3"}
+        assert switch.device.patches == [Patch("3", "6")]
+
+
+@pytest.mark.parametrize("fault", [Faults(drop_every=7), Faults(chatty=True), "logout"])
+def test_bursts_of_calient_commands_survive_faults(fault, clock):
+    with (
+        serve("calient-tl1://127.0.0.1:0", ports=16, password="pw") as switch,
         open_driver(switch.url, password="pw") as driver,
     ):
         ids = switch.port_ids
-        shared = share(driver, ids)
+        shared, wanted = share(driver, ids), pair_up(ids[1:] + ids[:1])
         shared.apply(pair_up(ids))
-        before = switch.requests
-        assert len(shared.apply(pair_up(ids[1:] + ids[:1])).circuits) == 64
-        assert switch.requests - before == requests
+        if fault == "logout":
+            table = driver.patches()
+            switch.end_sessions()
+            driver.change(table, [])
+            assert not switch.device.patches
+        else:
+            switch.faults = fault
+        assert shared.apply(wanted).circuits == set(wanted)
+        assert all(patch.active for patch in switch.device.patches)
+
+
+@pytest.mark.parametrize("password", ['"', "\\", 'a\\"b', '"quoted"', "two words\\"])
+def test_a_tl1_password_may_hold_quotes_and_backslashes(password):
+    with serve(POLATIS, ports=2, password=password) as switch:
+        switch.faults = Faults(chatty=True)
+        with open_driver(switch.url, password=password) as driver:
+            assert driver.patches() == []
+        with pytest.raises(OcsLoginError):
+            open_driver(switch.url, password=f"{password}x").patches()
 
 
 @pytest.mark.parametrize("scheme", ["polatis-tl1", "calient-tl1"])
@@ -81,12 +141,14 @@ def test_light_is_lost_before_the_reply_and_comes_only_after_the_dark_time():
         assert history == [{("1", "2"), ("2", "1")}, set()]
 
 
-def test_a_flapping_link_comes_and_goes_and_a_cut_one_goes_dark():
+def test_a_flapping_link_comes_and_goes_and_a_cut_one_goes_dark(clock, monkeypatch):
+    monkeypatch.setattr("ocs_drivers.emulator.device.time", clock)
     seen = queue.Queue()
     with serve(POLATIS, ports=2, password="pw", on_light=seen.put) as switch:
-        switch.faults = Faults(flap_s=2)
+        switch.faults = Faults(flap_s=0.1)
         switch.device.change(add=[Patch("1", "2")])
-        assert [len(seen.get(timeout=30)) for _ in range(3)] == [1, 0, 1]
+        for clock.now, paths in zip((0.045, 0.06, 0.075, 0.09, 0.11), (1, 0, 1, 0, 1), strict=True):
+            assert len(seen.get(timeout=60)) == paths
         switch.faults = Faults(cut={"2"})
         assert not switch.device.lit
 

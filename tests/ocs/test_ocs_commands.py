@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -169,15 +168,6 @@ def ports_up(switch):
 
 
 @pytest.fixture
-def no_waiting(monkeypatch):
-    """Discovery's clock moves only when it sleeps."""
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    clock.sleep = lambda wait_s: setattr(clock, "now", clock.now + wait_s)
-    monkeypatch.setattr(discovery, "time", clock)
-    return clock
-
-
-@pytest.fixture
 def controller(switch):
     class Api(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -193,7 +183,7 @@ def controller(switch):
 
 
 @pytest.mark.parametrize("switch", ["polatis-tl1", "calient-rest+http"], indirect=True)
-def test_discover_writes_the_fabrics_optical_part(ocs, switch, controller, no_waiting, tmp_path):
+def test_discover_writes_the_fabrics_optical_part(ocs, switch, controller, clock, tmp_path):
     ids = switch.port_ids
     patch(switch, (ids[10], ids[11]))
     (tmp_path / "token").write_text("t0ken\n")
@@ -215,13 +205,13 @@ def test_discover_refuses_busy_ports(ocs, switch, controller):
     assert table(switch) == {(11, 3), (4, 4)}
 
 
-def test_discover_measures_a_slow_link_and_ignores_a_restless_port(switch, no_waiting):
+def test_discover_measures_a_slow_link_and_ignores_a_restless_port(switch, clock):
     def slow_ports_up():
-        flapped = 2 < no_waiting.now < 3 or no_waiting.now > 6
+        flapped = 2 < clock.now < 3 or clock.now > 6
         return ports_up(switch) - (set() if flapped else {"left:50"}) | restless()
 
     def restless():
-        return {"left:2"} if no_waiting.now > 1 else set()
+        return {"left:2"} if clock.now > 1 else set()
 
     with open_driver(switch.url) as driver:
         result = discovery.discover(driver, parse_ports("1-8"), slow_ports_up, wait_s=10)
@@ -229,9 +219,9 @@ def test_discover_measures_a_slow_link_and_ignores_a_restless_port(switch, no_wa
     assert (result.dark_s, result.unclear) == (pytest.approx(6, abs=0.2), ["left:2"])
 
 
-def test_discover_puts_everything_back_when_the_controller_goes_away(switch, no_waiting):
+def test_discover_puts_everything_back_when_the_controller_goes_away(switch, clock):
     def failing():
-        if no_waiting.now:
+        if clock.now:
             raise OcsError("gone")
         return set()
 

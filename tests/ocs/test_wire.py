@@ -16,8 +16,10 @@ import pytest
 import requests
 
 from ocs_drivers import Alarm, Patch, Power, SharedSwitch, Transceiver, open_driver
-from ocs_drivers.emulator import serve
+from ocs_drivers.emulator import Faults, serve
 from ocs_drivers.errors import OcsDisconnected, OcsError, OcsProtocolError, OcsTimeout
+
+pytestmark = pytest.mark.usefixtures("clock")
 
 CIRCUIT = [frozenset("ab")]
 OK = "M  {} COMPLD\r\n;"
@@ -49,8 +51,8 @@ def driver_against(handler, scheme, timeout_s):
 
 
 @contextmanager
-def tl1_device(scheme, script, timeout_s=30):
-    """Each step is the command expected, with # for its tag, and the reply ("" for none)."""
+def tl1_device(scheme, script, timeout_s=60):
+    """Each step is the command expected, with # for its tag, and the reply or its maker."""
     heard, replies = [], (reply for _, reply in script)
 
     class Device(socketserver.StreamRequestHandler):
@@ -60,7 +62,9 @@ def tl1_device(scheme, script, timeout_s=30):
                 if blocks[0] == "CANC-USER":
                     return
                 heard.append(":".join([*blocks[:3], "#", *blocks[4:]]) + ";")
-                self.wfile.write(next(replies).format(blocks[3]).encode())
+                reply = next(replies)
+                for part in reply() if callable(reply) else [reply]:
+                    self.wfile.write(part.format(blocks[3]).encode())
 
     with driver_against(Device, scheme, timeout_s) as driver:
         yield driver
@@ -68,7 +72,7 @@ def tl1_device(scheme, script, timeout_s=30):
 
 
 @contextmanager
-def http_device(scheme, script, timeout_s=30):
+def http_device(scheme, script, timeout_s=60):
     """Each step is the request expected, its body, and the reply: JSON, None, or raw bytes."""
     heard, replies = [], (reply for *_, reply in script)
 
@@ -108,10 +112,14 @@ def test_polatis_tl1_sends_the_difference():
         assert SharedSwitch(driver, ports).apply(CIRCUIT).circuits == set(CIRCUIT)
 
 
-def test_a_change_that_times_out_is_read_back_and_not_repeated():
-    script = [LOGIN, SIZE, ("RTRV-PATCH:::#:;", OK), ("ENT-PATCH::1&2,50&49:#:;", "")]
-    script += [LOGIN, ("RTRV-PATCH:::#:;", rows("1,50", "2,49"))]
-    with tl1_device("polatis-tl1", script, timeout_s=1) as driver:
+def test_a_change_that_times_out_is_read_back_and_not_repeated(clock):
+    def too_late():
+        clock.sleep(61)
+        yield "IP {}\r\n<"
+
+    script = [LOGIN, SIZE, ("RTRV-PATCH:::#:;", OK), ("ENT-PATCH::1&2,50&49:#:;", too_late)]
+    script += [LOGIN, SIZE, ("RTRV-PATCH:::#:;", rows("1,50", "2,49"))]
+    with tl1_device("polatis-tl1", script) as driver:
         assert two_ports(driver, "1", "2").apply(CIRCUIT).circuits == set(CIRCUIT)
 
 
@@ -139,7 +147,7 @@ def test_a_password_that_the_switch_repeats_is_masked():
 def test_calient_tl1_enters_then_activates_and_deactivates_then_deletes():
     row = "1.1.1{0}1.2.3:SRCPORT=1.1.1,DSTPORT=1.2.3,GRPNAME=LAB,CONNTYPE={1}WAY,AS={2},OC=OK"
     script = [
-        (LOGIN[0], deny("SNVS", "Already logged in") + "\r\nagent> "),
+        (LOGIN[0], deny("SNVS", "Already logged in")),
         ("RTRV-PORT::0:#;", deny("XXXX", "Login Not Active")),
         ("RTRV-PORT::0:#;", rows("1.1.1:WX,NONE,NONE:INAS=OOS-NP", "1.2.3:WX,NONE,NONE:INAS=IS")),
         ("RTRV-CRS:::#;", rows(row.format(">", 1, "IS"))),
@@ -155,12 +163,38 @@ def test_calient_tl1_enters_then_activates_and_deactivates_then_deletes():
         assert two_ports(driver, "1.1.1", "1.2.3").apply(CIRCUIT).circuits == set(CIRCUIT)
 
 
-@pytest.mark.parametrize("prompt", ["\r\nagent> ", ""])
-def test_a_calient_list_may_end_every_block_with_a_semicolon(prompt):
-    padding = " " * 70_000  # more than one read takes
-    blocks = padding.join(rows(f"1.1.{n}>1.2.{n}").format("2") for n in (1, 2))
-    with tl1_device("calient-tl1", [LOGIN, ("RTRV-CRS:::#;", blocks + prompt)]) as driver:
+def test_a_calient_list_is_whole_only_at_the_prompt(monkeypatch):
+    monkeypatch.setattr("ocs_drivers.tl1.connection.PROMPT_WAIT_S", 0.001)
+
+    def blocks():
+        yield rows("1.1.1>1.2.1")
+        time.sleep(0.1)
+        yield rows("1.1.2>1.2.2") + "\r\nagent> \r\nA  1 REPT EVT\r\n;"
+
+    script = [(LOGIN[0], OK + "\r\nagent> "), ("RTRV-CRS:::#;", blocks)]
+    with tl1_device("calient-tl1", script) as driver:
         assert driver.patches() == [Patch("1.1.1", "1.2.1"), Patch("1.1.2", "1.2.2")]
+
+
+def test_a_switch_that_drops_what_is_typed_ahead_gets_one_command_at_a_time(clock):
+    def dropped():
+        clock.sleep(61)
+        yield "\r\n"
+
+    patches = [Patch(f"1.1.{n}", f"1.2.{n}") for n in range(1, 5)]
+    script = [LOGIN, ("RTRV-HDR:::#;", ""), ("RTRV-HDR:::#;", dropped), LOGIN]
+    for p in patches:
+        script += [(f"ENT-CRS::{p.src},{p.dst}:#::,1WAY;", OK)]
+        script += [(f"ACT-CRS::{p.src},{p.dst}:#::{p},SYSTEM;", OK)]
+    with tl1_device("calient-tl1", script) as driver:
+        driver.change([], patches)
+
+
+def test_a_busy_switch_is_not_taken_for_a_wrong_password():
+    with tl1_device("polatis-tl1", [(LOGIN[0], "RL {}\r\n<")]) as driver:
+        with pytest.raises(OcsError) as caught:
+            driver.patches()
+        assert type(caught.value) is OcsError
 
 
 PRODUCT = (
@@ -181,7 +215,7 @@ def test_polatis_restconf_patches_and_deletes_single_pairs():
         *[(PAIRS, None, table)] * 2,
         ("DELETE /api/data/optical-switch:cross-connects/pair=1", None, None),
         ("DELETE /api/data/optical-switch:cross-connects/pair=2", None, None),
-        (PAIRS, None, None),
+        (PAIRS, None, b"HTTP/1.0 404 Not Found\r\n\r\n"),
     ]
     with http_device("polatis-restconf+http", script) as driver:
         switch = two_ports(driver, "1", "2")
@@ -215,7 +249,7 @@ def test_calient_rest_checks_each_item_of_a_200_reply():
     ]
     script = [
         ("GET /rest/crossconnects/?id=list", None, listed),
-        ("POST /rest/crossconnects/?id=bdel", [{"conn": "1.1.1-1.2.3"}], results[:1]),
+        ("DELETE /rest/crossconnects/?conn=1.1.1-1.2.3", None, [{"status": "1"}]),
         ("POST /rest/crossconnects/?id=badd", added, results),
     ]
     add = [Patch("1.1.1", "1.1.2", duplex=True), Patch("1.1.3", "1.1.4")]
@@ -226,8 +260,19 @@ def test_calient_rest_checks_each_item_of_a_200_reply():
         driver.change(driver.patches(), add)
 
 
+def test_calient_rest_asks_for_a_ports_detail_only_when_nothing_else_has_its_power():
+    halves = [{"conn": "1.1.1>1.1.2", "inp": "-1.0", "outp": "-2.5"}, {"conn": "1.1.3>1.1.3"}]
+    script = [
+        ("GET /rest/ports/?id=summary", None, [{"port": f"1.1.{n}"} for n in (1, 2, 3)]),
+        ("GET /rest/crossconnects/?id=list", None, [{"half1": half} for half in halves]),
+        ("GET /rest/ports/?id=detail&port=1.1.3", None, [{"inpower": "-3", "outpower": "-4"}]),
+    ]
+    with http_device("calient-rest+http", script) as driver:
+        assert list(driver.power().values()) == [Power(-1), Power(None, -2.5), Power(-3, -4)]
+
+
 @pytest.mark.parametrize("scheme", ["polatis-tl1", "calient-rest+http"])
-def test_a_reply_that_trickles_for_ever_times_out(scheme):
+def test_a_reply_that_trickles_for_ever_times_out(scheme, clock):
     done = threading.Event()
 
     class Device(socketserver.BaseRequestHandler):
@@ -236,20 +281,22 @@ def test_a_reply_that_trickles_for_ever_times_out(scheme):
                 while not done.is_set():
                     self.request.sendall(b"H")
                     time.sleep(0.02)
+                    clock.sleep(0.02)
 
     with driver_against(Device, scheme, 0.2) as driver, pytest.raises(OcsTimeout):
         driver.patches()
     done.set()
 
 
-def converse(scheme, ports, steps):
+def converse(scheme, ports, steps, **faults):
     with serve(f"{scheme}://admin@127.0.0.1:0", ports=ports, password="secret", dark_s=0) as switch:
+        switch.faults = Faults(**faults)
         with socket.create_connection(switch.server_address, timeout=30) as client:
             for command, expected in steps:
                 client.sendall(command.encode())
                 reply = b""
                 while b"\r\n;" not in reply:
-                    reply += client.recv(4096)
+                    reply += client.recv(4096) or pytest.fail(f"hung up at {command}")
                 header = r"(?:\s*agent> )?\r\n\n   \S+ \d\d-\d\d-\d\d \d\d:\d\d:\d\d\r\n"
                 body = re.match(header + "(.*)\r\n;", reply.decode(), re.DOTALL)[1]
                 assert body.replace("\r\n   ", " ").startswith(expected), command
@@ -280,6 +327,11 @@ def test_the_emulated_polatis_speaks_the_documented_tl1():
     assert converse("polatis-tl1", 48, steps) == []
 
 
+def test_the_emulator_logs_an_idle_session_out():
+    steps = [("ACT-USER::admin:1::secret;", "M  1 COMPLD"), ("RTRV-HDR:::2;", "M  2 DENY PLNA")]
+    converse("polatis-tl1", 2, steps, idle_s=1e-9)
+
+
 def test_the_emulated_calient_speaks_the_documented_tl1():
     row = "1.1.1-1.2.3:SRCPORT=1.1.1,DSTPORT=1.2.3,GRPNAME=LAB,CONNNAME=1.1.1-1.2.3,CONNTYPE=2WAY"
     steps = [
@@ -292,7 +344,11 @@ def test_the_emulated_calient_speaks_the_documented_tl1():
         ("RTRV-PORT-SUM::1.1.1;", 'M  0 COMPLD "1.1.1:ALIAS=NONE,INPWR=-1.50,OUTPWR=-3.20'),
         ("CANC-CRS:::::1.1.1-1.2.3;", "M  0 COMPLD"),
         ("DLT-CRS:::6::1.1.1-1.2.3;", "M  6 COMPLD"),
-        ("ent-crs::1.1.2,1.1.3:::,1way;", "M  0 COMPLD"),
+        ("ent-crs::1.1.2,1.1.3:::lab-2,1way,mine,,;", "M  0 COMPLD"),
+        ("ACT-CRS::::1.1.2>1.1.3;", "M  0 COMPLD"),
+        ("DLT-CRS:::7::,lab-2,mine;", "M  7 COMPLD"),
+        ("ent-crs-bulk::1.1.2>1.1.3,1.1.4-1.1.5;", "M  0 COMPLD"),
+        ("dlt-crs-bulk::1.1.4-1.1.5;", "M  0 COMPLD"),
     ]
     assert converse("calient-tl1", 16, steps) == [Patch("1.1.2", "1.1.3")]
 
@@ -317,7 +373,8 @@ def test_the_emulated_polatis_speaks_the_documented_restconf():
         assert call("GET", table, auth=("admin", "wrong")).status_code == 401
         assert call("GET", table).status_code == 204
         assert call("POST", table, json={"optical-switch:pair": [one]}).status_code == 201
-        assert call("PATCH", "cross-connects/pair", json={"pair": two}).ok
+        in_chunks = iter([b'{"pair": ', json.dumps(two).encode(), b"}"])
+        assert call("PATCH", "cross-connects/pair", data=in_chunks).ok
         assert call("GET", table).json() == {table: {"pair": [one, two]}}
         assert call("GET", "cross-connects/pair=1").json() == {"optical-switch:pair": [one]}
         assert call("PUT", table, json={table: {"pair": [two]}}).ok
