@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -43,6 +45,19 @@ def _mistake(cause: str, where: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Looking for garbage among a large file's values would take twice as long as reading them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collecting()
 def make_fabric(spec: Mapping[str, Any]) -> Fabric:
     """A checked fabric from the keys of a fabric file, in the short form or the long one."""
     try:
@@ -57,6 +72,7 @@ def make_fabric(spec: Mapping[str, Any]) -> Fabric:
     return fabric
 
 
+@_without_collecting()
 def load_fabric(path: str | Path) -> Fabric:
     """Files that the fabric names are found relative to its own."""
     path = Path(path)
@@ -81,9 +97,8 @@ def load_fabric(path: str | Path) -> Fabric:
 
 
 def save_fabric(fabric: Fabric, path: str | Path) -> None:
-    text = yaml.safe_dump(
-        fabric.to_spec(), sort_keys=False, default_flow_style=None, allow_unicode=True
-    )
+    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "allow_unicode": True}
+    text = yaml.dump(fabric.to_spec(), Dumper=yaml.CSafeDumper, **style)
     Path(path).write_text(text, encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime
-from hybrid_dcn.api.places import Places
+from hybrid_dcn.api.places import locate
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.wiring import RackPair
 from hybrid_dcn.forwarding.lanes import NOWHERE
@@ -111,8 +111,8 @@ def get_hosts(query_data: Offset) -> Response:
 def get_path(query_data: Ends) -> dict[str, Any]:
     """The way from one host to another, by the rules that the switches hold"""
     controller = runtime().controller
-    places = Places(controller)
-    (src, a), (dst, b) = places.find(query_data.src, "src"), places.find(query_data.dst, "dst")
+    src, a = locate(controller, query_data.src, "src")
+    dst, b = locate(controller, query_data.dst, "dst")
     steered = controller.forwarder.steered.get((a, b)) if a and b else None
     tracer = _Tracer(controller, dst)
     way: Way = "planned" if steered is None else "circuit" if steered else "fixed"

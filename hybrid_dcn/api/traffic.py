@@ -11,7 +11,7 @@ from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime
-from hybrid_dcn.api.places import Places
+from hybrid_dcn.api.places import locate
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.errors import InputError, RunError
 from topologies.base import Strict
@@ -118,11 +118,11 @@ def withdraw(name: str) -> str:
 
 def matrix_of(controller: Controller, transfers: Sequence[Transfer]) -> np.ndarray:
     """Bytes from rack to rack, without those that stay in one."""
-    places, fabric = Places(controller), controller.fabric
+    fabric = controller.fabric
     demand = np.zeros((len(fabric.racks), len(fabric.racks)))
     for nth, transfer in enumerate(transfers):
-        src, _ = places.find(transfer.src, f"traffic.{nth}.src")
-        dst, _ = places.find(transfer.dst, f"traffic.{nth}.dst")
+        src, _ = locate(controller, transfer.src, f"traffic.{nth}.src")
+        dst, _ = locate(controller, transfer.dst, f"traffic.{nth}.dst")
         demand[fabric.index[src], fabric.index[dst]] += transfer.bytes
     np.fill_diagonal(demand, 0)
     return demand

@@ -36,10 +36,10 @@ class Answer(NamedTuple):
     lines: Iterable[str]
 
 
-def add_commands(app: typer.Typer, panel: str, *commands: Callable[..., Answer | None]) -> None:
+def add_commands(app: typer.Typer, *commands: Callable[..., Answer | None]) -> None:
     """Each takes a `Client` first, and gains --json and the options that find the controller."""
     for command in commands:
-        app.command(rich_help_panel=panel)(_with_client(command))
+        app.command()(_with_client(command))
 
 
 def _with_client(command: Callable[..., Answer | None]) -> Callable[..., None]:

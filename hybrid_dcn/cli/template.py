@@ -74,7 +74,8 @@ def _section(key: str, value: Any) -> str:
 
 def _inline(value: Any) -> str:
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 1 << 30}
-    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]
+    options["default_flow_style"] = True
+    return str(yaml.dump([value], Dumper=yaml.CSafeDumper, **options)).strip()[1:-1]
 
 
 def _one_number_each(switches: dict[str, Any]) -> dict[str, Any]:

@@ -7,14 +7,13 @@ from typing import Annotated
 
 import typer
 
-from hybrid_dcn.cli.commands.init import PANEL
 from hybrid_dcn.cli.options import AsJson, FabricFile
 from hybrid_dcn.cli.remote import Answer, ApiUrl, CaFile, TokenFile, show
 
 
 def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel=PANEL)(check)
-    app.command(rich_help_panel=PANEL)(doctor)
+    app.command()(check)
+    app.command()(doctor)
 
 
 def check(fabric_file: FabricFile, as_json: AsJson = False) -> None:

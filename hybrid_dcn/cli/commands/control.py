@@ -35,7 +35,7 @@ class Mode(StrEnum):
 def register(app: typer.Typer) -> None:
     lists = pin, unpin, forbid, allow, drain, undrain
     commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, reload, model
-    remote.add_commands(app, "Steer a running controller", *commands)
+    remote.add_commands(app, *commands)
 
 
 def mode(client: "Client", mode: Annotated[Mode | None, typer.Argument()] = None) -> Answer:

@@ -11,8 +11,6 @@ import typer
 
 from hybrid_dcn.errors import InputError
 
-PANEL = "Set up a fabric"
-
 
 class Kind(StrEnum):
     LEAF_SPINE = "leaf-spine"
@@ -21,8 +19,8 @@ class Kind(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel=PANEL)(init)
-    app.command(rich_help_panel=PANEL)(schema)
+    app.command()(init)
+    app.command()(schema)
 
 
 def init(

@@ -24,7 +24,7 @@ class GraphFormat(StrEnum):
 
 def register(app: typer.Typer) -> None:
     commands = status, topology, changes, advice, devices, path, what_if, watch, token
-    remote.add_commands(app, "Look at a running controller", *commands)
+    remote.add_commands(app, *commands)
 
 
 def status(client: "Client") -> Answer:
