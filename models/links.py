@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 Array = Any  # of NumPy or of torch
+WIDTH = 32
 
 
 class Shortlist(NamedTuple):
@@ -19,6 +20,13 @@ class Shortlist(NamedTuple):
     partners: Array  # [choices, open racks] places in `racks`
     rack_features: Array  # [open racks, features]
     link_features: Array  # [choices, open racks, features]
+
+
+def weight_shapes(rack_features: int, link_features: int) -> dict[str, tuple[int, ...]]:
+    inputs = {"first": link_features, "first_near": rack_features, "first_far": rack_features}
+    inputs |= dict.fromkeys(("second", "second_near", "second_far"), WIDTH)
+    layers = {name: (size, WIDTH) for name, size in inputs.items()}
+    return {**layers, "opinion": (WIDTH,), "direct": (link_features,)}
 
 
 def link_logits(xp: ModuleType, weights: Mapping[str, Array], shortlist: Shortlist) -> Array:

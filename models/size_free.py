@@ -8,9 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.links import Shortlist, link_logits
-
-WIDTH = 32
+from models.links import Shortlist, link_logits, weight_shapes
 
 
 class SizeFreeFpnn(nn.Module):
@@ -29,8 +27,8 @@ class SizeFreeFpnn(nn.Module):
 def fresh_weights(rack_features: int, link_features: int, seed: int) -> dict[str, np.ndarray]:
     """Weights that want every circuit alike."""
     rng = np.random.default_rng(seed)
-    inputs = {"first": link_features, "first_near": rack_features, "first_far": rack_features}
-    inputs |= dict.fromkeys(("second", "second_near", "second_far"), WIDTH)
-    weights = {name: rng.normal(0, size**-0.5, (size, WIDTH)) for name, size in inputs.items()}
-    weights |= {"opinion": np.zeros(WIDTH), "direct": np.zeros(link_features)}
+    weights = {
+        name: rng.normal(0, shape[0] ** -0.5, shape) if len(shape) == 2 else np.zeros(shape)
+        for name, shape in weight_shapes(rack_features, link_features).items()
+    }
     return {name: value.astype(np.float32) for name, value in weights.items()}

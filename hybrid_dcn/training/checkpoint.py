@@ -47,6 +47,13 @@ class Checkpoint:
                     f"{key} = {value}; train a model for this case, or use the shipped one"
                 )
 
+    def require_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """For a model that runs on `tensors` as they are."""
+        for name, shape in shapes.items():
+            if np.shape(self.tensors.get(name, ())) != shape:
+                cause = f"it needs {name} of shape {shape}"
+                raise InputError(f"{self.source}: not a usable {self.kind}: {cause}")
+
     def load_into(self, module: Module) -> Module:
         import torch
 
@@ -88,7 +95,7 @@ def load_checkpoint(path: Path, *kinds: str) -> Checkpoint:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
             _check_header(path, header, kinds)
-            tensors = file.get_tensors()
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         parts = {key: dict(header[key]) for key in ("settings", "fits", "notes")}
     except SafetensorError as damage:
         raise InputError(f"{path}: damaged, or not a safetensors file ({damage})") from None
@@ -101,10 +108,10 @@ def load_checkpoint(path: Path, *kinds: str) -> Checkpoint:
 
 
 def _check_header(path: Path, header: Mapping[str, Any], kinds: tuple[str, ...]) -> None:
-    if header["format"] != FORMAT_VERSION:
+    if header["format"] > FORMAT_VERSION:
         raise InputError(
-            f"{path}: checkpoint format {header['format']}, but this xWeaver reads format "
-            f"{FORMAT_VERSION}; use the version that wrote it, or train again"
+            f"{path}: checkpoint format {header['format']}, but this xWeaver reads up to format "
+            f"{FORMAT_VERSION}; upgrade it, or train again"
         )
     if header["kind"] not in kinds:
         raise InputError(

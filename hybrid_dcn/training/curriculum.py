@@ -37,15 +37,17 @@ def random_problem(rng: Rng) -> Problem:
 
 def ecmp_problem(rng: Rng) -> Problem:
     """More often even traffic: ECMP then wants near circuits on a fat-tree, far ones on a ring."""
-    kind = rng.choice(["any", "fat-tree", "ring"], p=[0.7, 0.14, 0.16])
+    kind = rng.choice(["any", "fat-tree", "ring"], p=[0.6, 0.25, 0.15])
     if kind == "any":
         return random_problem(rng)
     if kind == "ring":
         network, ports = _wired(int(rng.choice([10, 16, 24])), "ring"), rng.choice([1, 2, 2, 3])
     else:
-        racks = int(rng.choice(list(FAT_TREES), p=[0.35, 0.3, 0.3, 0.05]))
+        racks = int(rng.choice(list(FAT_TREES), p=[0.2, 0.2, 0.35, 0.25]))
         network, ports = _wired(racks, "fat-tree", k=FAT_TREES[racks]), 1
     network = replace(network, optics=(Optics(10.0, np.full(network.racks, ports)),))
+    if kind == "fat-tree" and rng.random() < 0.4:
+        return Problem(network, _random_demand(rng, network.racks))
     demand = patterns.hot_spots(rng, network.racks, rng.uniform(1, 5), rng.uniform(5, 50))
     return Problem(network, demand)
 

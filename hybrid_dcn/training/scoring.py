@@ -19,7 +19,7 @@ from topologies.fabric import Routing
 
 Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
 
-SHARPNESS = 3  # were all links equally full, the norm would be exp(1 / this) times their use
+SHARPNESS = 6  # were all links equally full, the norm would be exp(1 / this) times their use
 
 _objective = cache(load_objective)
 

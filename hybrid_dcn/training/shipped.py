@@ -25,6 +25,7 @@ SCHEDULES: dict[Routing, Schedule] = {
     "ecmp": Schedule(steps=1500, batch=8, rate=0.007, checks=10),
 }
 HELD_OUT = 400
+HEAD_START = 3  # on the net gain, the last transit feature, which random draws reveal too slowly
 
 
 def learn_from_nothing(routing: Routing, schedule: Schedule, run: Run) -> Checkpoint:
@@ -32,7 +33,10 @@ def learn_from_nothing(routing: Routing, schedule: Schedule, run: Run) -> Checkp
     draw = ecmp_problem if routing == "ecmp" else random_problem
     held_out = [draw(rng) for _ in range(HELD_OUT)]
     course = Course(routing, Exact(routing), draw, held_out)
-    weights = improve(fresh_weights(RACK_FEATURES, LINK_FEATURES, run.seed), course, schedule, run)
+    fresh = fresh_weights(RACK_FEATURES, LINK_FEATURES[routing], run.seed)
+    if routing == "ecmp":
+        fresh["direct"][-1] = HEAD_START
+    weights = improve(fresh, course, schedule, run)
     notes = {"schedule": asdict(schedule), "seed": run.seed, "curves": run.curves}
     return Checkpoint(SIZE_FREE, weights, fits={"routing": routing}, notes=notes)
 

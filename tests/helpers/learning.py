@@ -45,7 +45,7 @@ def bytes_left_over(network, demand, topologies):
 
 
 def contrary_weights():
-    """A size-free model that shuns heavy pairs."""
-    weights = fresh_weights(RACK_FEATURES, LINK_FEATURES, 0)
+    """A size-free model for ECMP that shuns heavy pairs."""
+    weights = fresh_weights(RACK_FEATURES, LINK_FEATURES["ecmp"], 0)
     weights["direct"][0] = -0.2
     return weights

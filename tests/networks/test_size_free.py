@@ -10,12 +10,17 @@ from helpers.learning import contrary_weights, hot_pairs, ring, same_tensors, sh
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hybrid_dcn.errors import InputError
+from hybrid_dcn.experiments.topology.lab import fat_tree
 from hybrid_dcn.planning.decode import Wiring
+from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
-from hybrid_dcn.planning.network import CircuitLimit, Optics
+from hybrid_dcn.planning.network import Circuit, CircuitLimit, Optics
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, load_fpnn, shipped_file
 from hybrid_dcn.planning.proposal.rounds import propose
+from hybrid_dcn.planning.proposal.scene import Scene
+from hybrid_dcn.planning.score import link_loads
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import shipped
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
@@ -145,3 +150,29 @@ def test_every_proposal_is_feasible_and_repeatable(seed, most_bytes, routing):
 def test_planning_with_it_does_not_import_torch():
     script = "from hybrid_dcn.planning.proposal import *; load_proposer(None); import sys;"
     subprocess.run([sys.executable, "-c", f"{script} sys.exit('torch' in sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize("pattern", ["random", "hot-spots:20,5"])
+def test_under_ecmp_it_beats_no_circuits_on_a_large_fat_tree(pattern):
+    network, model = fat_tree(14), load_proposer(None, "ecmp")
+    demands = generate(pattern, network.racks, 12)
+    scores = [Exact("ecmp")(network, demand, [(), model(network, demand)]) for demand in demands]
+    none, ours = np.log(scores).mean(axis=0)
+    assert ours < none - 0.015
+
+
+def test_the_scene_follows_what_ecmp_leaves_on_the_fixed_links():
+    network, demand = fat_tree(6), generate("skewed", 18)[0]
+    scene = Scene.of(network, demand, "ecmp")
+    scene.light(np.array([0, 9]), np.array([4, 10]))
+    plan = ecmp_plan(network, [Circuit(0, 4), Circuit(9, 10)])
+    loads = link_loads(plan, scene.sent) * (network.fixed[plan.tail, plan.head] > 0)
+    wanted = [np.bincount(end, loads)[:18] for end in (plan.tail, plan.head)]
+    assert scene.on_fixed == pytest.approx(np.array(wanted), rel=1e-4)
+
+
+def test_weights_for_other_features_are_refused(tmp_path):
+    weights = load_fpnn(None, "weighted").tensors
+    save_checkpoint(tmp_path / "model", Checkpoint(SIZE_FREE, weights, fits={"routing": "ecmp"}))
+    with pytest.raises(InputError, match="model: not a usable size-free-fpnn"):
+        load_proposer(tmp_path / "model", "ecmp")

@@ -34,11 +34,13 @@ def test_a_use_that_does_not_fit_names_both_values(saved):
         loaded.load_into(torch.nn.Linear(4, 2))
 
 
-def test_another_kind_or_format_is_refused(saved, monkeypatch):
+def test_another_kind_or_a_later_format_is_refused(saved, monkeypatch):
     with pytest.raises(InputError, match="kind toy, not lstm"):
         load_checkpoint(saved[0], "lstm")
-    monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 2)
-    with pytest.raises(InputError, match="format 1, but this xWeaver reads format 2"):
+    with monkeypatch.context() as later:
+        later.setattr(checkpoint, "FORMAT_VERSION", 99)
+        save_checkpoint(saved[0], Checkpoint("toy", {}))
+    with pytest.raises(InputError, match="format 99, but this xWeaver reads up to format 1"):
         load_checkpoint(saved[0], "toy")
 
 

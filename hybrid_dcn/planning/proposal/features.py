@@ -1,42 +1,67 @@
 """A round's shortlist of circuits, and the features by which the size-free FPNN judges them.
 
-No feature has a unit or grows with the fabric. Changing one means training the weights again.
+No feature has a unit or grows with the fabric. Users' checkpoints rely on each one's meaning and
+place, so a change needs a new kind of checkpoint.
 """
 
 from __future__ import annotations
 
-import numpy as np
-from numba import njit
+from typing import NamedTuple
 
-from hybrid_dcn.planning.proposal.scene import Scene
+import numpy as np
+
+from hybrid_dcn.compiling import compiled
+from hybrid_dcn.planning.proposal.scene import Scene, thin_of, unhelped
+from hybrid_dcn.planning.proposal.transit import TRANSIT_FEATURES, describe_transit
 from models.links import Shortlist
+from topologies.fabric import Routing
 
 CHOICES = 12  # partners on each rack's shortlist
 HEAVY_CHOICES = 7  # those picked for their demand; the others spread from idle racks to busy ones
+GOLDEN = 0.618034  # its multiples spread evenly, so racks and rounds list different partners
 RACK_FEATURES = 20
-LINK_FEATURES = 24
+_COMMON = 24
+LINK_FEATURES: dict[Routing, int] = {"weighted": _COMMON, "ecmp": _COMMON + TRANSIT_FEATURES}
 
 
-def shortlist_of(scene: Scene, legal: np.ndarray, free: np.ndarray) -> tuple[Shortlist, np.ndarray]:
+class _Sums(NamedTuple):
+    """For each rack, over all the others."""
+
+    work: np.ndarray  # demand times distance
+    reach: np.ndarray  # distance
+    direct: np.ndarray  # demand that fits on its own circuits
+    beside: np.ndarray  # the load of the racks at their far ends
+    left_out: np.ndarray  # what it sends with no help from any circuit
+    left_in: np.ndarray  # and what it receives
+
+
+def shortlist_of(
+    scene: Scene, legal: np.ndarray, free: np.ndarray, routing: Routing
+) -> tuple[Shortlist, np.ndarray]:
     """Also gives which entries count: a rack with few partners repeats them."""
-    racks, partners, counts, rack_features, link_features = _describe(scene, legal, free)
-    return Shortlist(racks, partners, rack_features, link_features), counts
+    racks, partners, counts, ends, links = _describe(scene, legal, free, LINK_FEATURES[routing])
+    if routing == "ecmp":
+        describe_transit(scene, racks, partners, links[..., _COMMON:])
+    return Shortlist(racks, partners, ends, links), counts
 
 
-@njit(cache=True, error_model="numpy")
-def _describe(scene: Scene, legal: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, ...]:
+@compiled(error_model="numpy")
+def _describe(
+    scene: Scene, legal: np.ndarray, free: np.ndarray, link_features: int
+) -> tuple[np.ndarray, ...]:
     racks = np.array([rack for rack in scene.by_load if free[rack] > 0 and legal[rack].any()])
     partners, counts = _pick_partners(scene, legal, racks)
     sums = _rack_sums(scene)
-    links = np.empty((CHOICES, len(racks), LINK_FEATURES), np.float32)
+    links = np.empty((CHOICES, len(racks), link_features), np.float32)
     _describe_links(scene, sums, racks, partners, links)
     return racks, partners, counts, _describe_racks(scene, sums, racks, free), links
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _pick_partners(
     scene: Scene, legal: np.ndarray, racks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Places in `racks`, [CHOICES, racks], and which of them are no repeats."""
     partners = np.empty((CHOICES, len(racks)), np.int64)
     counts = np.ones((CHOICES, len(racks)), np.bool_)
     options, worth = np.empty(len(racks), np.int64), np.empty(len(racks), np.float32)
@@ -49,6 +74,7 @@ def _pick_partners(
                 slot = found
                 options[slot], worth[slot] = other, want / np.float32(1 + lit[a, b])
                 found += 1
+                # An insertion sort of the heaviest only; the rest keep their order.
                 if slot >= HEAVY_CHOICES and worth[slot] > worth[HEAVY_CHOICES - 1]:
                     _swap(options, worth, slot, HEAVY_CHOICES - 1)
                     slot = HEAVY_CHOICES - 1
@@ -56,7 +82,7 @@ def _pick_partners(
                     _swap(options, worth, slot, slot - 1)
                     slot -= 1
         rest, spread = found - HEAVY_CHOICES, CHOICES - HEAVY_CHOICES
-        offset = int((place + len(racks)) * 0.618034 % 1 * rest)
+        offset = int((place + len(racks)) * GOLDEN % 1 * rest)
         for choice in range(CHOICES):
             slot = choice % found
             if found > CHOICES and choice >= HEAVY_CHOICES:
@@ -65,21 +91,19 @@ def _pick_partners(
     return partners, counts
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _swap(options: np.ndarray, worth: np.ndarray, first: int, second: int) -> None:
     options[first], options[second] = options[second], options[first]
     worth[first], worth[second] = worth[second], worth[first]
 
 
-@njit(cache=True, error_model="numpy", fastmath=True)
-def _rack_sums(scene: Scene) -> np.ndarray:
-    """Rows for each rack: demand times distance; distance; demand on its own circuits; its
-    neighbours' load; and what it sends and what it receives with no help from any circuit.
-    """
+@compiled(error_model="numpy", fastmath=True)
+def _rack_sums(scene: Scene) -> _Sums:
     fixed_distance = scene.wires.distance
     sent, received, distance, lit = scene.sent, scene.received, scene.distance, scene.lit
     load = ((scene.totals[0] + scene.totals[1]) / scene.wires.rate / 2).astype(np.float32)
-    sums = np.empty((6, len(sent)), np.float32)
+    rows = np.empty((6, len(sent)), np.float32)
+    sums = _Sums(rows[0], rows[1], rows[2], rows[3], rows[4], rows[5])
     for a in range(len(sent)):
         work = reach = direct = beside = left_out = left_in = np.float32(0)
         for b in range(len(sent)):
@@ -88,21 +112,19 @@ def _rack_sums(scene: Scene) -> np.ndarray:
             reach += np.float32(distance[a, b])
             direct += min(sent[a, b], circuits) + min(received[a, b], circuits)
             beside += circuits * load[b]
-            unhelped = np.float32((distance[a, b] == fixed_distance[a, b]) & (lit[a, b] == 0))
-            left_out += sent[a, b] * unhelped
-            left_in += received[a, b] * unhelped
-        sums[0, a], sums[1, a], sums[2, a], sums[3, a] = work, reach, direct, beside
-        sums[4, a], sums[5, a] = left_out, left_in
+            plain = unhelped(distance[a, b], fixed_distance[a, b], lit[a, b])
+            left_out += sent[a, b] * plain
+            left_in += received[a, b] * plain
+        sums.work[a], sums.reach[a], sums.direct[a], sums.beside[a] = work, reach, direct, beside
+        sums.left_out[a], sums.left_in[a] = left_out, left_in
     return sums
 
 
-@njit(cache=True, error_model="numpy")
-def _describe_racks(
-    scene: Scene, sums: np.ndarray, racks: np.ndarray, free: np.ndarray
-) -> np.ndarray:
-    ports, fixed, rate, _ = scene.wires
+@compiled(error_model="numpy")
+def _describe_racks(scene: Scene, sums: _Sums, racks: np.ndarray, free: np.ndarray) -> np.ndarray:
+    ports, fixed, rate = scene.wires.ports, scene.wires.fixed, scene.wires.rate
     sent, received = scene.totals[0], scene.totals[1]
-    work, reach, direct, beside = sums[0] / rate, sums[1], sums[2], sums[3]
+    work, reach, direct, beside = sums.work / rate, sums.reach, sums.direct, sums.beside
     busiest = np.maximum(sent, received)
     thin, worst_left = _left_on_fixed(scene, sums)
     on_fixed = busiest / thin
@@ -130,19 +152,20 @@ def _describe_racks(
             2 / np.sqrt(len(ports)),
             len(racks) / len(ports),
             2 / len(racks),
-            2 * max(sums[4, a], sums[5, a]) / thin[a] / worst_left,
+            2 * max(sums.left_out[a], sums.left_in[a]) / thin[a] / worst_left,
         )
         for nth, value in enumerate(values):
             features[place, nth] = value
     return features
 
 
-@njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def _describe_links(
-    scene: Scene, sums: np.ndarray, racks: np.ndarray, partners: np.ndarray, features: np.ndarray
+    scene: Scene, sums: _Sums, racks: np.ndarray, partners: np.ndarray, features: np.ndarray
 ) -> None:
     sent, received, distance, totals = scene.sent, scene.received, scene.distance, scene.totals
-    fixed_distance, rate, zero, one = scene.wires[3], scene.wires[2], np.float32(0), np.float32(1)
+    fixed_distance, rate = scene.wires.distance, scene.wires.rate
+    zero, one = np.float32(0), np.float32(1)
     thin, worst_left = _left_on_fixed(scene, sums)
     for place, a in enumerate(racks):
         for choice in range(CHOICES):
@@ -181,9 +204,9 @@ def _describe_links(
                 2 * np.sqrt((there + back) / total_b),
                 _squash(saved_a),
                 _squash(saved_b),
-                2 * np.sqrt(saved_a / sums[0, a]),
-                2 * np.sqrt(saved_b / sums[0, b]),
-                3 * np.sqrt(nearer / (sums[1, a] + sums[1, b])),
+                2 * np.sqrt(saved_a / sums.work[a]),
+                2 * np.sqrt(saved_b / sums.work[b]),
+                3 * np.sqrt(nearer / (sums.reach[a] + sums.reach[b])),
                 2 * _squash(drawn),
                 _squash(min(forward, backward)),
                 _squash(tied),
@@ -192,21 +215,27 @@ def _describe_links(
                 _squash(drawn / (1 + lit)),
                 abs(total_a / rate[a] - total_b / rate[b]),
                 2 * min(drawn / (1 + lit) / worst_left, 2.0),
-                2 * max(sums[4, a] - out_a, sums[5, a] - in_a, 0.0) / thin[a] / worst_left,
-                2 * max(sums[4, b] - out_b, sums[5, b] - in_b, 0.0) / thin[b] / worst_left,
+                2
+                * max(sums.left_out[a] - out_a, sums.left_in[a] - in_a, 0.0)
+                / thin[a]
+                / worst_left,
+                2
+                * max(sums.left_out[b] - out_b, sums.left_in[b] - in_b, 0.0)
+                / thin[b]
+                / worst_left,
             )
             for nth, value in enumerate(values):
                 features[choice, place, nth] = value
 
 
-@njit(cache=True)
-def _left_on_fixed(scene: Scene, sums: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each rack's fixed rate, never zero, and the longest that any needs for what has no help."""
-    thin = scene.wires.fixed + 0.01 * scene.wires.rate
-    return thin, max((np.maximum(sums[4], sums[5]) / thin).max(), 1.0)
+@compiled()
+def _left_on_fixed(scene: Scene, sums: _Sums) -> tuple[np.ndarray, float]:
+    """Each rack's fixed rate, and the longest that any needs for what has no help."""
+    thin = thin_of(scene)
+    return thin, max((np.maximum(sums.left_out, sums.left_in) / thin).max(), 1.0)
 
 
-@njit(cache=True, inline="always", fastmath=True)
+@compiled(inline="always", fastmath=True)
 def _squash(value: float) -> float:
     """Like a root near zero, 1 at 1, and never over 3."""
     root = np.sqrt(float(value))

@@ -11,8 +11,10 @@ import numpy as np
 import models
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.score import optical_gbps
 from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint
+from models.links import weight_shapes
 from topologies.fabric import Routing
 
 FPNN_FILE = "fpnn.safetensors"
@@ -33,6 +35,8 @@ def load_fpnn(model: Path | None, routing: Routing) -> Checkpoint:
         path /= FPNN_FILE
     checkpoint = load_checkpoint(path, SIZE_FREE, PAPER)
     checkpoint.require_fit(routing=routing)
+    if checkpoint.kind == SIZE_FREE:
+        checkpoint.require_shapes(weight_shapes(RACK_FEATURES, LINK_FEATURES[routing]))
     return checkpoint
 
 

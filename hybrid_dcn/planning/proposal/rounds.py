@@ -51,7 +51,7 @@ def propose(
     stop = 0.0 if routing == "ecmp" else -math.inf
     while legal.any():
         free = wiring.free
-        shortlist, counts = shortlist_of(scene, legal, free)
+        shortlist, counts = shortlist_of(scene, legal, free, routing)
         logits = link_logits(np, weights, shortlist)[counts]
         a, b = shortlist.racks[counts.nonzero()[1]], shortlist.racks[shortlist.partners[counts]]
         wanted, least = logits, stop
