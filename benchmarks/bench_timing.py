@@ -26,9 +26,9 @@ def main():
         with TemporaryDirectory() as folder:
             for row in import_module(f"timing.{area}").rows(Path(folder)):
                 ours = duration(row.cost.seconds), round(row.cost.peak_mb)
-                theirs = row.against, duration(row.against_s)
                 lead = f"{row.against_s / row.cost.seconds:,.1f}x"
-                print(LINE.format(*row[:3], *ours, *theirs, lead), flush=True)
+                theirs = (row.against, duration(row.against_s), lead) if row.against else [""] * 3
+                print(LINE.format(*row[:3], *ours, *theirs).rstrip(), flush=True)
 
 
 if __name__ == "__main__":

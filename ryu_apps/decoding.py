@@ -52,15 +52,21 @@ def items_of(reply: Any) -> list[Any]:
         case of.OFPMP_DESC:
             return [body.dp_desc.decode(errors="replace")]
         case of.OFPMP_GROUP_FEATURES:
-            select, failover = (body.types >> kind & 1 for kind in (of.OFPGT_SELECT, of.OFPGT_FF))
-            chains = failover and body.capabilities & of.OFPGFC_CHAINING
-            return [m.GroupFeatures(bool(select), bool(chains), body.max_groups[of.OFPGT_SELECT])]
+            return [_group_features(body)]
     return list(reply.items)
 
 
+def _group_features(body: Any) -> m.GroupFeatures:
+    select, failover = (bool(body.types >> kind & 1) for kind in (of.OFPGT_SELECT, of.OFPGT_FF))
+    failover &= bool(body.capabilities & of.OFPGFC_CHAINING)
+    watches = bool(body.capabilities & of.OFPGFC_SELECT_LIVENESS)
+    return m.GroupFeatures(select, failover, body.max_groups[of.OFPGT_SELECT], watches)
+
+
 def port_state(port: Any, deleted: bool = False) -> m.PortState:
-    down = deleted or port.state & of.OFPPS_LINK_DOWN or port.config & of.OFPPC_PORT_DOWN
-    return m.PortState(port.port_no, not down)
+    shut = port.config & (of.OFPPC_PORT_DOWN | of.OFPPC_NO_RECV | of.OFPPC_NO_FWD)
+    down = port.state & (of.OFPPS_LINK_DOWN | of.OFPPS_BLOCKED)
+    return m.PortState(port.port_no, not (deleted or shut or down))
 
 
 def error_text(error: Any) -> str:
@@ -102,8 +108,17 @@ def _groups(data: bytes) -> Iterator[m.Group]:
         if kind == of.OFPGT_FF:
             yield m.FailoverGroup(group_id, buckets)
         else:
-            relabel = dict(buckets[0].actions).get("eth_dst") if buckets else None
-            yield m.SelectGroup(group_id, tuple([b.actions[-1].value for b in buckets]), relabel)
+            yield _select_group(group_id, buckets)
+
+
+def _select_group(group_id: int, buckets: tuple[m.Bucket, ...]) -> m.SelectGroup:
+    if not buckets:
+        return m.SelectGroup(group_id, ())
+    ports = tuple([bucket.actions[-1].value for bucket in buckets])
+    sets = {port: dict(b.actions) for port, b in dict(zip(ports, buckets, strict=True)).items()}
+    stamps = sorted((port, done["eth_src"]) for port, done in sets.items() if "eth_src" in done)
+    watches = buckets[0].watch_port != m.ANY
+    return m.SelectGroup(group_id, ports, sets[ports[0]].get("eth_dst"), tuple(stamps), watches)
 
 
 @lru_cache(maxsize=1 << 15)

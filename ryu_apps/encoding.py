@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 from hybrid_dcn.forwarding import messages as m
@@ -14,13 +13,19 @@ from ryu_apps.framework import ofproto as of
 
 _PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(of.OFP_VERSION)
 _GROUP_MOD = struct.Struct(of.OFP_HEADER_PACK_STR + of.OFP_GROUP_MOD_PACK_STR[1:])
+_FLOW_MOD = struct.Struct(of.OFP_HEADER_PACK_STR + of.OFP_FLOW_MOD_PACK_STR0[1:])
+_COOKIES_ASKED = {
+    "rules": (m.COOKIE_TAG, m.COOKIE_TAG_MASK),
+    "counters": (m.COOKIE_TAG | m.COOKIE_COUNTED, m.COOKIE_TAG_MASK | m.COOKIE_COUNTED),
+    "leases": (m.COOKIE_TAG_LEASE, m.COOKIE_TAG_MASK),
+}
 _ALL_ONES = 2**64 - 1
 
 
 def encode(message: m.Message) -> bytes:
     match message:
         case m.Rule():
-            return _rule(message)
+            return _flow_mod(message)
         case m.PutGroup(group, exists):
             return _group_mod(group, of.OFPGC_MODIFY if exists else of.OFPGC_ADD)
         case m.DeleteGroup(group_id):
@@ -38,7 +43,8 @@ def encode(message: m.Message) -> bytes:
 def _group_mod(group: m.Group, command: int) -> bytes:
     """Joined from buckets encoded once: the framework takes 3 ms for a group of 256."""
     if isinstance(group, m.SelectGroup):
-        kind, buckets = of.OFPGT_SELECT, map(_select_bucket, group.ports, repeat(group.relabel))
+        by_port = {port: _bucket(group.bucket(port), weight=1) for port in set(group.ports)}
+        kind, buckets = of.OFPGT_SELECT, map(by_port.__getitem__, group.ports)
     else:
         kind, buckets = of.OFPGT_FF, map(_bucket, group.buckets)
     body = b"".join(buckets)
@@ -46,28 +52,38 @@ def _group_mod(group: m.Group, command: int) -> bytes:
     return _GROUP_MOD.pack(*header, command, kind, group.id) + body
 
 
+def _flow_mod(rule: m.Rule) -> bytes:
+    """Joined from parts encoded once, too: a large fabric has 100,000 different rules."""
+    fields = b"".join(sorted(map(_field, rule.match)))  # a field must follow those that it needs
+    match = struct.pack("!HH", of.OFPMT_OXM, 4 + len(fields)) + fields
+    body = match + bytes(-len(match) % 8) + _instructions(rule.actions, rule.goto)
+    xid = 0 if rule.idle_s else m.CHANGE_XID
+    header = of.OFP_VERSION, of.OFPT_FLOW_MOD, _FLOW_MOD.size + len(body), xid
+    entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, 0, rule.priority
+    return _FLOW_MOD.pack(*header, *entry, of.OFP_NO_BUFFER, of.OFPP_ANY, of.OFPG_ANY, 0) + body
+
+
 @lru_cache(maxsize=1 << 15)
-def _select_bucket(port: int, relabel: str | None) -> bytes:
-    return _bucket(m.SelectGroup(0, (), relabel).bucket(port), weight=1)
+def _field(field: tuple[str, Any]) -> bytes:
+    buffer, match = bytearray(), parser.OFPMatch(**dict([field]))
+    match.serialize(buffer, 0)
+    return bytes(buffer[4 : match.length])
+
+
+@lru_cache(maxsize=1 << 15)
+def _instructions(actions: tuple[m.Action, ...], goto: int | None) -> bytes:
+    buffer = bytearray()
+    if actions:
+        parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, _actions(actions)).serialize(buffer, 0)
+    if goto is not None:
+        parser.OFPInstructionGotoTable(goto).serialize(buffer, len(buffer))
+    return bytes(buffer)
 
 
 def _pack(message: Any, xid: int = m.CHANGE_XID) -> bytes:
     message.set_xid(xid)
     message.serialize()
     return bytes(message.buf)
-
-
-@lru_cache(maxsize=1 << 15)
-def _rule(rule: m.Rule) -> bytes:
-    steps = []
-    if rule.actions:
-        steps.append(parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, _actions(rule.actions)))
-    if rule.goto is not None:
-        steps.append(parser.OFPInstructionGotoTable(rule.goto))
-    fields = {"priority": rule.priority, "idle_timeout": rule.idle_s, "instructions": steps}
-    match = parser.OFPMatch(**dict(rule.match))
-    message = parser.OFPFlowMod(_PROTOCOL, rule.cookie, 0, rule.table, match=match, **fields)
-    return _pack(message, xid=0 if rule.idle_s else m.CHANGE_XID)
 
 
 @lru_cache(maxsize=1 << 15)
@@ -95,10 +111,9 @@ def _action(action: m.Action) -> Any:
 
 
 def _question(subject: m.Subject) -> Any:
-    if subject in ("rules", "counters"):
-        counted = m.COOKIE_COUNTED * (subject == "counters")
-        cookie = {"cookie": m.COOKIE_TAG | counted, "cookie_mask": m.COOKIE_TAG_MASK | counted}
-        return parser.OFPFlowStatsRequest(_PROTOCOL, **cookie)
+    if subject in _COOKIES_ASKED:
+        cookie, mask = _COOKIES_ASKED[subject]
+        return parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
     simple = {
         "barrier": parser.OFPBarrierRequest,
         "groups": parser.OFPGroupDescStatsRequest,

@@ -25,8 +25,8 @@ class Row(NamedTuple):
     interface: str  # CLI, REST, Python or live
     size: str
     cost: Cost
-    against: str  # the peer, or the limit
-    against_s: float
+    against: str = ""  # the peer, or the limit
+    against_s: float = 0.0
 
 
 def command(*words, exits=0):

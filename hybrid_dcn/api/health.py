@@ -67,8 +67,9 @@ def problems(live: Runtime) -> Iterator[str]:
     if missing:
         yield f"not connected: {', '.join(missing)}"
     yield from (f"switch {name}: {why}" for name, why in forwarder.problems.copy().items())
-    failed = forwarder.links.failed
-    yield from (f"link {k.a} - {k.b} is down" for k in controller.fabric.links if k.a in failed)
+    if taken := sorted(controller.lease.taken.intersection(online)):
+        yield f"standing by, since another controller holds: {', '.join(taken)}"
+    yield from (f"link {k.a} - {k.b} {why}" for k, why in forwarder.links.problems().items())
     yield from (f"optical switch {name}: {why}" for name, why in optics.report.errors.items())
     yield from (f"port {port} is set aside after a failure" for port in sorted(optics.set_aside))
     yield from (f"port {port} is patched to a stranger's" for port in sorted(optics.report.blocked))
@@ -157,7 +158,7 @@ class _Metrics(Collector):
         yield modes
         meaning = "Of the last poll, and of each step of the last whole change."
         steps = GaugeMetricFamily("xweaver_step_seconds", meaning, labels=["step"])
-        for step, seconds in controller.step_seconds.items():
+        for step, seconds in controller.times.seconds.items():
             steps.add_metric([step], seconds)
         yield steps
         yield CounterMetricFamily("xweaver_changes", "Changes begun.", value=loop.changes)

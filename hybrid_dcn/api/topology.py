@@ -135,7 +135,7 @@ def _loads(controller: Controller) -> dict[Port, float]:
     return dict(zip(controller.forwarder.lanes.ports, loads, strict=True))
 
 
-def _topology_at(at: datetime | None) -> store.Topology:
+def _topology_at(at: datetime | None) -> store.TopologyVersion:
     if at is None:
         return runtime().controller.topology
     moment = at if at.tzinfo else at.replace(tzinfo=UTC)
@@ -144,7 +144,7 @@ def _topology_at(at: datetime | None) -> store.Topology:
     return runtime().store.topology_at(moment.timestamp())
 
 
-def _described(topology: store.Topology) -> Topology:
+def _described(topology: store.TopologyVersion) -> Topology:
     controller = runtime().controller
     return Topology(
         version=topology.version,

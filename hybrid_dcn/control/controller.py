@@ -6,87 +6,31 @@ import logging
 import math
 import struct
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from hybrid_dcn.control import requests
 from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.control.commands import Call, Command, Compare, Event, HangUp, Learn, Returned, Send
+from hybrid_dcn.control.draining import see_drained
 from hybrid_dcn.control.forwarder import Forwarder
 from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.control.lease import Lease
 from hybrid_dcn.control.loop import OURSELVES, ControlLoop, Proposal
 from hybrid_dcn.control.meter import Meter
 from hybrid_dcn.control.prober import Prober
-from hybrid_dcn.control.store import Memory, Topology
-from hybrid_dcn.control.switches import Switches
+from hybrid_dcn.control.store import Memory, TopologyVersion
+from hybrid_dcn.control.switches import Connection, Switches
 from hybrid_dcn.control.tasks import Scheduler, Task, Until, until_changed
+from hybrid_dcn.control.timing import StepTimes
 from hybrid_dcn.control.wiring import circuits_of, rack_pairs
 from hybrid_dcn.forwarding import messages
 from hybrid_dcn.forwarding.packets import PROBE, Frame
-from hybrid_dcn.planning.plan import Plan
 from topologies import Fabric, FabricError, Port
 
 log = logging.getLogger(__name__)
 
 PACKET_INS_PER_S = 500  # from each port
-CHANGE_STEPS = (
-    ("Decide", "decide"),
-    ("Record", "log start"),
-    ("Install", "drain routes"),
-    ("Drain", "drain wait"),
-    ("SwitchOptics", "switch"),
-    ("Probe", "probe"),
-    ("Install", "install"),
-    ("Record", "log end"),
-)
-
-
-@dataclass(frozen=True)
-class Send:
-    dpid: int
-    messages: list[messages.Message]
-
-
-@dataclass(frozen=True)
-class HangUp:
-    dpid: int
-
-
-@dataclass(frozen=True, eq=False)
-class Compare:
-    """How many times sooner `new` carries the demand than `old`. -> float, or None."""
-
-    old: Plan
-    new: Plan
-    demand: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Learn:
-    """Record a matrix, for adapting the model."""
-
-    demand: np.ndarray
-    down: frozenset[Port]
-
-
-@dataclass(eq=False)
-class Call:
-    """Work for the worker, the optics or the store. It is answered with `Returned`."""
-
-    request: Any
-    done: bool = False
-    result: Any = None
-
-
-@dataclass(frozen=True)
-class Returned:
-    call: Call
-    result: Any
-
-
-Event = messages.SwitchEvent | Returned
-Command = Send | HangUp | Call
 
 
 def check_controllable(fabric: Fabric) -> None:
@@ -105,15 +49,17 @@ class Controller:
     def __init__(self, fabric: Fabric, now: float, memory: Memory) -> None:
         self.fabric, self.clock = fabric, Clock(now)
         self.switches = Switches(fabric, self.clock, self._on_port)
+        self.lease = Lease(self.clock, self.switches, memory.identity)
         self.forwarder = Forwarder(fabric, self.clock, self.switches)
         self.meter = Meter(fabric, self.clock, self.switches, self.forwarder, self.call)
         self.loop = ControlLoop(fabric, self.clock, changes=memory.changes)
         self.topology = memory.topology
         self.started = False  # the first plan has come into force
         self.counts: Counter[str] = Counter()
-        self.step_seconds: dict[str, float] = {}  # of the last poll, and the last whole change
+        self.times = StepTimes()
         self.scheduler = Scheduler(self.clock)
         self._prober = Prober(self.clock, self.switches)
+        self._probers = self._prober, self.forwarder.cabling.prober
         self._commands: list[Command] = []
         self.strangers: set[int] = set()
         self._packet_ins: Counter[Port] = Counter()
@@ -124,9 +70,18 @@ class Controller:
         if cut_short := memory.interrupted:
             reason = f"finishing change {cut_short.id}, which a restart interrupted"
             self.loop.order = Proposal(cut_short.after, reason, cut_short.expected_gain)
-        jobs = self._follow_links, self._measure, self._decide, self._publish, self._assess
-        for job in (self.forwarder.run, *jobs, self._learn):
-            self.scheduler.spawn(job())
+        for task in (
+            self.forwarder.run(),
+            self.forwarder.cabling.run(),
+            self.lease.keep(give_up=lambda held: self._meet(held.name, held.dpid, held.tables)),
+            self._follow_links(),
+            self._measure(),
+            self._decide(),
+            self._publish(),
+            self._assess(),
+            self._learn(),
+        ):
+            self.scheduler.spawn(task)
 
     @property
     def at_rest(self) -> bool:
@@ -164,7 +119,7 @@ class Controller:
             if isinstance(event, messages.Connected):
                 self._refuse(event.dpid)
         elif isinstance(event, messages.Connected):
-            self.scheduler.spawn(self._greet(name, event))
+            self._meet(name, event.dpid, event.tables)
         elif name in self.switches.online:
             self._on_news(name, event)
 
@@ -181,11 +136,21 @@ class Controller:
                 self.switches.on_refusal(name, event)
             case messages.PortChanged():
                 self.switches.on_port(name, event.state)
-            case messages.PacketIn():
+            case messages.PacketIn() if self.switches.online[name].greeted:
                 self._on_packet(Port(name, event.port), event.frame)
 
-    def _greet(self, name: str, event: messages.Connected) -> Task[None]:
-        yield from self.switches.connect(name, event.dpid, event.tables)
+    def _meet(self, name: str, dpid: int, tables: int) -> None:
+        self.scheduler.spawn(self._greet(self.switches.connect(name, dpid, tables)))
+        self.forwarder.wake()
+
+    def _greet(self, connection: Connection) -> Task[None]:
+        if not (
+            (yield from self.switches.examine(connection))
+            and (yield from self.lease.take(connection))
+        ):
+            return
+        connection.greeted = True
+        log.info("switch %s connected", connection.name)
         self.forwarder.wake()
         self.loop.recheck()
 
@@ -198,7 +163,8 @@ class Controller:
 
     def _on_port(self, port: Port, up: bool) -> None:
         self.forwarder.on_port(port, up)
-        self._prober.on_port(port, up)
+        for prober in self._probers:
+            prober.on_port(port, up)
         if not up and port in self.fabric.circuit_ports:
             for ends in [ends for ends in self.loop.optics.proved if port in ends]:
                 self.loop.lose(ends)
@@ -206,14 +172,17 @@ class Controller:
     def _on_packet(self, port: Port, data: bytes) -> None:
         if int(self.clock.now) != self._second:
             self._second, self._packet_ins = int(self.clock.now), Counter()
+        self._packet_ins[port] += 1
+        if self._packet_ins[port] > PACKET_INS_PER_S:
+            self.counts["packet_ins_over_limit"] += 1
+            return
+        rack = self.fabric.racks.get(port.switch)
         try:
             frame = Frame.parse(data)
-            if frame.kind == PROBE:
-                self._prober.on_frame(port, frame)
-            elif self._packet_ins[port] >= PACKET_INS_PER_S:
-                self.counts["packet_ins_over_limit"] += 1
-            elif port.switch in self.fabric.racks:
-                self._packet_ins[port] += 1
+            if frame.kind == PROBE and not (rack and port.number in rack.host_ports):
+                for prober in self._probers:
+                    prober.on_frame(port, frame)
+            elif rack:
                 self.forwarder.hosts.on_frame(port, frame)
         except struct.error:
             self.counts["bad_frames"] += 1
@@ -232,7 +201,7 @@ class Controller:
                 self.loop.observe(demand)
                 self.counts["matrices"] += 1
             self.counts["polls"] += 1
-            self.step_seconds = self.step_seconds | {"poll": self.clock.now - started}
+            self.times.note_poll(self.clock.now - started)
             self.forwarder.tend()
             yield Until(deadline=started + self.fabric.control.period_s)
 
@@ -255,7 +224,7 @@ class Controller:
             wires = self.forwarder.carrying
             circuits = tuple(rack_pairs(self.fabric, circuits_of(self.fabric, wires or ())))
             if wires is not None and circuits != self.topology.circuits:
-                self.topology = Topology(self.topology.version + 1, circuits)
+                self.topology = TopologyVersion(self.topology.version + 1, circuits)
                 self._commands.append(Call(self.topology))
             yield until_changed(lambda: self.forwarder.carrying)
 
@@ -281,29 +250,22 @@ class Controller:
         yield Until(lambda: self.counts["polls"] >= polls, self.clock.now + timeout_s)
 
     def _run_cycle(self) -> Task[None]:
-        cycle, answer, took = self.loop.cycle(), None, list[tuple[str, float]]()
-        waited_s = self.forwarder.waited_s
+        cycle, answer, forwarder = self.loop.cycle(), None, self.forwarder
         while True:
-            started = self.clock.now - self.forwarder.waited_s
+            started, waited_s = self.clock.now, forwarder.waited_s
             try:
                 request = cycle.send(answer)
             except StopIteration:
-                break
+                return
             answer = yield from self._serve(request)
-            took.append(
-                (type(request).__name__, self.clock.now - self.forwarder.waited_s - started)
-            )
-        if [kind for kind, _ in took[-len(CHANGE_STEPS) :]] == [kind for kind, _ in CHANGE_STEPS]:
-            timed = zip(CHANGE_STEPS, took[-len(CHANGE_STEPS) :], strict=True)
-            self.step_seconds = self.step_seconds | {name: s for (_, name), (_, s) in timed}
-            self.step_seconds["drain wait"] += self.forwarder.waited_s - waited_s
+            self.times.note(request, self.clock.now - started, forwarder.waited_s - waited_s)
 
     def _serve(self, request: requests.Request) -> Task[Any]:
         match request:
             case requests.Install():
                 return self.forwarder.install(request)
             case requests.Drain():
-                return self._prober.see_drained(request, self.fabric.control.drain_s)
+                return see_drained(self.clock, self.switches, request, self.fabric.control.drain_s)
             case requests.Probe():
                 return self._prober.probe(request)
         return self.call(request)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid_dcn.control.cabling import Cabling
 from hybrid_dcn.control.clock import Clock
 from hybrid_dcn.control.hosts import Hosts
 from hybrid_dcn.control.intent import live_slots
@@ -30,7 +31,7 @@ from hybrid_dcn.forwarding.order import Round, safe_rounds
 from hybrid_dcn.forwarding.packets import PROBE, Address, Frame
 from hybrid_dcn.forwarding.routes import fixed_routes, planned_routes
 from hybrid_dcn.forwarding.rules import Host, Steer
-from hybrid_dcn.forwarding.slots import empty_tables, lay_out, routes_of, without_lanes
+from hybrid_dcn.forwarding.slots import Tables, empty_tables, lay_out, routes_of, without_lanes
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,8 @@ BREATHE_EVERY = 1024  # routes
 class Forwarder:
     def __init__(self, fabric: Fabric, clock: Clock, switches: Switches) -> None:
         self._fabric, self._clock, self._switches = fabric, clock, switches
-        self.links = Links(fabric, clock, switches)
+        self.cabling = Cabling(fabric, clock, switches, self._is_complete, self.wake)
+        self.links = Links(fabric, clock, switches, self.cabling)
         self.hosts = Hosts(fabric, clock, switches, self._write_host)
         self.lanes, self.labels = Lanes(fabric), make_labels(fabric.racks)
         self.programmed: dict[str, Programmed] = {}
@@ -171,7 +173,7 @@ class Forwarder:
             try:
                 if name not in groups:
                     raise Unfit("it does not list its rules and groups")
-                pipeline = pipeline_for(self._fabric, self.labels, connection)
+                pipeline = pipeline_for(self._fabric, self.labels, self.lanes, connection)
             except Unfit as unfit:
                 self._complain(name, str(unfit))
                 continue
@@ -223,27 +225,40 @@ class Forwarder:
             self._steering = bool(steers)
             wires = self._wanted.wires if self._wanted else ()
             peers = self.lanes.peers(wires, self.links.down | self._darkened)
-            peers[self.lanes.peers() != NOWHERE] = NOWHERE
             able = [switch for switch in self.programmed.values() if switch.complete]
             yield from self._write(able, methodcaller("write_steering", steers, peers))
 
     def _update_planned(self) -> Task[bool]:
         lanes, wanted = self.lanes, self._wanted
         able = {name: switch for name, switch in self.programmed.items() if switch.complete}
-        for switch in able.values():
-            self._planned[switch.node] = switch.planned
-        down = self.links.down | self._darkened
+        switches, down = list(able.values()), self.links.down | self._darkened
         if wanted is None:  # an earlier controller's plan stands, less what has gone dark
-            tables = without_lanes(self._planned, [lanes.index[port] for port in down])
-            rounds = [Round(np.ones((lanes.nodes, lanes.racks), bool), wait_first=False)]
-        else:
-            peers = lanes.peers(wanted.wires, down)
-            routes = planned_routes(lanes, peers, self._slots, wanted.plan)
-            tables = lay_out(lanes, peers, routes, self._planned, wanted.demand)
-            old = routes_of(lanes, self._planned)
-            rounds = safe_rounds(lanes, peers, old, routes, self._stuck(able))
-        done = yield from self._play(rounds, list(able.values()), "write_planned", tables)
+            done = yield from self._withdraw(switches, [lanes.index[port] for port in down])
+            return done and all(map(self._is_complete, self._expected()))
+        peers = lanes.peers(wanted.wires, down)
+        moved = [lane for switch in switches for lane in switch.moved_lanes(peers)]
+        if moved and not (yield from self._withdraw(switches, moved)):
+            return False
+        for switch in switches:
+            switch.restamp(peers)
+        held = self._planned_tables(switches)
+        routes = planned_routes(lanes, peers, self._slots, wanted.plan)
+        tables = lay_out(lanes, peers, routes, held, wanted.demand)
+        rounds = safe_rounds(lanes, peers, routes_of(lanes, held), routes, self._stuck(able))
+        done = yield from self._play(rounds, switches, "write_planned", tables)
         return done and all(map(self._is_complete, self._expected()))
+
+    def _withdraw(self, switches: list[Programmed], lanes: list[int]) -> Task[bool]:
+        """What these lanes had a share of goes by the fixed links, which is safe in any order."""
+        tables = without_lanes(self._planned_tables(switches), lanes)
+        at_once = Round(np.ones((self.lanes.nodes, self.lanes.racks), bool), wait_first=False)
+        return (yield from self._play([at_once], switches, "write_planned", tables))
+
+    def _planned_tables(self, switches: list[Programmed]) -> Tables:
+        """What these switches hold, and what the others held when last heard from."""
+        for switch in switches:
+            self._planned[switch.node] = switch.planned
+        return self._planned
 
     def _stuck(self, able: Collection[str]) -> np.ndarray:
         return self.lanes.managed & np.array([name not in able for name in self._fabric.nodes])

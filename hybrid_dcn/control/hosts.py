@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from hybrid_dcn.control.clock import Clock
 from hybrid_dcn.control.switches import Switches
 from hybrid_dcn.forwarding import packets
+from hybrid_dcn.forwarding.answers import ANSWER_IDLE_S, answer_rule
 from hybrid_dcn.forwarding.messages import Action, PacketOut
 from hybrid_dcn.forwarding.packets import Address, Frame
-from hybrid_dcn.forwarding.rules import ARP_ANSWER_IDLE_S, Host, arp_answer
+from hybrid_dcn.forwarding.rules import Host
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
@@ -90,18 +91,18 @@ class Hosts:
             return
         if self._fabric.home_of(wanted):
             self._send(port, packets.answer(frame, sender, wanted))
-            if wanted.version == 4 and sender in self.known:
+            if sender in self.known:
                 self._leave_answer(self.known[sender], wanted)
 
     def _leave_answer(self, asker: Host, wanted: Address) -> None:
         """So that the switch can answer the same question while the controller is away."""
         left, now = self._answers[asker.rack], self._clock.now
         left.pop((asker, wanted), None)
-        while left and next(iter(left.values())) < now - ARP_ANSWER_IDLE_S:
+        while left and next(iter(left.values())) < now - ANSWER_IDLE_S:
             del left[next(iter(left))]
         if len(left) < MOST_ANSWERS_A_RACK:
             left[asker, wanted] = now
-            self._switches.send(asker.rack, [arp_answer(asker, wanted)])
+            self._switches.send(asker.rack, [answer_rule(asker, wanted)])
 
     def _saw(self, address: Address, port: Port, frame: Frame) -> None:
         host = Host(address, frame.source, port.switch, port.number, frame.vlan)

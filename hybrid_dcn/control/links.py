@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hybrid_dcn.control.cabling import Cabling
 from hybrid_dcn.control.clock import Clock
 from hybrid_dcn.control.switches import Switches
 from topologies import Fabric, Link, Port
@@ -25,21 +26,26 @@ class _Trouble:
 
 
 class Links:
-    def __init__(self, fabric: Fabric, clock: Clock, switches: Switches) -> None:
+    def __init__(self, fabric: Fabric, clock: Clock, switches: Switches, cabling: Cabling) -> None:
         self._fabric, self._clock, self._switches = fabric, clock, switches
+        self._cabling = cabling
         self._troubles: dict[Link, _Trouble] = {}
         self.failed: frozenset[Port] = frozenset()
-        self.on_trial: frozenset[Port] = frozenset()  # back, but used only for want of another
+        self.on_trial: frozenset[Port] = frozenset()  # used only for want of another
         self.gone: frozenset[str] = frozenset()  # disconnected, with no light on any fixed link
         self.down: frozenset[Port] = frozenset()  # `failed`, and the optical ports of those gone
         self.wake_at = math.inf
+
+    def problems(self) -> dict[Link, str]:
+        down = {link: "is down" for link in self._fabric.links if link.a in self.failed}
+        return down | self._cabling.problems
 
     def review(self, programmed: Callable[[str], bool]) -> None:
         now = self._clock.now
         for link in self._fabric.links:
             ends = [port for port in (link.a, link.b) if self._fabric.nodes[port.switch].managed]
             trouble = self._troubles.get(link)
-            if any(map(self._switches.is_down, ends)):
+            if any(map(self._switches.is_down, ends)) or link in self._cabling.miswired:
                 if not (trouble and trouble.failed):
                     log.warning("the link %s - %s is down", link.a, link.b)
                     again = trouble and now < trouble.trusted_at + LONGEST_TRIAL_S
@@ -51,7 +57,8 @@ class Links:
         failed = [link for link, trouble in self._troubles.items() if trouble.failed]
         on_trial = {k: t for k, t in self._troubles.items() if not t.failed and t.trusted_at > now}
         self.failed = frozenset(port for link in failed for port in (link.a, link.b))
-        self.on_trial = frozenset(port for link in on_trial for port in (link.a, link.b))
+        doubted = (on_trial.keys() | self._cabling.problems) - set(failed)
+        self.on_trial = frozenset(port for link in doubted for port in (link.a, link.b))
         self.wake_at = min((trouble.trusted_at for trouble in on_trial.values()), default=math.inf)
         linked = {
             p.switch for k in self._fabric.links if k.a not in self.failed for p in (k.a, k.b)

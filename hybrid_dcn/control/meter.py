@@ -45,8 +45,9 @@ class Meter:
         self._ports: dict[Port, tuple[float, int]] = {}
         racks, lanes = len(fabric.racks), self._lanes
         self._uplinks = lanes.reduce(np.add, lanes.gbps)[:racks] / GBIT_PER_BYTE
-        wired = np.array([port not in fabric.circuit_ports for port in lanes.ports])
-        self._fixed_uplinks = lanes.reduce(np.add, lanes.gbps * wired)[:racks] / GBIT_PER_BYTE
+        self._fixed_uplinks = (
+            lanes.reduce(np.add, lanes.gbps * ~lanes.optical)[:racks] / GBIT_PER_BYTE
+        )
         hosts = [(r.host_gbps or np.inf) * len(r.host_ports) for r in fabric.racks.values()]
         self._rack_limit = np.minimum(self._uplinks, np.array(hosts) / GBIT_PER_BYTE)
         nothing = np.zeros((racks, racks))

@@ -135,6 +135,8 @@ class OpticalState:
         return max(SHORTEST_HOLD_S, 2 * self._false_start_s)
 
     def _accept(self, asked: Wiring, proof: Proof) -> None:
+        for sender, port in sorted(proof.strays.items()):
+            log.warning("the fibre from %s is miswired: its probe came out at %s", sender, port)
         resting = self.set_aside  # a circuit may have failed while the probes were out
         self.fail(ends for ends in sorted(asked - proof.wires) if resting.isdisjoint(ends))
         self.proved |= {ends for ends in proof.wires if resting.isdisjoint(ends)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,7 +24,9 @@ class Unfit(Exception):
     """The switch lacks something that forwarding cannot do without."""
 
 
-def pipeline_for(fabric: Fabric, labels: dict[str, Label], connection: Connection) -> Pipeline:
+def pipeline_for(
+    fabric: Fabric, labels: dict[str, Label], lanes: Lanes, connection: Connection
+) -> Pipeline:
     """The richest pipeline that the switch can hold. The fabric file overrules what it reports."""
     switch, features = fabric.nodes[connection.name], connection.features or _CAPABLE
     groups, racks = switch.max_groups or features.max_groups, len(fabric.racks)
@@ -32,9 +34,15 @@ def pipeline_for(fabric: Fabric, labels: dict[str, Label], connection: Connectio
         raise Unfit("it has no select groups")
     if groups < 2 * racks:
         raise Unfit(f"it holds {groups} groups, and {racks} racks need {2 * racks}")
-    failover = features.fast_failover if switch.fast_failover is None else switch.fast_failover
+    able = features.fast_failover and features.watches
+    failover = (
+        able if switch.fast_failover is None else switch.fast_failover
+    ) and groups >= 4 * racks
     one_table = (switch.tables or connection.tables) < 2
-    return Pipeline(fabric, labels, connection.name, one_table, failover and groups >= 4 * racks)
+    ports = lanes.ports[lanes.of(fabric.index[connection.name])]
+    fixed = tuple(port.number for port in ports if port not in fabric.circuit_ports)
+    mixed = len(fixed) < len(ports)
+    return Pipeline(fabric, labels, connection.name, one_table, failover, fixed if mixed else None)
 
 
 class Programmed:
@@ -48,9 +56,9 @@ class Programmed:
         groups: list[Group],
     ) -> None:
         self.connection, self._pipeline, self._lanes = connection, pipeline, lanes
-        self.installed = Installed(
-            (rule.cookie for rule in rules), (g for g in groups if is_our_group(g.id))
-        )
+        watches = pipeline.fast_failover or (connection.features or _CAPABLE).watches
+        ours = (group for group in groups if is_our_group(group.id))
+        self.installed = Installed((rule.cookie for rule in rules), ours, watches)
         self.complete = False  # the switch has confirmed every section
         self.takes_hosts = False  # their rules lead to the routes, which must come first
         self.node = pipeline.fabric.index[connection.name]
@@ -60,6 +68,7 @@ class Programmed:
         self._unwritten = np.arange(lanes.racks) != self.node
         self.planned = np.full((lanes.racks, slots), NOWHERE, np.int32)
         self.fixed = np.zeros((len(self._numbers), lanes.racks), np.int16)
+        self._stamps: dict[int, str] = {}  # by optical port: the rack that it is taken to reach
         if self.installed.groups:
             self._adopt()
 
@@ -78,8 +87,18 @@ class Programmed:
         if not self._pipeline.fast_failover:
             self._write_routes(changed)
             return
-        for rack, ports in zip(changed, self._planned_ports(changed), strict=True):
-            self.installed.put_group(self._pipeline.planned_group(self._racks[rack], ports))
+        for group in self._planned_groups(changed):
+            self.installed.put_group(group)
+
+    def moved_lanes(self, peers: np.ndarray) -> list[int]:
+        """The lanes in use that now lead to another rack than their packets are stamped for."""
+        moved = (n for n, stamp in self._stamps_for(peers).items() if self._stamps.get(n) != stamp)
+        lanes = (self._lanes.index[Port(self.connection.name, number)] for number in moved)
+        return [lane for lane in lanes if (self.planned == lane).any()]
+
+    def restamp(self, peers: np.ndarray) -> None:
+        """Only while no group uses the `moved_lanes`."""
+        self._stamps |= self._stamps_for(peers)
 
     def write_rest(self, hosts: dict[Address, Host]) -> None:
         """The routes that no round could change, and all that leads to the routes."""
@@ -98,35 +117,50 @@ class Programmed:
                 self.installed.put(("gateway", address), self._pipeline.gateway(address, host))
 
     def write_steering(self, steers: dict[str, list[Steer]], peers: np.ndarray) -> None:
-        """`peers` has the rack at the far end of each circuit that may be used."""
         direct: dict[str, tuple[int, ...]] = {}
-        for number, peer in zip(self._numbers.tolist(), peers[self._own], strict=True):
-            if peer != NOWHERE:
-                direct[self._racks[peer]] = (*direct.get(self._racks[peer], ()), number)
+        for number, rack in self._circuits(peers):
+            direct[rack] = (*direct.get(rack, ()), number)
         own = steers.get(self.connection.name, ())
         self.installed.put("steering", self._pipeline.steering(own, direct))
 
     def _write_routes(self, racks: np.ndarray) -> None:
-        for rack, ports in zip(racks.tolist(), self._planned_ports(racks), strict=True):
+        for rack, group in zip(racks.tolist(), self._planned_groups(racks), strict=True):
             fixed = tuple(self._numbers[self.fixed[:, rack] > 0].tolist())
-            self.installed.put(rack, self._pipeline.route(self._racks[rack], ports, fixed))
+            self.installed.put(rack, self._pipeline.route(self._racks[rack], group, fixed))
 
-    def _planned_ports(self, racks: np.ndarray) -> Iterable[list[int]]:
+    def _planned_groups(self, racks: np.ndarray) -> Iterator[SelectGroup]:
         rows = self.planned[racks]
         ports = self._numbers[(rows - self._own.start).clip(0)].tolist()
-        return (row if used else [] for row, used in zip(ports, rows[:, 0] != NOWHERE, strict=True))
+        for rack, row, used in zip(racks.tolist(), ports, rows[:, 0] != NOWHERE, strict=True):
+            yield self._pipeline.planned_group(self._racks[rack], row if used else (), self._stamps)
+
+    def _circuits(self, peers: np.ndarray) -> list[tuple[int, str]]:
+        """Each optical port that may be used, with the rack at its far end."""
+        far, lit = (
+            peers[self._own],
+            (self._lanes.optical[self._own] & (peers[self._own] != NOWHERE)),
+        )
+        return [(int(self._numbers[n]), self._racks[far[n]]) for n in np.flatnonzero(lit)]
+
+    def _stamps_for(self, peers: np.ndarray) -> dict[int, str]:
+        return {n: self._pipeline.labels[rack].stamp_mac for n, rack in self._circuits(peers)}
 
     def _adopt(self) -> None:
         """Carry on from the routes that the switch has, so that a restart moves no traffic."""
         for rack in np.flatnonzero(self._unwritten):
             label = self._pipeline.labels[self._racks[rack]]
-            if planned := self._lanes_in(label.planned_group):
-                self.planned[rack] = np.resize(planned, self.planned.shape[1])
-            fixed = np.array(self._lanes_in(label.fixed_group), int)
-            self.fixed[fixed - self._own.start, rack] = 1
+            planned, fixed = self._held(label.planned_group), self._held(label.fixed_group)
+            if lanes := self._lanes_of(planned):
+                self.planned[rack] = np.resize(lanes, self.planned.shape[1])
+            self.fixed[np.array(self._lanes_of(fixed), int) - self._own.start, rack] = 1
+            self._stamps.update(planned.stamps)
 
-    def _lanes_in(self, group_id: int) -> list[int]:
-        group, name = self.installed.groups.get(group_id), self.connection.name
-        direct = group.ports if isinstance(group, SelectGroup) and not group.relabel else ()
-        lanes = (self._lanes.index.get(Port(name, number)) for number in direct)
+    def _held(self, group_id: int) -> SelectGroup:
+        group = self.installed.groups.get(group_id)
+        if isinstance(group, SelectGroup) and not group.relabel:
+            return group
+        return SelectGroup(group_id, ())
+
+    def _lanes_of(self, group: SelectGroup) -> list[int]:
+        lanes = (self._lanes.index.get(Port(self.connection.name, n)) for n in group.ports)
         return [lane for lane in lanes if lane is not None]

@@ -96,6 +96,7 @@ class OpticsReport:
 class Proof:
     wires: Wiring
     false_start_s: float = 0.0  # the longest that a wire worked before it went dark again
+    strays: Mapping[Port, Port] = field(default_factory=dict)  # where a probe came out instead
 
 
 Request = Decide | Install | Drain | ReadOptics | SwitchOptics | Probe | Record

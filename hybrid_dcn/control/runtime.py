@@ -17,21 +17,12 @@ from typing import Any, Protocol, TypeVar
 
 from hybrid_dcn.breathing import breathe
 from hybrid_dcn.control import requests
-from hybrid_dcn.control.controller import (
-    Call,
-    Compare,
-    Controller,
-    Event,
-    HangUp,
-    Learn,
-    Returned,
-    Send,
-    check_controllable,
-)
+from hybrid_dcn.control.commands import Call, Compare, Event, HangUp, Learn, Returned, Send
+from hybrid_dcn.control.controller import Controller, check_controllable
 from hybrid_dcn.control.counters import ReadSamples
 from hybrid_dcn.control.optics import OpticalSwitches
 from hybrid_dcn.control.state_folder import fabric_folder
-from hybrid_dcn.control.store import Store, Topology
+from hybrid_dcn.control.store import Store, TopologyVersion
 from hybrid_dcn.control.worker import Worker
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.forwarding.messages import Connected, Disconnected, Message, PacketIn
@@ -244,7 +235,7 @@ class Runtime:
                 future = self._pools["store"].submit(self.store.record, change)
             case ReadSamples() if self.telemetry:
                 future = self._pools["telemetry"].submit(self.telemetry.rack_traffic)
-            case Topology():
+            case TopologyVersion():
                 future = self._pools["store"].submit(self.store.record_topology, request)
         future.add_done_callback(lambda done: self._queue.put(lambda: self._return(call, done)))
 

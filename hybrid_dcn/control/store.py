@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import socket
 import sqlite3
 import threading
 import time
@@ -34,7 +35,7 @@ COMMIT;
 """
 
 
-class Topology(NamedTuple):
+class TopologyVersion(NamedTuple):
     version: int = 0
     circuits: tuple[RackPair, ...] = ()
 
@@ -45,9 +46,10 @@ class Memory:
 
     intent: Intent = field(default_factory=Intent)
     changes: int = 0
-    topology: Topology = field(default_factory=Topology)
+    topology: TopologyVersion = field(default_factory=TopologyVersion)
     interrupted: Change | None = None
     recent: tuple[tuple[Change, float], ...] = field(default=(), compare=False)  # with their ages
+    identity: str = field(default="", compare=False)  # the machine, and the state folder
 
 
 class Store:
@@ -71,7 +73,7 @@ class Store:
         version = self._db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise InputError(f"a newer xWeaver wrote it (format {version}); upgrade this one")
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._db.execute("PRAGMA journal_mode = WAL")
         if not version:
             self._db.executescript(_SCHEMA)
 
@@ -94,11 +96,12 @@ class Store:
         interrupted = last if last and last.state == "started" else None
         if interrupted:
             self.record(replace(interrupted, state="interrupted"))
-        return Memory(intent, last.id if last else 0, self.topology_at(), interrupted, recent)
+        count, identity = last.id if last else 0, f"{socket.gethostname()}:{self._path.resolve()}"
+        return Memory(intent, count, self.topology_at(), interrupted, recent, identity)
 
     def save_intent(self, intent: Intent, who: str, file_mode: Mode) -> None:
         row = time.time(), who, intent.model_dump_json(), file_mode
-        if not self._write("intents", "INSERT INTO intents VALUES (NULL, ?, ?, ?, ?)", row):
+        if not self._write("intents", "INSERT INTO intents VALUES (NULL, ?, ?, ?, ?)", row, "FULL"):
             raise RunError(f"nothing was changed, since it could not be stored: {self.error}")
 
     def record(self, change: Change) -> bool:
@@ -108,7 +111,7 @@ class Store:
         statement = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates}"
         return self._write("changes", statement, (*row, time.time()))
 
-    def record_topology(self, topology: Topology) -> bool:
+    def record_topology(self, topology: TopologyVersion) -> bool:
         row = topology.version, time.time(), json.dumps(topology.circuits)
         return self._write("topologies", "REPLACE INTO topologies VALUES (?, ?, ?)", row)
 
@@ -122,9 +125,9 @@ class Store:
         rows = self._read("SELECT time, who, intent FROM intents", limit=limit)
         return [(when, who, Intent.model_validate_json(text)) for when, who, text in rows]
 
-    def topology_at(self, unix_s: float = float("inf")) -> Topology:
+    def topology_at(self, unix_s: float = float("inf")) -> TopologyVersion:
         rows = self._read("SELECT id, circuits FROM topologies WHERE time <= ?", unix_s, limit=1)
-        return Topology(rows[0][0], _pairs(rows[0][1])) if rows else Topology()
+        return TopologyVersion(rows[0][0], _pairs(rows[0][1])) if rows else TopologyVersion()
 
     def _read(self, query: str, *values: Any, limit: int) -> list[Any]:
         with self._lock:
@@ -132,10 +135,14 @@ class Store:
                 f"{query} ORDER BY id DESC LIMIT ?", (*values, limit)
             ).fetchall()
 
-    def _write(self, table: str, statement: str, row: tuple[Any, ...]) -> bool:
+    def _write(
+        self, table: str, statement: str, row: tuple[Any, ...], sync: str = "NORMAL"
+    ) -> bool:
+        """Only `FULL` outlasts a power cut. Orders need it; devices remember the rest."""
         prune = f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - {ROWS_KEPT}"
         try:
             with self._lock, self._db:
+                self._db.execute(f"PRAGMA synchronous = {sync}")
                 self._db.execute(statement, row)
                 self._db.execute(prune)
         except sqlite3.Error as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -25,8 +24,6 @@ from hybrid_dcn.forwarding.messages import (
 )
 from topologies import Fabric, Port
 
-log = logging.getLogger(__name__)
-
 REPLY_TIMEOUT_S = 10.0
 MOST_REPLY_ITEMS = 1 << 20
 # Shared, so that after a reload no reply to the old controller passes for one to the new.
@@ -43,7 +40,7 @@ class Connection:
     features: GroupFeatures | None = None
     emulation: Emulation | None = None
     ports: dict[int, bool] = field(default_factory=dict)  # up or not
-    greeted: bool = False
+    greeted: bool = False  # examined, and no other controller holds it
     refusal: str | None = None  # the switch turned down a rule or a group
 
 
@@ -94,10 +91,10 @@ class Switches:
         del self._open[xid]
         return question.answers
 
-    def connect(self, name: str, dpid: int, tables: int) -> Task[None]:
+    def connect(self, name: str, dpid: int, tables: int) -> Connection:
         self.disconnect(name)
         connection = self.online[name] = Connection(name, dpid, tables)
-        return self._greet(connection)
+        return connection
 
     def disconnect(self, name: str) -> None:
         if connection := self.online.pop(name, None):
@@ -127,7 +124,8 @@ class Switches:
             ports[state.number] = state.up
             self._on_port(Port(name, state.number), state.up)
 
-    def _greet(self, connection: Connection) -> Task[None]:
+    def examine(self, connection: Connection) -> Task[bool]:
+        """Learn its features and ports. False if it went away first."""
         name = connection.name
         features = (yield from self.ask([name], "features")).get(name)
         connection.features = features[0] if features else None
@@ -138,7 +136,6 @@ class Switches:
                 connection.emulation = Emulation.read(description[0])
                 for state in ports:
                     self.on_port(name, state)
-                connection.greeted = True
-                log.info("switch %s connected", name)
-                return
+                return True
             yield Until(deadline=self._clock.now + 1)
+        return False

@@ -24,7 +24,8 @@ _SELECT_GROUPS, _FAILOVER_GROUPS, _RULES, _OLD_RULES, _OLD_FAILOVER, _OLD_SELECT
 class Installed:
     """Entries are kept in sections, such as a rack's route or a host, each replaced as a whole."""
 
-    def __init__(self, cookies: Iterable[int], groups: Iterable[Group]) -> None:
+    def __init__(self, cookies: Iterable[int], groups: Iterable[Group], watches: bool) -> None:
+        self._watches = watches
         self.groups = {group.id: group for group in groups}
         self.counted: dict[int, str] = {}  # the rack that each counting rule's cookie stands for
         self._cookies = set(cookies)
@@ -45,6 +46,8 @@ class Installed:
             self._delete_groups(_group_ids(old) - _group_ids(new))
 
     def put_group(self, group: Group) -> None:
+        if not self._watches and isinstance(group, SelectGroup) and group.ports:
+            group = group._replace(watches=False)
         held = self.groups.get(group.id)
         if held != group:
             self.groups[group.id] = group

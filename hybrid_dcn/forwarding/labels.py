@@ -14,6 +14,7 @@ _GROUP_TAG = 0x7
 class Label(NamedTuple):
     planned_mac: str
     fixed_mac: str  # follows the fixed links' shortest paths, and never changes back
+    stamp_mac: str  # the source MAC of what is sent into a circuit that should lead to the rack
     planned_group: int
     fixed_group: int
     entry_group: int  # the planned group while it has a live bucket, else the fixed one
@@ -31,7 +32,7 @@ def make_labels(racks: Iterable[str]) -> dict[str, Label]:
         taken.add(number)
         tail = number.to_bytes(3).hex(":")
         groups = (_GROUP_TAG << 28 | kind << 24 | number for kind in range(5))
-        labels[name] = Label(f"0e:78:02:{tail}", f"0e:78:03:{tail}", *groups)
+        labels[name] = Label(f"0e:78:02:{tail}", f"0e:78:03:{tail}", f"0e:78:04:{tail}", *groups)
     return labels
 
 

@@ -23,6 +23,7 @@ class Lanes:
         self.index = {port: lane for lane, port in enumerate(self.ports)}
         self.node = np.array([fabric.index[port.switch] for port in self.ports])
         self.gbps = np.array([gbps[port] for port in self.ports])
+        self.optical = np.array([port in fabric.circuit_ports for port in self.ports])
         self.first = np.searchsorted(self.node, np.arange(self.nodes + 1))
         self.managed = np.array([switch.managed for switch in fabric.nodes.values()])
 

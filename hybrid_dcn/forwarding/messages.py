@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +17,8 @@ CHANGE_XID = OUR_XIDS[0]  # of all that we send but questions, so that a refusal
 
 # A cookie is our tag, two flags, and a digest of the rule.
 COOKIE_TAG = 0x7877 << 48
-COOKIE_TAG_LAPSING = 0x7878 << 48  # never read back
+COOKIE_TAG_ANSWER = 0x7878 << 48  # never read back
+COOKIE_TAG_LEASE = 0x7879 << 48
 COOKIE_TAG_MASK = 0xFFFF << 48
 COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
 COOKIE_DELIVERS = 1 << 46  # it says where a host is
@@ -37,16 +38,15 @@ class Rule:
     goto: int | None = None
     counts: str | None = None  # the rack that this rule's bytes are bound for
     idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
+    tag: int = COOKIE_TAG
 
     @cached_property
     def cookie(self) -> int:
         """Equal for equal rules, so a switch's cookies say which rules it has."""
         digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 2
-        if self.idle_s:
-            return COOKIE_TAG_LAPSING | digest
         delivers = any(action.kind == "eth_src" for action in self.actions)
         flags = COOKIE_COUNTED * (self.counts is not None) | COOKIE_DELIVERS * delivers
-        return COOKIE_TAG | flags | digest
+        return self.tag | flags | digest
 
 
 class Bucket(NamedTuple):
@@ -56,15 +56,22 @@ class Bucket(NamedTuple):
 
 
 class SelectGroup(NamedTuple):
-    """A bucket of weight 1 for each of `ports`, which it watches and sends to."""
+    """A bucket of weight 1 for each of `ports`, which it sends to."""
 
     id: int
     ports: tuple[int, ...]
     relabel: str | None = None  # a destination MAC to set first
+    stamps: tuple[tuple[int, str], ...] = ()  # for some of the ports, a source MAC to set first
+    watches: bool = True  # a bucket is passed over while its port is down
 
     def bucket(self, port: int) -> Bucket:
-        relabel = (Action("eth_dst", self.relabel),) if self.relabel else ()
-        return Bucket((*relabel, Action("output", port)), watch_port=port)
+        return _bucket(port, self.relabel, dict(self.stamps).get(port), self.watches)
+
+
+@lru_cache(maxsize=1 << 15)
+def _bucket(port: int, relabel: str | None, stamp: str | None, watches: bool) -> Bucket:
+    steps = Action("eth_dst", relabel), Action("eth_src", stamp), Action("output", port)
+    return Bucket(tuple(step for step in steps if step.value), port if watches else ANY)
 
 
 class FailoverGroup(NamedTuple):
@@ -97,7 +104,15 @@ class PacketOut:
 
 
 Subject = Literal[
-    "barrier", "rules", "counters", "groups", "ports", "port_counters", "description", "features"
+    "barrier",
+    "rules",
+    "counters",
+    "leases",
+    "groups",
+    "ports",
+    "port_counters",
+    "description",
+    "features",
 ]
 
 
@@ -113,7 +128,7 @@ Message = Rule | PutGroup | DeleteGroup | DeleteRule | PacketOut | Ask
 
 
 class RuleStats(NamedTuple):
-    """An item of a reply to `rules` or `counters`. Only a rule that delivers has the last two."""
+    """An item of a reply that lists rules. Only a rule that delivers has the last two."""
 
     cookie: int
     bytes: int
@@ -136,6 +151,7 @@ class GroupFeatures(NamedTuple):
     select: bool
     fast_failover: bool  # and groups that lead to groups, which it is of no use without
     max_groups: int
+    watches: bool = True  # select groups can pass over a port that is down
 
 
 @dataclass(frozen=True)

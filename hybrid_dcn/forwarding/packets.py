@@ -12,6 +12,7 @@ IPV4, ARP, RARP, VLAN, IPV6 = 0x0800, 0x0806, 0x8035, 0x8100, 0x86DD
 PROBE = 0x88B5  # IEEE 802's first local experimental type
 ICMPV6, SOLICITATION, ADVERTISEMENT = 58, 135, 136
 BROADCAST = "ff:ff:ff:ff:ff:ff"
+NEAREST_BRIDGE = "01:80:c2:00:00:0e"  # no Ethernet switch passes this on
 _ARP = struct.Struct("!HHBBH6s4s6s4s")
 _IPV6 = struct.Struct("!IHBB16s16s")
 _LINK_LOCAL = IPv6Address("fe80::c78:ff:fe00:1")  # FABRIC_MAC's
@@ -63,6 +64,10 @@ def read_neighbour(frame: Frame) -> Neighbour | None:
                 return Neighbour(IPv6Address(source), about)
             return Neighbour(about, None)
     return None
+
+
+def discovery_match(kind: int) -> tuple[tuple[str, int], ...]:
+    return ("eth_type", IPV6), ("ip_proto", ICMPV6), ("icmpv6_type", kind)
 
 
 def ip_destination(frame: Frame) -> Address | None:

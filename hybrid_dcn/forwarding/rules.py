@@ -6,7 +6,7 @@ destination MAC. Every later hop follows the label. Replanning rewrites select g
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
@@ -33,7 +33,7 @@ Entry = Rule | Group
 Match = tuple[tuple[str, Any], ...]
 
 # Priorities, highest first. Other apps' rules go above or below these.
-ARP_ANSWER = 20_900
+ANSWER = 20_900
 NEIGHBOURS = 20_890
 NO_MULTICAST = 20_850
 HAIRPIN = 20_830
@@ -47,10 +47,10 @@ DELIVER = 20_520
 DELIVER_UNKNOWN = 20_510
 DELIVER_GATEWAY = 20_500
 DELIVER_STRAY = 20_490
-RETURN = 20_410
+FROM_FIXED_LINK = 20_420
+FROM_CIRCUIT = 20_410
 ROUTE = 20_400
 
-ARP_ANSWER_IDLE_S = 600
 PUNT = (Action("output", CONTROLLER),)
 # Adding this again makes Open vSwitch bring its flow counters up to date.
 REFRESH = Rule(0, 1, (("eth_type", packets.PROBE), ("eth_dst", "0e:78:00:00:00:00")))
@@ -80,23 +80,6 @@ class Host(NamedTuple):
         return cls(ip_address(address), done["eth_dst"], rack, done["output"], vlan)
 
 
-def arp_answer(asker: Host, wanted: Address) -> Rule:
-    """Hosts ask again every minute or so, and would fall silent if only the controller answered."""
-    arrival = ("in_port", asker.port), ("vlan_vid", VLAN_PRESENT | asker.vlan if asker.vlan else 0)
-    question = {
-        "arp_op": 1,
-        "arp_sha": asker.mac,
-        "arp_spa": str(asker.address),
-        "arp_tpa": str(wanted),
-    }
-    answer = {"arp_op": 2, "arp_sha": FABRIC_MAC, "arp_spa": str(wanted)}
-    answer |= {"arp_tha": asker.mac, "arp_tpa": str(asker.address)}
-    answer |= {"eth_dst": asker.mac, "eth_src": FABRIC_MAC, "output": IN_PORT}
-    match = (*arrival, ("eth_type", packets.ARP), *question.items())
-    actions = (*PUNT, *(Action(*step) for step in answer.items()))
-    return Rule(0, ARP_ANSWER, match, actions, idle_s=ARP_ANSWER_IDLE_S)
-
-
 class Steer(NamedTuple):
     """One host's traffic to another, sent over their racks' circuit or kept to the fixed links."""
 
@@ -112,16 +95,17 @@ class Pipeline:
     switch: str
     one_table: bool
     fast_failover: bool
+    fixed_ports: tuple[int, ...] | None  # None on a switch that has no other kind
 
     def base(self) -> Iterator[Entry]:
         """What changes with neither the hosts nor the routes."""
+        yield Rule(
+            0, PROBES, (("eth_dst", packets.NEAREST_BRIDGE), ("eth_type", packets.PROBE)), PUNT
+        )
         rack = self.fabric.racks.get(self.switch)
         if rack is None:
             return
         yield REFRESH
-        for port in self.fabric.circuit_ports:
-            if port.switch == self.switch:
-                yield Rule(0, PROBES, (("in_port", port.number), ("eth_type", packets.PROBE)), PUNT)
         for match, untag in self._arrivals():
             yield from self._neighbour_rules(match)
             yield (
@@ -160,31 +144,39 @@ class Pipeline:
         """`direct` has the ports of the circuits to each rack. Without one, fixed links serve."""
         for source, host, optical in steers:
             label, ports = self.labels[host.rack], direct.get(host.rack) if optical else None
-            actions = Action("eth_dst", label.fixed_mac), Action("group", label.fixed_group)
+            actions = _by_fixed_links(label)
             if ports:
-                yield _select(label.direct_group, ports)
+                yield SelectGroup(label.direct_group, _slots(ports))
                 actions = Action("eth_dst", label.planned_mac), Action("group", label.direct_group)
             match = (*_to(ip_network(host.address)), (f"ipv{source.version}_src", str(source)))
             yield from self._from_hosts(Rule(1, STEERED, match, actions, counts=host.rack))
 
-    def route(self, rack: str, planned: Sequence[int], fixed: tuple[int, ...]) -> Iterator[Entry]:
-        """`planned` has a port for each slot. With none, packets take the `fixed` ports."""
+    def route(self, rack: str, planned: SelectGroup, fixed: tuple[int, ...]) -> Iterator[Entry]:
+        """While `planned` has no live bucket, packets take the `fixed` ports."""
         label = self.labels[rack]
+        back: tuple[Action, ...]
         if self.fast_failover:
-            yield self.planned_group(rack, planned)
-            yield from _failover_route(label, fixed)
-            return
-        yield from _route(label, label.planned_group, fixed)
-        if planned:
-            yield self.planned_group(rack, planned)
-            return
-        yield SelectGroup(label.planned_group, fixed, relabel=label.fixed_mac)
-        back = Action("eth_dst", label.fixed_mac), Action("output", IN_PORT)
-        yield from _returns(label, fixed, back)
+            yield planned
+            yield from _failover_groups(label)
+            onward, back = label.entry_group, (Action("group", label.return_group),)
+        elif planned.ports:
+            yield planned
+            onward, back = planned.id, ()
+        else:
+            yield SelectGroup(planned.id, fixed, relabel=label.fixed_mac)
+            onward, back = planned.id, _back(label)
+        yield from _fixed_route(label, fixed)
+        yield from _planned_route(label, onward, back, fixed, self.fixed_ports)
+        if self.fixed_ports is not None:
+            match = ("eth_dst", label.planned_mac), ("eth_src", self.labels[self.switch].stamp_mac)
+            yield Rule(0, FROM_CIRCUIT, match, (Action("group", onward),))
 
-    def planned_group(self, rack: str, planned: Sequence[int]) -> Group:
-        """With fast failover, all that a new plan changes."""
-        return _select(self.labels[rack].planned_group, planned)
+    def planned_group(
+        self, rack: str, ports: Sequence[int], stamps: Mapping[int, str]
+    ) -> SelectGroup:
+        """`ports` has one for each slot. With fast failover, a new plan changes only this."""
+        used = tuple([stamp for stamp in sorted(stamps.items()) if stamp[0] in ports])
+        return SelectGroup(self.labels[rack].planned_group, _slots(ports), stamps=used)
 
     @property
     def _arrived(self) -> Match:
@@ -220,9 +212,7 @@ class Pipeline:
     def _neighbour_rules(self, arrival: Match) -> Iterator[Rule]:
         kinds: list[Match] = [(("eth_type", packets.ARP),), (("eth_type", packets.RARP),)]
         if self.fabric.racks[self.switch].subnet6:
-            icmp = ("eth_type", packets.IPV6), ("ip_proto", packets.ICMPV6)
-            for kind in (packets.SOLICITATION, packets.ADVERTISEMENT):
-                kinds.append((*icmp, ("icmpv6_type", kind)))
+            kinds += map(packets.discovery_match, (packets.SOLICITATION, packets.ADVERTISEMENT))
         return (Rule(0, NEIGHBOURS, arrival + kind, PUNT) for kind in kinds)
 
 
@@ -243,34 +233,53 @@ def _entering(label: Label, rack: str, priority: int, match: Match, fast_failove
 
 
 @lru_cache(maxsize=1 << 14)
-def _route(label: Label, group: int, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
+def _fixed_route(label: Label, ports: tuple[int, ...]) -> tuple[Entry, ...]:
     return (
-        SelectGroup(label.fixed_group, fixed),
+        SelectGroup(label.fixed_group, ports),
         Rule(0, ROUTE, (("eth_dst", label.fixed_mac),), (Action("group", label.fixed_group),)),
-        Rule(0, ROUTE, (("eth_dst", label.planned_mac),), (Action("group", group),)),
     )
 
 
 @lru_cache(maxsize=1 << 14)
-def _failover_route(label: Label, fixed: tuple[int, ...]) -> tuple[Entry, ...]:
-    relabel = Action("eth_dst", label.fixed_mac)
-    planned = Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
-    onward = Bucket((relabel, Action("group", label.fixed_group)), watch_group=label.fixed_group)
-    back = onward._replace(actions=(relabel, Action("output", IN_PORT)))
+def _planned_route(
+    label: Label,
+    group: int,
+    back: tuple[Action, ...],
+    fixed: tuple[int, ...],
+    trusted: tuple[int, ...] | None,
+) -> tuple[Rule, ...]:
+    """What comes by the `trusted` ports follows the plan; with None, whatever comes does.
+
+    Anything else has come over a fibre that was moved, and following the plan from here could loop.
+    What comes by a `fixed` port may have to go `back` through it.
+    """
+    match, onward = (("eth_dst", label.planned_mac),), (Action("group", group),)
+    by_port = dict.fromkeys(trusted or (), onward) | dict.fromkeys(fixed if back else (), back)
     return (
-        *_route(label, label.entry_group, fixed),
-        FailoverGroup(label.entry_group, (planned, onward)),
-        FailoverGroup(label.return_group, (planned, back)),
-        *_returns(label, fixed, (Action("group", label.return_group),)),
+        *(Rule(0, FROM_FIXED_LINK, (("in_port", n), *match), way) for n, way in by_port.items()),
+        Rule(0, ROUTE, match, onward if trusted is None else _by_fixed_links(label)),
     )
 
 
-def _returns(label: Label, ports: Iterable[int], actions: tuple[Action, ...]) -> Iterator[Rule]:
-    """A switch drops what a bucket sends out of the port that it came in on, unless by IN_PORT."""
-    for port in ports:
-        yield Rule(0, RETURN, (("in_port", port), ("eth_dst", label.planned_mac)), actions)
+@lru_cache(maxsize=1 << 14)
+def _failover_groups(label: Label) -> tuple[FailoverGroup, ...]:
+    planned = Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
+    onward = Bucket(_by_fixed_links(label), watch_group=label.fixed_group)
+    return (
+        FailoverGroup(label.entry_group, (planned, onward)),
+        FailoverGroup(label.return_group, (planned, onward._replace(actions=_back(label)))),
+    )
 
 
-def _select(group_id: int, ports: Sequence[int]) -> SelectGroup:
+def _by_fixed_links(label: Label) -> tuple[Action, ...]:
+    return Action("eth_dst", label.fixed_mac), Action("group", label.fixed_group)
+
+
+def _back(label: Label) -> tuple[Action, ...]:
+    """A switch drops what is sent out of the port that it came in on, unless by IN_PORT."""
+    return Action("eth_dst", label.fixed_mac), Action("output", IN_PORT)
+
+
+def _slots(ports: Sequence[int]) -> tuple[int, ...]:
     one_way = ports and ports.count(ports[0]) == len(ports)
-    return SelectGroup(group_id, tuple(ports[:1] if one_way else ports))
+    return tuple(ports[:1] if one_way else ports)

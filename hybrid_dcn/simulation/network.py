@@ -83,8 +83,7 @@ class SimulatedNetwork:
                 if kind == "output":
                     self._emit(Port(name, value), message.frame)
             return
-        repeated = isinstance(message, m.Rule) and message.cookie in self.switches[name].flows
-        if not (repeated or isinstance(message, m.Ask)):
+        if self.switches[name].is_rerouted_by(message):
             self._traces.clear()
         if answer := self.switches[name].apply(message, now):
             self.events.append(answer)
@@ -164,6 +163,10 @@ class SimulatedNetwork:
 
     def _punt(self, port: Port, frame: packets.Frame) -> None:
         switch = self.switches[port.switch]
-        headers = {"in_port": port.number, "eth_type": frame.kind}
+        headers = {
+            "in_port": port.number,
+            "eth_type": frame.kind,
+            "eth_dst": number(frame.destination),
+        }
         if any(output.port == m.CONTROLLER for output in switch.forward(headers)):
             self.events.append(m.PacketIn(switch.dpid, port.number, frame.pack()))

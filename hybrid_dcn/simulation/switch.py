@@ -45,11 +45,12 @@ class SimulatedSwitch:
         self.sent_bytes = dict.fromkeys(self.up, 0.0)
         self.groups: dict[int, m.Group] = {}
         self.flows: dict[int, _Flow] = {}  # by cookie
+        self.leases: dict[int, float] = {}  # when each was last renewed
         # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
         self._index: dict[tuple[Any, ...], dict[tuple[int, ...], _Flow]] = {}
 
     def wipe(self) -> None:
-        self.groups, self.flows, self._index = {}, {}, {}
+        self.groups, self.flows, self.leases, self._index = {}, {}, {}, {}
 
     def apply(self, message: m.Message, now: float) -> m.Reply | m.Refused | None:
         """Anything but a packet-out, which is the network's to carry."""
@@ -57,6 +58,8 @@ class SimulatedSwitch:
             return m.Reply(self.dpid, message.xid, self._answer(message.subject, now))
         error = None
         match message:
+            case m.Rule(tag=m.COOKIE_TAG_LEASE):
+                self.leases[message.cookie] = now
             case m.Rule() if not message.idle_s:  # simulated hosts ask no ARP twice
                 error = self._add_rule(message, now)
             case m.PutGroup(group, exists):
@@ -69,6 +72,11 @@ class SimulatedSwitch:
                 for cookie in [c for c, flow in self.flows.items() if using in flow.rule.actions]:
                     self._delete_rule(cookie)
         return m.Refused(self.dpid, m.CHANGE_XID, error) if error else None
+
+    def is_rerouted_by(self, message: m.Message) -> bool:
+        if isinstance(message, m.Rule):
+            return not message.idle_s and message.cookie not in self.flows
+        return not isinstance(message, m.Ask | m.PacketOut)
 
     def forward(self, headers: Headers, count_bytes: float = 0) -> list[Output]:
         """What the shares lack of 1 is dropped."""
@@ -99,7 +107,7 @@ class SimulatedSwitch:
         group = self.groups[group_id]
         if isinstance(group, m.FailoverGroup):
             return [(b, 1.0) for b in group.buckets if self._live_buckets(b.watch_group)][:1]
-        live = Counter(port for port in group.ports if self.up.get(port))
+        live = Counter(port for port in group.ports if self.up.get(port) or not group.watches)
         return [(group.bucket(port), count / live.total()) for port, count in live.items()]
 
     def _look_up(self, table: int, headers: Headers) -> _Flow | None:
@@ -141,6 +149,8 @@ class SimulatedSwitch:
                 return "OFPGMFC_BAD_TYPE"
             if any(self._lacks_groups(bucket.actions) for bucket in group.buckets):
                 return "OFPBAC_BAD_OUT_GROUP"
+        elif group.ports and group.watches and not self.features.watches:
+            return "OFPGMFC_WATCH_UNSUPPORTED"
         if not exists and len(self.groups) >= self.features.max_groups:
             return "OFPGMFC_OUT_OF_GROUPS"
         self.groups[group.id] = group
@@ -159,6 +169,8 @@ class SimulatedSwitch:
                     for cookie, f in self.flows.items()
                     if subject == "rules" or f.rule.counts is not None
                 ]
+            case "leases":
+                return [m.RuleStats(cookie, 0, now - at) for cookie, at in self.leases.items()]
             case "groups":
                 return list(self.groups.values())
             case "ports":

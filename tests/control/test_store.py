@@ -8,7 +8,7 @@ from hybrid_dcn.control import store
 from hybrid_dcn.control.intent import Intent
 from hybrid_dcn.control.requests import Change
 from hybrid_dcn.control.state_folder import fabric_folder, load_token, state_folder, token_file
-from hybrid_dcn.control.store import Memory, Store, Topology
+from hybrid_dcn.control.store import Memory, Store, TopologyVersion
 from hybrid_dcn.errors import InputError, RunError
 from topologies import demo_fabric
 
@@ -21,10 +21,10 @@ def test_everything_survives_a_restart(tmp_path):
     first = Store(tmp_path)
     first.save_intent(INTENT, "ops", "observe")
     first.record(CHANGE)
-    first.record_topology(Topology(3, PAIR))
+    first.record_topology(TopologyVersion(3, PAIR))
     first.close()
     second = Store(tmp_path)
-    assert second.recall("observe") == Memory(INTENT, 7, Topology(3, PAIR), CHANGE)
+    assert second.recall("observe") == Memory(INTENT, 7, TopologyVersion(3, PAIR), CHANGE)
     assert second.changes(5)[0][1] == replace(CHANGE, state="interrupted")
     assert second.recall("observe").interrupted is None
 
@@ -35,7 +35,7 @@ def test_format_1_opens_whole(tmp_path):
         database.executescript((Path(__file__).parent / "state-format-1.sql").read_text())
     opened = Store(tmp_path)
     intent = Intent(mode="approve", pinned=(("r0", "r1"),))
-    assert opened.recall("auto") == Memory(intent, 1, Topology(2, (("r0", "r1"),)))
+    assert opened.recall("auto") == Memory(intent, 1, TopologyVersion(2, (("r0", "r1"),)))
     done = Change(1, "xweaver", "hot", (), (("r0", "r1"),), 2.5, "done", "", 0.5, 2.25)
     assert opened.changes(5) == [(1700000001.0, done)]
 

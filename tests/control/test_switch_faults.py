@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hybrid_dcn.control import hosts
-from hybrid_dcn.control.controller import PACKET_INS_PER_S, HangUp, Send
+from hybrid_dcn.control.commands import HangUp, Send
+from hybrid_dcn.control.controller import PACKET_INS_PER_S
 from hybrid_dcn.forwarding import messages as m
 from hybrid_dcn.forwarding import packets
 from hybrid_dcn.forwarding.labels import FABRIC_MAC
@@ -67,10 +68,11 @@ def test_hosts_are_learned_on_host_ports_only(plant):
 @pytest.mark.parametrize("kind", [0x88CC, packets.PROBE, packets.ARP, packets.IPV4, packets.IPV6])
 @pytest.mark.parametrize("port", [1, 3, 5])
 def test_no_probe_lldp_or_broadcast_is_forwarded(plant, kind, port):
-    headers = {"in_port": port, "eth_type": kind, "eth_dst": number(packets.BROADCAST)}
+    to = packets.NEAREST_BRIDGE if kind in (0x88CC, packets.PROBE) else packets.BROADCAST
+    headers = {"in_port": port, "eth_type": kind, "eth_dst": number(to)}
     headers["ipv4_dst"] = number("10.0.1.255")
     outputs = {output.port for output in plant.network.switches["r0"].forward(headers)}
-    punted = (port, kind) in ((1, packets.ARP), (5, packets.PROBE))
+    punted = (port, kind) in ((1, packets.ARP), (3, packets.PROBE), (5, packets.PROBE))
     assert outputs == ({m.CONTROLLER} if punted else set())
 
 
@@ -232,6 +234,15 @@ def test_what_a_switch_lacks_is_named(make_plant, features, said):
     plant.run(1)
     assert plant.controller.forwarder.problems == {"s1": said}
     plant.check(plant.fabric.racks, delivery=True)
+
+
+def test_a_switch_whose_groups_cannot_watch_ports_is_not_asked_to(make_plant):
+    def prepare(plant):
+        plant.network.switches["r0"].features = m.GroupFeatures(True, True, 99, watches=False)
+
+    groups = make_plant(prepare=prepare).network.switches["r0"].groups.values()
+    assert groups
+    assert all(isinstance(group, m.SelectGroup) for group in groups)
 
 
 def test_a_full_table_is_reported_and_mended(make_plant):

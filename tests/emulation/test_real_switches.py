@@ -64,6 +64,12 @@ def test_every_kind_of_host_is_carried(profile):
             assert "type=ff" not in groups
             assert max(line.count("bucket") for line in groups.splitlines()) <= 32
 
+        controller.stop()  # and the hosts' neighbour entries grow old
+        for each in (host("r0"), host("r1"), tagged):
+            shell(each, "ip neigh flush all")
+        ping(host("r0"), "fd00:1::5")
+        ping(host("r0"), tagged.address)
+
 
 def tag(testbed, host, vlan):
     """Puts a bridge between the host and its rack, which tags the host's frames."""

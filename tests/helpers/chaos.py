@@ -185,7 +185,10 @@ def run_sequences(seed):
         plant = Plant(random_fabric(rng), Path(folder), seed)
         for switch in plant.network.switches.values():
             if rng.random() < 0.2:
-                switch.tables, switch.features = 1, GroupFeatures(True, False, 64)
+                switch.tables, switch.features = (
+                    1,
+                    GroupFeatures(True, False, 64, rng.random() < 0.5),
+                )
         plant.start().settle()
         for _ in range(SEQUENCES_A_PLANT):
             plant.lossless = rng.random() < 0.4
@@ -193,7 +196,6 @@ def run_sequences(seed):
             for _ in range(3):
                 plant.run(rng.choice([0.03, 0.2, 0.6, 2]) * rng.random())
                 fault = rng.choice(HARMLESS if plant.lossless else HARMLESS + 2 * HARMFUL)
-                plant.happened.add(fault.__name__)
                 fault(plant)
             heal(plant)
             plant.settle()

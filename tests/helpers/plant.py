@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 
 from hybrid_dcn.control import requests
-from hybrid_dcn.control.controller import Call, Compare, Controller, Learn, Returned, Send
+from hybrid_dcn.control.commands import Call, Compare, Learn, Returned, Send
+from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.optics import OpticalSwitches
-from hybrid_dcn.control.store import Store, Topology
+from hybrid_dcn.control.store import Store, TopologyVersion
 from hybrid_dcn.emulation.optics import lit_ports
 from hybrid_dcn.forwarding import messages as m
 from hybrid_dcn.planning.decision import Decision
@@ -129,7 +130,6 @@ class Plant:
         self.spoil, self.disk_full = None, False
         self.lossless = False  # while set, every packet must be delivered after every message
         self.skew_s = 0.0  # how far the controller's clock has jumped
-        self.happened = set()  # the faults since all was last well
         self.moves = self.messages = 0
         self.controller = None
         self._optics = MemoryOptics(fabric, self.drivers)
@@ -199,7 +199,6 @@ class Plant:
             self.network.announce(rack)
         self._pass_events()
         self.run(0.05)
-        self.happened.clear()
         self.check(self.fabric.racks, delivery=True)
         return self
 
@@ -207,7 +206,8 @@ class Plant:
         paths = [p for k in self.fabric.links if not k.via for p in ((k.a, k.b), (k.b, k.a))]
         for driver in self.drivers.values():
             lit = {(p.src, p.dst) for p, since in driver.table.items() if since <= self.now + 1e-9}
-            paths += [tuple(self.crossed.get(p, p) for p in e) for e in lit_ports(driver.ocs, lit)]
+            paths += lit_ports(driver.ocs, lit)
+        paths = [tuple(self.crossed.get(port, port) for port in path) for path in paths]
         self.network.connect(path for path in paths if path[0] not in self.dark)
         self._pass_events()
         if self.lossless:
@@ -221,7 +221,7 @@ class Plant:
         for source, destination in itertools.product(self.fabric.racks, destinations):
             if source != destination:
                 trace = self.network.trace(source, destination)
-                assert not trace.loops or self._is_blind(), f"a loop from {source} to {destination}"
+                assert not trace.loops, f"a loop from {source} to {destination}"
                 whole = abs(trace.delivered - 1) < 1e-9
                 assert whole or not delivery, f"{source} to {destination} gets {trace.delivered}"
 
@@ -235,11 +235,6 @@ class Plant:
                 groups = self.network.switches[port.switch].groups.values()
                 used = any(port.number in getattr(group, "ports", ()) for group in groups)
                 assert not used, f"the controller darkened {port} with a route into it"
-
-    def _is_blind(self):
-        """The known limit: fibres moved by hand while a switch cannot be told to avoid them."""
-        unheard = {"crash", "drop_session", "deafen_switch", "fill_table"}
-        return self.happened & {"patch_by_hand", "miswire"} and self.happened & unheard
 
     def _is_settled(self):
         controller = self.controller
@@ -304,7 +299,7 @@ class Plant:
         match message:
             case m.PutGroup(group, _):
                 return [rack for rack, label in labels.items() if group.id in label]
-            case m.Rule() if message.cookie not in switch.flows:
+            case m.Rule() if switch.is_rerouted_by(message):
                 mac = dict(message.match).get("eth_dst")
                 named = [rack for rack, label in labels.items() if mac in label]
                 own = labels.keys() & {self._names[switch.dpid]}
@@ -333,7 +328,7 @@ class Plant:
                 result = self._optics.switch(call.request)
             case requests.Record(change):
                 result = not self.disk_full and self.store.record(change)
-            case Topology():
+            case TopologyVersion():
                 result = not self.disk_full and self.store.record_topology(call.request)
         done = Returned(call, result)
         self.after(0.001, lambda: controller is self.controller and self._handle(done))

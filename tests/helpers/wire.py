@@ -56,7 +56,7 @@ class WireSwitch(asyncio.Protocol):
             if len(unread) - start < length:
                 break
             if kind == GROUP_MOD:
-                self.fleet.group_mods += 1
+                self.fleet.rerouted_at = time.monotonic()
             else:
                 self.answer(kind, xid, unread[start + 8 : start + length])
             start += length
@@ -76,24 +76,28 @@ class WireSwitch(asyncio.Protocol):
             label = body.find(b"\x0e\x78\x02")
             self.counting[int.from_bytes(body[:8])] = fleet.racks[body[label : label + 6].hex(":")]
         elif kind == MULTIPART:
-            self.report(body[1], xid)
+            leases = body[1] == FLOWS and body[24:26] == b"\x78\x79"
+            self.report(None if leases else body[1], xid, body[1])
         elif kind == PACKET_OUT:
             actions, port = struct.unpack_from("!8xH10xI", body)
-            if far := fleet.light.get(Port(self.name, port)):
-                frame = body[16 + actions :]
-                header = struct.pack(
-                    "!IH10xHHII6x", 2**32 - 1, len(frame), 1, 12, 0x80000004, far[1]
-                )
-                fleet.switches[far.switch].send(PACKET_IN, header + frame)
+            near, frame = Port(self.name, port), body[16 + actions :]
+            if far := fleet.cables.get(near) or fleet.light.get(near):
+                fleet.switches[far.switch].punt(far.number, frame)
+            elif frame[12:14] == b"\x08\x06":
+                fleet.arp_answers, fleet.answered_at = fleet.arp_answers + 1, time.monotonic()
 
-    def report(self, subject, xid):
+    def punt(self, port, frame):
+        header = struct.pack("!IH10xHHII6x", 2**32 - 1, len(frame), 1, 12, 0x80000004, port)
+        self.send(PACKET_IN, header + frame)
+
+    def report(self, what, xid, subject):
         records = {
             DESC: lambda: [bytes(800) + self.fleet.description.encode().ljust(256, b"\0")],
             GROUP_FEATURES: lambda: [struct.pack("!6I16x", 15, 7, *[1 << 20] * 4)],
             PORT_DESC: lambda: [self.describe(number) for number in self.ports],
             PORT_STATS: lambda: [struct.pack("!I108x", number) for number in self.ports],
             FLOWS: self.flow_stats,
-        }.get(subject, list)()
+        }.get(what, list)()
         for start in range(0, len(records) or 1, 500):
             more = start + 500 < len(records)
             body = b"".join(records[start : start + 500])
@@ -103,7 +107,6 @@ class WireSwitch(asyncio.Protocol):
         fleet = self.fleet
         if not self.counting:
             return []
-        fleet.polled_at = time.monotonic()
         stats = np.zeros(len(self.counting), FLOW_STATS)
         stats["length"], stats["match"] = FLOW_STATS.itemsize, 0x10004
         stats["cookie"] = np.fromiter(self.counting, np.uint64)
@@ -128,7 +131,9 @@ class Fleet:
         for port in fabric.port_gbps:
             self.ports[port.switch].append(port)
         self.switches = {name: WireSwitch(self, name) for name in fabric.nodes}
-        self.light, self.echoes_s, self.group_mods, self.polled_at = {}, [], 0, 0.0
+        self.cables = {a: b for k in fabric.links for a, b in ((k.a, k.b), (k.b, k.a))}
+        self.light, self.echoes_s, self.arp_answers = {}, [], 0
+        self.rerouted_at = self.answered_at = 0.0
         self._sent = self._rates = np.zeros((len(fabric.racks),) * 2)
         self._since = time.monotonic()
 
@@ -159,6 +164,15 @@ class Fleet:
         eventually(lambda: count("disconnected") > disconnected)
         self.connect(name)
         eventually(lambda: count("connected") > connected)
+
+    def ask_arp(self, rack, addresses):
+        """A host at each address asks for its gateway."""
+        subnet, port = self.fabric.racks[rack].subnet, self.fabric.racks[rack].host_ports[0]
+        for address in addresses:
+            mac = b"\2\0" + address.packed
+            question = bytes.fromhex("0806 0001 0800 0604 0001") + mac + address.packed
+            frame = b"\xff" * 6 + mac + question + bytes(6) + subnet[-2].packed
+            self.loop.call_soon_threadsafe(self.switches[rack].punt, port, frame)
 
     def hang_up(self, name):
         self.loop.call_soon_threadsafe(self.switches[name].transport.close)

@@ -1,0 +1,122 @@
+"""The live controller, with simulated switches on real OpenFlow sockets."""
+
+import re
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+from helpers.live import change_states
+from helpers.waiting import eventually
+from helpers.wire import wire_fleet
+
+from hybrid_dcn.emulation.own_controller import own_controller
+from hybrid_dcn.traffic.patterns import generate
+from timing import Cost, Row, peak_mb
+from topologies import make_fabric
+
+STEPS = "poll", "decide", "log", "drain routes", "drain wait", "switch", "probe", "install"
+OWN_STEPS = "decide", "log", "drain routes", "install"
+FRAMEWORKS = {"ryu": "Ryu", "os-ken": "os-ken"}
+HOSTS_A_RACK = 250
+
+
+def fabric_of(racks):
+    return make_fabric(
+        {
+            "racks": racks,
+            "fixed": {"kind": "leaf-spine", "spines": 2, "gbps": 25},
+            "optical": {"ports": 1 if racks <= 16 else 4, "gbps": 100},
+            "control": {"period_s": 1 if racks < 100 else 5, "adapt": False},
+        }
+    )
+
+
+@contextmanager
+def running(fabric, framework):
+    with (
+        own_controller(fabric, variables={"XWEAVER_FRAMEWORK": framework}) as controller,
+        wire_fleet(fabric, controller) as fleet,
+    ):
+        controller.wait_ready()
+        yield controller, fleet
+        assert "disconnected" not in controller.log
+
+
+@contextmanager
+def reading(controller):
+    """Yields the seconds of each REST read made meanwhile."""
+    stop, seconds = threading.Event(), []
+
+    def read():
+        while not stop.wait(0.05):
+            started = time.monotonic()
+            controller.request("/v1/topology")
+            seconds.append(time.monotonic() - started)
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        yield seconds
+    finally:
+        stop.set()
+        reader.join()
+
+
+def shift(controller, fleet, pattern):
+    """The seconds of each step, and in all, until the optics have followed the traffic."""
+    before, started = change_states(controller).count("done"), time.monotonic()
+    fleet.offer(pattern / pattern.sum(axis=1).max() * 2e10)
+    eventually(lambda: change_states(controller).count("done") > before)
+    whole_s = fleet.rerouted_at - started
+    steps = re.findall(r'step_seconds{step="(.+)"} (\S+)', controller.request("/metrics"))
+    return {name: float(seconds) for name, seconds in steps} | {"whole": whole_s}
+
+
+def changes(racks, framework, count):
+    fabric, started, shifts = fabric_of(racks), time.monotonic(), []
+    with running(fabric, framework) as (controller, fleet), reading(controller) as reads_s:
+        start_s = time.monotonic() - started
+        fleet.echoes_s.clear()
+        for pattern in generate("skewed", racks, count, seed=racks):
+            shifts.append(shift(controller, fleet, pattern))
+            time.sleep(2.3 if racks < 100 else 0)  # so that it is a pattern, and not noise
+        memory_mb = peak_mb(controller.process.pid)
+
+    def row(feature, seconds, *against):
+        size = f"{racks} racks, {FRAMEWORKS[framework]}"
+        return Row(feature, "live", size, Cost(seconds, memory_mb), *against)
+
+    def median_s(*steps):
+        return np.median([sum(each[step] for step in steps) for each in shifts])
+
+    yield row("start, to circuits lit", start_s)
+    yield row("traffic shift to new routes", median_s("whole"))
+    if framework == "ryu" and racks != 80:
+        yield from (row(f"  {step}", median_s(step)) for step in STEPS)
+    if racks == 8:
+        yield row("own share of a change", median_s(*OWN_STEPS), "limit", 0.05)
+        return
+    yield row("own share, and the poll", median_s("poll", *OWN_STEPS), "limit", 5)
+    yield row("topology meanwhile, p99", np.quantile(reads_s, 0.99), "limit", 0.1)
+    yield row("slowest echo meanwhile", max(fleet.echoes_s), "Open vSwitch's patience", 5)
+
+
+def hosts(racks):
+    """They all send their first ARP at once."""
+    fabric = fabric_of(racks)
+    with running(fabric, "ryu") as (controller, fleet):
+        started = time.monotonic()
+        for name, rack in fabric.racks.items():
+            fleet.ask_arp(name, list(rack.subnet.hosts())[:HOSTS_A_RACK])
+        eventually(lambda: fleet.arp_answers == racks * HOSTS_A_RACK)
+        cost = Cost(fleet.answered_at - started, peak_mb(controller.process.pid))
+    size = f"{racks * HOSTS_A_RACK:,} hosts"
+    return Row("learn and answer hosts", "live", size, cost, "Linux gives up on ARP", 3)
+
+
+def rows(_folder):
+    for racks, count in ((8, 7), (80, 3), (256, 2)):
+        for framework in FRAMEWORKS if racks != 80 else ["ryu"]:
+            yield from changes(racks, framework, count)
+    yield from map(hosts, (4, 40))
