@@ -64,6 +64,7 @@ python_packages() {
   torch_for_this_machine
   PYTHONWARNINGS=ignore "${pip[@]}" --editable ".${extra:+[$extra]}"
   say "Compiling the planner, once"
+  .venv/bin/python -m compileall -q hybrid_dcn models ocs_drivers ryu_apps topologies
   .venv/bin/python -c '
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.policy import Policy

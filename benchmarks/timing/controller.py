@@ -63,10 +63,20 @@ def reading(controller):
         reader.join()
 
 
+def patterns(racks, count):
+    """In bytes a second: each rack has a new partner every time, and sends a little to all."""
+    rng, ports = np.random.default_rng(racks), len(fabric_of(racks).circuit_ports) / racks
+    for background in generate("random", racks, count, seed=racks):
+        rates = background / background.sum(axis=1).max() * 2e9
+        a, b = rng.permutation(racks).reshape(2, -1)
+        rates[a, b] = rates[b, a] = ports * 1e10
+        yield rates
+
+
 def shift(controller, fleet, pattern):
     """The seconds of each step, and in all, until the optics have followed the traffic."""
     before, started = change_states(controller).count("done"), time.monotonic()
-    fleet.offer(pattern / pattern.sum(axis=1).max() * 2e10)
+    fleet.offer(pattern)
     eventually(lambda: change_states(controller).count("done") > before)
     whole_s = fleet.rerouted_at - started
     steps = re.findall(r'step_seconds{step="(.+)"} (\S+)', controller.request("/metrics"))
@@ -78,7 +88,7 @@ def changes(racks, framework, count):
     with running(fabric, framework) as (controller, fleet), reading(controller) as reads_s:
         start_s = time.monotonic() - started
         fleet.echoes_s.clear()
-        for pattern in generate("skewed", racks, count, seed=racks):
+        for pattern in patterns(racks, count):
             shifts.append(shift(controller, fleet, pattern))
             time.sleep(2.3 if racks < 100 else 0)  # so that it is a pattern, and not noise
         memory_mb = peak_mb(controller.process.pid)

@@ -1,4 +1,4 @@
-"""The planner's model, which adapts to the traffic. The worker answers, between two decisions."""
+"""The planner's model, which adapts to the traffic."""
 
 from __future__ import annotations
 
@@ -28,13 +28,15 @@ class ModelStatus(BaseModel):
 @blueprint.output(ModelStatus)
 def get_model() -> Any:
     """The model in force, and what adapting it has led to"""
-    return runtime().ask_worker("model_status")
+    if runtime().model_status is None:
+        runtime().ask_about_model("model_status")
+    return runtime().model_status
 
 
 @blueprint.post("/model/rollback")
 @blueprint.output(ModelStatus)
 def roll_back_model() -> Any:
     """Go back to the model before the last promotion"""
-    status = runtime().ask_worker("roll_back_model")
+    runtime().ask_about_model("roll_back_model")
     log.info("%s rolled the model back", who())
-    return status
+    return runtime().model_status

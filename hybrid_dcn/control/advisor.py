@@ -33,9 +33,10 @@ class Advisor:
         before_s, after_s = bottleneck_s(old, demand), bottleneck_s(new, demand)
         return before_s / after_s if after_s else None
 
-    def learn(self, demand: np.ndarray, down: frozenset[Port]) -> None:
+    def learn(self, demand: np.ndarray, down: frozenset[Port]) -> dict[str, Any]:
         network = network_for(self._fabric, Intent(), down) if down else self._network
         self._adapter.observe(network, demand)
+        return self._adapter.status()
 
     def model_status(self) -> dict[str, Any]:
         return self._adapter.status()

@@ -26,23 +26,11 @@ from hybrid_dcn.control.timing import StepTimes
 from hybrid_dcn.control.wiring import circuits_of, rack_pairs
 from hybrid_dcn.forwarding import messages
 from hybrid_dcn.forwarding.packets import PROBE, Frame
-from topologies import Fabric, FabricError, Port
+from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
 
 PACKET_INS_PER_S = 500  # from each port
-
-
-def check_controllable(fabric: Fabric) -> None:
-    for name, switch in fabric.switches.items():
-        ends = [(k.a.switch, k.b.switch) for k in fabric.links if name in (k.a.switch, k.b.switch)]
-        far = sorted(b if a == name else a for a, b in ends)
-        if not switch.managed and far != sorted(fabric.racks):
-            cause = (
-                "an Ethernet switch needs one link to each rack and no others; "
-                "describe a core of several Ethernet switches as one"
-            )
-            raise FabricError(cause, ("switches", name))
 
 
 class Controller:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from topologies import Ocs
+if TYPE_CHECKING:
+    from topologies import Ocs
 
 _DESCRIPTION = re.compile(r"xweaver-emulation scale=(\d\.\d+e[-+]\d\d) key=(\w+) ocs=([\d,]*)")
 

@@ -18,8 +18,9 @@ from typing import Any, Protocol, TypeVar
 from hybrid_dcn.breathing import breathe
 from hybrid_dcn.control import requests
 from hybrid_dcn.control.commands import Call, Compare, Event, HangUp, Learn, Returned, Send
-from hybrid_dcn.control.controller import Controller, check_controllable
+from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.counters import ReadSamples
+from hybrid_dcn.control.fabric_file import load_for_control
 from hybrid_dcn.control.optics import OpticalSwitches
 from hybrid_dcn.control.state_folder import fabric_folder
 from hybrid_dcn.control.store import Store, TopologyVersion
@@ -27,9 +28,7 @@ from hybrid_dcn.control.worker import Worker
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.forwarding.messages import Connected, Disconnected, Message, PacketIn
 from hybrid_dcn.telemetry.service import TelemetryService
-from ocs_drivers import OcsUsageError
-from ocs_drivers.registry import full_address
-from topologies import Fabric, FabricError, load_fabric
+from topologies import Fabric
 
 log = logging.getLogger(__name__)
 
@@ -49,30 +48,17 @@ class Channel(Protocol):
     def hang_up(self, dpid: int) -> None: ...
 
 
-def load_for_control(path: Path) -> Fabric:
-    fabric = load_fabric(path)
-    try:
-        check_controllable(fabric)
-        for name, ocs in fabric.ocs.items():
-            try:
-                full_address(ocs.url or "polatis-tl1://localhost")
-            except OcsUsageError as error:
-                raise FabricError(str(error), ("ocs", name, "url")) from None
-    except FabricError as error:
-        raise FabricError(f"{path}: {error}") from None
-    return fabric
-
-
 class Runtime:
     def __init__(self, fabric_file: Path, channel: Channel) -> None:
         self.fabric_file, self._channel = fabric_file, channel
         fabric = load_for_control(fabric_file)
         folder = fabric_folder(fabric)
         self.store = Store(folder)
-        self.worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
+        self.worker = Worker(ADVISOR, fabric, folder)
         self.controller = Controller(fabric, time.monotonic(), self.store.recall(fabric.mode))
         sampled = fabric.telemetry
         self.telemetry = TelemetryService(fabric, sampled, folder) if sampled else None
+        self.model_status: dict[str, Any] | None = None  # as the worker last gave it
         self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
         self._optics = OpticalSwitches(fabric, None)
         self._connected: dict[int, Connected] = {}
@@ -85,7 +71,7 @@ class Runtime:
 
         def start_worker() -> None:
             try:
-                self.worker.start()
+                self.ask_about_model("model_status")
             except InputError as mistake:
                 on_mistake(mistake)
             except RunError as error:
@@ -137,11 +123,11 @@ class Runtime:
             if getattr(fabric, key) != getattr(self.controller.fabric, key):
                 raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
         worker = Worker(ADVISOR, fabric, fabric_folder(fabric))
-        worker.start()
+        status = worker.call("model_status")
 
         def swap() -> Worker:
             self._begin_again(fabric)
-            old, self.worker = self.worker, worker
+            old, self.worker, self.model_status = self.worker, worker, status
             return old
 
         unused = worker
@@ -154,6 +140,10 @@ class Runtime:
     def ask_worker(self, method: str, *arguments: Any) -> Any:
         timeout_s = 10 + len(self.controller.fabric.racks) / 4
         return self.worker.call(method, *arguments, timeout_s=timeout_s)
+
+    def ask_about_model(self, method: str, *arguments: Any) -> None:
+        """For the worker's methods that answer with the model's status."""
+        self.model_status = self.ask_worker(method, *arguments)
 
     def on_optics(self, act: Callable[[OpticalSwitches], _Result]) -> Future[_Result]:
         """One at a time, so that no read overtakes a change."""
@@ -226,7 +216,7 @@ class Runtime:
             case Compare(old, new, demand):
                 future = self._pools["worker"].submit(self.ask_worker, "compare", old, new, demand)
             case Learn(demand, down):
-                future = self._pools["worker"].submit(self.ask_worker, "learn", demand, down)
+                future = self._pools["worker"].submit(self.ask_about_model, "learn", demand, down)
             case requests.ReadOptics():
                 future = self.on_optics(OpticalSwitches.read)
             case requests.SwitchOptics():

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import secrets
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from platformdirs import user_state_path
 
 from hybrid_dcn.errors import InputError
-from topologies import Fabric
+
+if TYPE_CHECKING:
+    from topologies import Fabric
 
 
 def state_folder() -> Path:

@@ -26,6 +26,7 @@ _SCHEMA = f"""
 BEGIN;
 CREATE TABLE intents (id INTEGER PRIMARY KEY, time REAL, who TEXT, intent TEXT, file_mode TEXT);
 CREATE TABLE topologies (id INTEGER PRIMARY KEY, time REAL, circuits TEXT);
+CREATE INDEX topologies_by_time ON topologies (time);
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY, who TEXT, reason TEXT, before TEXT, after TEXT, expected_gain REAL,
     state TEXT, detail TEXT, seconds REAL, measured_gain REAL, time REAL
@@ -125,15 +126,19 @@ class Store:
         rows = self._read("SELECT time, who, intent FROM intents", limit=limit)
         return [(when, who, Intent.model_validate_json(text)) for when, who, text in rows]
 
-    def topology_at(self, unix_s: float = float("inf")) -> TopologyVersion:
-        rows = self._read("SELECT id, circuits FROM topologies WHERE time <= ?", unix_s, limit=1)
+    def topology_at(self, unix_s: float | None = None) -> TopologyVersion:
+        """By default the latest, whatever the clock has done since."""
+        query = "SELECT id, circuits FROM topologies"
+        if unix_s is None:
+            rows = self._read(query, limit=1)
+        else:
+            rows = self._read(f"{query} WHERE time <= ?", unix_s, limit=1, by="time DESC, id")
         return TopologyVersion(rows[0][0], _pairs(rows[0][1])) if rows else TopologyVersion()
 
-    def _read(self, query: str, *values: Any, limit: int) -> list[Any]:
+    def _read(self, query: str, *values: Any, limit: int, by: str = "id") -> list[Any]:
         with self._lock:
-            return self._db.execute(
-                f"{query} ORDER BY id DESC LIMIT ?", (*values, limit)
-            ).fetchall()
+            rows = self._db.execute(f"{query} ORDER BY {by} DESC LIMIT ?", (*values, limit))
+            return rows.fetchall()
 
     def _write(
         self, table: str, statement: str, row: tuple[Any, ...], sync: str = "NORMAL"

@@ -10,7 +10,7 @@ from pathlib import Path
 from hybrid_dcn.api.listening import is_loopback
 from hybrid_dcn.cli.remote import some
 from hybrid_dcn.control.emulated import is_local
-from hybrid_dcn.control.runtime import load_for_control
+from hybrid_dcn.control.fabric_file import load_for_control
 from hybrid_dcn.control.worker import Worker
 from hybrid_dcn.doctor.finding import Finding
 from hybrid_dcn.errors import InputError

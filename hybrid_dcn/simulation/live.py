@@ -12,7 +12,8 @@ from pathlib import Path
 
 from hybrid_dcn.api.server import ApiServer
 from hybrid_dcn.control.emulated import Emulation
-from hybrid_dcn.control.runtime import Runtime, load_for_control
+from hybrid_dcn.control.fabric_file import load_for_control
+from hybrid_dcn.control.runtime import Runtime
 from hybrid_dcn.emulation.optics import LightPaths, lit_ports, serve_optics
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.forwarding.messages import Ask, Connected, Message
