@@ -43,13 +43,26 @@ def encode(message: m.Message) -> bytes:
 def _group_mod(group: m.Group, command: int) -> bytes:
     """Joined from buckets encoded once: the framework takes 3 ms for a group of 256."""
     if isinstance(group, m.SelectGroup):
-        by_port = {port: _bucket(group.bucket(port), weight=1) for port in set(group.ports)}
+        by_port = _select_buckets(group.relabel, group.stamps, group.watches)
         kind, buckets = of.OFPGT_SELECT, map(by_port.__getitem__, group.ports)
     else:
         kind, buckets = of.OFPGT_FF, map(_bucket, group.buckets)
     body = b"".join(buckets)
     header = of.OFP_VERSION, of.OFPT_GROUP_MOD, _GROUP_MOD.size + len(body), m.CHANGE_XID
     return _GROUP_MOD.pack(*header, command, kind, group.id) + body
+
+
+class _SelectBuckets(dict[int, bytes]):
+    """By port, each encoded when it is first asked for."""
+
+    def __init__(self, relabel: str | None, stamps: m.Stamps, watches: bool) -> None:
+        self._like = m.SelectGroup(0, (), relabel, stamps, watches)
+
+    def __missing__(self, port: int) -> bytes:
+        return self.setdefault(port, _bucket(self._like.bucket(port), weight=1))
+
+
+_select_buckets = lru_cache(maxsize=1 << 12)(_SelectBuckets)
 
 
 def _flow_mod(rule: m.Rule) -> bytes:

@@ -10,7 +10,7 @@ from hybrid_dcn.control.switches import Connection
 from hybrid_dcn.forwarding.installed import Installed
 from hybrid_dcn.forwarding.labels import Label, is_our_group
 from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
-from hybrid_dcn.forwarding.messages import Group, GroupFeatures, RuleStats, SelectGroup
+from hybrid_dcn.forwarding.messages import Group, GroupFeatures, RuleStats, SelectGroup, Stamps
 from hybrid_dcn.forwarding.packets import Address
 from hybrid_dcn.forwarding.rules import Host, Pipeline, Steer
 from hybrid_dcn.forwarding.slots import Tables
@@ -68,7 +68,7 @@ class Programmed:
         self._unwritten = np.arange(lanes.racks) != self.node
         self.planned = np.full((lanes.racks, slots), NOWHERE, np.int32)
         self.fixed = np.zeros((len(self._numbers), lanes.racks), np.int16)
-        self._stamps: dict[int, str] = {}  # by optical port: the rack that it is taken to reach
+        self._stamps: Stamps = ()  # of the rack that each optical port is taken to reach
         if self.installed.groups:
             self._adopt()
 
@@ -92,13 +92,15 @@ class Programmed:
 
     def moved_lanes(self, peers: np.ndarray) -> list[int]:
         """The lanes in use that now lead to another rack than their packets are stamped for."""
-        moved = (n for n, stamp in self._stamps_for(peers).items() if self._stamps.get(n) != stamp)
-        lanes = (self._lanes.index[Port(self.connection.name, number)] for number in moved)
+        moved = self._stamps_for(peers).items() - self._stamps
+        lanes = (
+            self._lanes.index[Port(self.connection.name, number)] for number, _ in sorted(moved)
+        )
         return [lane for lane in lanes if (self.planned == lane).any()]
 
     def restamp(self, peers: np.ndarray) -> None:
         """Only while no group uses the `moved_lanes`."""
-        self._stamps |= self._stamps_for(peers)
+        self._stamps = tuple((dict(self._stamps) | self._stamps_for(peers)).items())
 
     def write_rest(self, hosts: dict[Address, Host]) -> None:
         """The routes that no round could change, and all that leads to the routes."""
@@ -147,13 +149,17 @@ class Programmed:
 
     def _adopt(self) -> None:
         """Carry on from the routes that the switch has, so that a restart moves no traffic."""
+        adopted = []
         for rack in np.flatnonzero(self._unwritten):
             label = self._pipeline.labels[self._racks[rack]]
             planned, fixed = self._held(label.planned_group), self._held(label.fixed_group)
             if lanes := self._lanes_of(planned):
                 self.planned[rack] = np.resize(lanes, self.planned.shape[1])
+                adopted.append(planned)
             self.fixed[np.array(self._lanes_of(fixed), int) - self._own.start, rack] = 1
-            self._stamps.update(planned.stamps)
+        self._stamps = tuple(dict(stamp for group in adopted for stamp in group.stamps).items())
+        for group in adopted:  # read back, each lists only the stamps that it uses
+            self.installed.groups[group.id] = group._replace(stamps=self._stamps)
 
     def _held(self, group_id: int) -> SelectGroup:
         group = self.installed.groups.get(group_id)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
@@ -55,23 +55,22 @@ class Bucket(NamedTuple):
     watch_group: int = ANY
 
 
+Stamps = tuple[tuple[int, str], ...]  # ports, each with a source MAC to set on the way out
+
+
 class SelectGroup(NamedTuple):
     """A bucket of weight 1 for each of `ports`, which it sends to."""
 
     id: int
     ports: tuple[int, ...]
     relabel: str | None = None  # a destination MAC to set first
-    stamps: tuple[tuple[int, str], ...] = ()  # for some of the ports, a source MAC to set first
+    stamps: Stamps = ()
     watches: bool = True  # a bucket is passed over while its port is down
 
     def bucket(self, port: int) -> Bucket:
-        return _bucket(port, self.relabel, dict(self.stamps).get(port), self.watches)
-
-
-@lru_cache(maxsize=1 << 15)
-def _bucket(port: int, relabel: str | None, stamp: str | None, watches: bool) -> Bucket:
-    steps = Action("eth_dst", relabel), Action("eth_src", stamp), Action("output", port)
-    return Bucket(tuple(step for step in steps if step.value), port if watches else ANY)
+        macs = Action("eth_dst", self.relabel), Action("eth_src", dict(self.stamps).get(port))
+        actions = (*(action for action in macs if action.value), Action("output", port))
+        return Bucket(actions, watch_port=port if self.watches else ANY)
 
 
 class FailoverGroup(NamedTuple):

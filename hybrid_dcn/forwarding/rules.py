@@ -6,7 +6,7 @@ destination MAC. Every later hop follows the label. Replanning rewrites select g
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
@@ -25,6 +25,7 @@ from hybrid_dcn.forwarding.messages import (
     Rule,
     RuleStats,
     SelectGroup,
+    Stamps,
 )
 from hybrid_dcn.forwarding.packets import Address
 from topologies import Fabric
@@ -171,12 +172,10 @@ class Pipeline:
             match = ("eth_dst", label.planned_mac), ("eth_src", self.labels[self.switch].stamp_mac)
             yield Rule(0, FROM_CIRCUIT, match, (Action("group", onward),))
 
-    def planned_group(
-        self, rack: str, ports: Sequence[int], stamps: Mapping[int, str]
-    ) -> SelectGroup:
+    def planned_group(self, rack: str, ports: Sequence[int], stamps: Stamps) -> SelectGroup:
         """`ports` has one for each slot. With fast failover, a new plan changes only this."""
-        used = tuple([stamp for stamp in sorted(stamps.items()) if stamp[0] in ports])
-        return SelectGroup(self.labels[rack].planned_group, _slots(ports), stamps=used)
+        group = self.labels[rack].planned_group
+        return SelectGroup(group, _slots(ports), None, stamps if ports else ())
 
     @property
     def _arrived(self) -> Match:

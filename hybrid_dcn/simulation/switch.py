@@ -172,7 +172,7 @@ class SimulatedSwitch:
             case "leases":
                 return [m.RuleStats(cookie, 0, now - at) for cookie, at in self.leases.items()]
             case "groups":
-                return list(self.groups.values())
+                return list(map(_as_read_back, self.groups.values()))
             case "ports":
                 return [m.PortState(*port) for port in self.up.items()]
             case "port_counters":
@@ -182,6 +182,12 @@ class SimulatedSwitch:
             case "features":
                 return [self.features]
         return []
+
+
+def _as_read_back(group: m.Group) -> m.Group:
+    if isinstance(group, m.FailoverGroup):
+        return group
+    return group._replace(stamps=tuple(s for s in sorted(group.stamps) if s[0] in group.ports))
 
 
 @lru_cache(maxsize=1 << 15)

@@ -15,6 +15,7 @@ from hybrid_dcn.forwarding import messages as m
 from hybrid_dcn.forwarding import packets
 from hybrid_dcn.forwarding.labels import FABRIC_MAC
 from hybrid_dcn.forwarding.packets import Frame
+from hybrid_dcn.planning.decision import Decision
 from hybrid_dcn.simulation.switch import number
 from topologies import Port
 
@@ -196,8 +197,10 @@ def test_a_restart_writes_no_rule_and_leaves_other_apps_alone(plant):
     switch, theirs = plant.network.switches["r0"], m.SelectGroup(5, ())
     switch.apply(m.PutGroup(theirs, exists=False), plant.now)
     born = {cookie: flow.born for cookie, flow in switch.flows.items() if flow.rule.actions}
-    plant.lossless, moves = True, plant.moves
+    plant.lossless, moves, groups = True, plant.moves, dict(switch.groups)
+    plant.planner.decide = lambda _, plan=plant.controller.loop.plan: Decision(plan, None, "same")
     plant.start().settle()
+    assert all(switch.groups[number] is group for number, group in groups.items())
     assert born == {c: flow.born for c, flow in switch.flows.items() if flow.rule.actions}
     assert switch.groups[5] == theirs
     assert plant.moves == moves
