@@ -17,11 +17,11 @@ import numpy as np
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.planners import Planner
+from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.planning.search import all_topologies
-from hybrid_dcn.planning.task import Task
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
@@ -77,7 +77,7 @@ def speed():
 def from_start(start, effort, network, demand):
     """Bottleneck times of the start alone and refined, and the milliseconds of both together."""
     circuits, start_ms = timed(start, network, demand)
-    plan, refine_ms = timed(Task(network, demand[None], effort=effort).refine, [circuits])
+    plan, refine_ms = timed(PlanProblem(network, demand[None], effort=effort).refine, [circuits])
     alone_s = bottleneck_s(route(network, circuits, demand), demand)
     return alone_s, bottleneck_s(plan, demand), start_ms + refine_ms
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from hybrid_dcn.planning.lp import lp_plan
-from hybrid_dcn.report.comparison import PEERS, Trace, entrants
+from hybrid_dcn.report.entrants import PEERS, entrants
+from hybrid_dcn.report.trace import Trace
 from hybrid_dcn.traffic.files import write_series
 from hybrid_dcn.traffic.patterns import generate
 from topologies import make_fabric, save_fabric

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import tempfile
 import zlib
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_HOLDS_COMPILED_CODE = re.compile(rb"compiled\(|@kernel|@intrinsic")
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -35,8 +37,9 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
 @cache
 def _checksum(package: Path) -> str:
+    """Of the package's files that hold compiled code."""
     sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
-    return f"{zlib.crc32(b''.join(text for text in sources if b'@compiled' in text)):08x}"
+    return f"{zlib.crc32(b''.join(filter(_HOLDS_COMPILED_CODE.search, sources))):08x}"
 
 
 def _private_folder() -> str:

@@ -14,8 +14,8 @@ from hybrid_dcn.planning.matching import edmonds
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner
+from hybrid_dcn.planning.problem import PlanProblem, deliverable
 from hybrid_dcn.planning.score import link_loads
-from hybrid_dcn.planning.task import Task, deliverable
 from topologies import Fabric, Port
 
 NICENESS = 5
@@ -34,10 +34,10 @@ class Analyst:
         in_force_s = _seconds(plan, demand).max(initial=0)
         if not in_force_s:
             return {}
-        matching, ours = edmonds(network, demand), Task(network, demand[None], plan.routing)
+        matching, ours = edmonds(network, demand), PlanProblem(network, demand[None], plan.routing)
         peers = {
             "over_no_circuits": ours.route(()),
-            "over_matching": Task(network, demand[None], "ecmp").route(matching),
+            "over_matching": PlanProblem(network, demand[None], "ecmp").route(matching),
             "over_routed_matching": ours.route(matching),
         }
         return {key: float(_seconds(p, demand).max() / in_force_s) for key, p in peers.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -37,11 +37,20 @@ class Step:
 
 
 def replay(
-    fabric: Fabric, matrices: np.ndarray, period_s: float, decide: Decider
+    fabric: Fabric,
+    matrices: np.ndarray,
+    period_s: float,
+    decide: Decider,
+    earlier: Iterable[np.ndarray] = (),
 ) -> Iterator[Step]:
-    """The loop is in `auto` mode whatever the fabric says, since nothing real can move."""
+    """The loop is in `auto` mode whatever the fabric says, since nothing real can move.
+
+    It starts as if it had already seen the `earlier` matrices.
+    """
     control = fabric.control.model_copy(update={"period_s": period_s})
     world = _World(fabric.model_copy(update={"mode": "auto", "control": control}), decide)
+    for matrix in earlier:
+        world.loop.observe(matrix)
     world.run()
     for nth, matrix in enumerate(matrices):
         begin_s, end_s = nth * period_s, (nth + 1) * period_s

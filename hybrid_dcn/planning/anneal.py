@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from hybrid_dcn.planning.decode import Rules, Topology, Wiring, joining
+from hybrid_dcn.compiling import compiled
+from hybrid_dcn.planning.decode import Draft, Rules, Topology, joining
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.search import IDLE, loose_ends
@@ -68,7 +68,7 @@ def anneal(
     partners = np.argpartition(-(wanted + wanted.T), min(PARTNERS, racks - 1))[:, :PARTNERS].copy()
     model = _model(network, ports, gbps, worth, lit, keep_share * wanted.sum())
     heat = pace.heat * wanted.sum() / len(ports.rack)
-    _anneal(ports, model, Wiring(network).rules, partners, pace.moves, heat, pace.seed)
+    _anneal(ports, model, Draft(network).rules, partners, pace.moves, heat, pace.seed)
     near = np.flatnonzero((ports.bank != STILL) & (ports.bank % 2 == 0) & (ports.mate != IDLE))
     near = near[(ports.bank[ports.mate[near]] % 2 == 1) | (ports.mate[near] > near)]
     rows = np.stack((ports.rack[near], ports.rack[ports.mate[near]], ports.bank[near] // 2), 1)
@@ -114,7 +114,7 @@ def _model(
     return _Model(pairs, relay, outlet, (far_hops - 2) / (far_hops - 1), float(keep_worth))
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _served(pairs: np.ndarray, a: int, b: int, relayed_worth: float) -> float:
     direct, relayed = pairs[a, b, DIRECT], pairs[a, b, RELAYED]
     out, back = min(pairs[a, b, OUT], direct), min(pairs[a, b, BACK], direct)
@@ -123,7 +123,7 @@ def _served(pairs: np.ndarray, a: int, b: int, relayed_worth: float) -> float:
     return out * pairs[a, b, OUT_WORTH] + back * pairs[a, b, BACK_WORTH]
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _add(pairs: np.ndarray, a: int, b: int, field: int, gbps: float, relayed_worth: float) -> float:
     low, high = min(a, b), max(a, b)
     before = _served(pairs, low, high, relayed_worth)
@@ -131,7 +131,7 @@ def _add(pairs: np.ndarray, a: int, b: int, field: int, gbps: float, relayed_wor
     return _served(pairs, low, high, relayed_worth) - before
 
 
-@njit(cache=True, fastmath=True, _nrt=False)
+@compiled(fastmath=True, _nrt=False)
 def _join(ports: _Ports, model: _Model, rules: Rules, near: int, far: int, sign: int) -> float:
     """Makes (1) or breaks (-1) the link between two ports. Returns the model's gain."""
     if near == IDLE or far == IDLE:
@@ -161,7 +161,7 @@ def _join(ports: _Ports, model: _Model, rules: Rules, near: int, far: int, sign:
     return gain
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _anneal(
     ports: _Ports,
     model: _Model,

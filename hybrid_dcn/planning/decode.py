@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.network import Circuit, Network
 
@@ -23,14 +23,14 @@ def decode(network: Network, scores: np.ndarray, keep: Iterable[Circuit] = ()) -
     from ports that no new pair can use. With [layers, racks, racks], layer k scores a pair's
     (k + 1)-th new circuit, and there are none beyond. The pinned circuits and `keep` come first.
     """
-    wiring = Wiring(network, keep)
-    open_racks = np.flatnonzero(wiring.free)
+    draft = Draft(network, keep)
+    open_racks = np.flatnonzero(draft.free)
     a, b = (open_racks[side] for side in rack_pairs(len(open_racks)))
     flat = scores[..., a, b].ravel()
     order = np.argsort(-flat)[: np.count_nonzero(flat > -np.inf)] % max(len(a), 1)
-    while len(wiring.take(a[order], b[order])) and scores.ndim == 2:
-        order = order[(wiring.free[a[order]] > 0) & (wiring.free[b[order]] > 0)]
-    return wiring.circuits()
+    while len(draft.take(a[order], b[order])) and scores.ndim == 2:
+        order = order[(draft.free[a[order]] > 0) & (draft.free[b[order]] > 0)]
+    return draft.circuits()
 
 
 class Rules(NamedTuple):
@@ -44,7 +44,7 @@ class Rules(NamedTuple):
     room: np.ndarray  # [limits]
 
 
-class Wiring:
+class Draft:
     """A topology being built, which refuses any circuit that the network cannot light."""
 
     def __init__(self, network: Network, keep: Iterable[Circuit] = ()) -> None:
@@ -151,13 +151,13 @@ def rules_of(network: Network) -> Rules:
     )
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _uses(rules: Rules, a: int, b: int) -> tuple[int, int]:
     pair = min(a, b) * rules.ports.shape[2] + max(a, b)
     return (rules.first[pair], rules.first[pair + 1]) if len(rules.room) else (0, 0)
 
 
-@njit(cache=True)
+@compiled()
 def _spend(rules: Rules, circuits: np.ndarray) -> None:
     for row in range(len(circuits)):
         a, b, ocs = circuits[row, 0], circuits[row, 1], circuits[row, 2]
@@ -168,7 +168,7 @@ def _spend(rules: Rules, circuits: np.ndarray) -> None:
             rules.room[rules.member[use]] -= 1
 
 
-@njit(cache=True)
+@compiled()
 def _take(
     rules: Rules, first: np.ndarray, second: np.ndarray, once_a_rack: bool, made: np.ndarray
 ) -> np.ndarray:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.graph import FAR, Graph, circuit_table, fixed_graph, graph_of
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.plan import Plan
@@ -64,7 +64,7 @@ def _with_room(fixed: Graph, packed: np.ndarray) -> Graph:
     return fixed._replace(start=start, head=head, gbps=gbps)
 
 
-@njit(cache=True)
+@compiled()
 def _walk(graph: Graph, stop: np.ndarray, rack: int, hops: np.ndarray, order: np.ndarray) -> int:
     """Breadth first from `rack`; returns how many switches it put in `order`.
 
@@ -93,7 +93,7 @@ def _walk(graph: Graph, stop: np.ndarray, rack: int, hops: np.ndarray, order: np
     return found
 
 
-@njit(cache=True)
+@compiled()
 def _mark_paths(graph: Graph, hops: np.ndarray, taken: np.ndarray) -> None:
     start, head, stop = graph.start, graph.head, graph.start[1:]
     order, arcs = np.empty(hops.shape[1], np.int32), np.empty(hops.shape[1] + 1, np.int32)
@@ -106,7 +106,7 @@ def _mark_paths(graph: Graph, hops: np.ndarray, taken: np.ndarray) -> None:
                 taken[rack, arcs[nth]] = 1
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _next_hops(
     first: int,
     stop: int,
@@ -127,7 +127,7 @@ def _next_hops(
     return count
 
 
-@njit(cache=True)
+@compiled()
 def _light(graph: Graph, stop: np.ndarray, node: int, other: int, gbps: float) -> None:
     """Adds to the arc between the two, or inserts it, keeping the arcs in order."""
     head = graph.head
@@ -143,7 +143,7 @@ def _light(graph: Graph, stop: np.ndarray, node: int, other: int, gbps: float) -
     stop[node] += 1
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _score(
     graph: Graph, rates: np.ndarray, packed: np.ndarray, demand: np.ndarray, seconds: np.ndarray
 ) -> None:

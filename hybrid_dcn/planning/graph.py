@@ -8,8 +8,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.network import Circuit, Network
 
 FAR = 30_000  # the hop count of a switch that cannot reach the rack
@@ -76,7 +76,7 @@ def _merged(
     return start, tail, head, back, np.bincount(arc, gbps, len(keys)).astype(float)
 
 
-@njit(cache=True)
+@compiled()
 def _count_hops(start: np.ndarray, head: np.ndarray, hops: np.ndarray) -> None:
     queue = np.empty(hops.shape[1], np.int32)
     for rack in range(len(hops)):

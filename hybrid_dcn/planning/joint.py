@@ -16,9 +16,10 @@ from hybrid_dcn.planning.anneal import Pace, anneal
 from hybrid_dcn.planning.decode import Topology, count_moves
 from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.routing import round_s, scaled
 from hybrid_dcn.planning.search import exchanges
-from hybrid_dcn.planning.splits import Splits, Tuning
+from hybrid_dcn.planning.splits import Splits
 
 TRIAL_ROUNDS = 25
 STEP_S = 2e-4  # the Python round one trial, or one annealing
@@ -100,26 +101,26 @@ class JointSearch:
         splits.improve(TRIAL_ROUNDS)
         self._tried.add(circuits)
         rounds = TRIAL_ROUNDS
-        if splits.outlook() < AT_BOUND < splits.bottleneck() and self._hopes:
+        if splits.trend() < AT_BOUND < splits.bottleneck() and self._hopes:
             splits.improve(TRIAL_ROUNDS)  # if this one does reach the bound, the search is over
             rounds, self._hopes = 2 * TRIAL_ROUNDS, self._hopes - 1
         one_round_s = round_s(len(splits.graph.head), self._network.racks, len(self._demand))
         self._budget.work_s -= STEP_S + (rounds + 8) * one_round_s
         moves = count_moves(self._lit, circuits)
-        score = 0.8 * max(splits.outlook(), 1) + 0.2 * splits.bottleneck()
+        score = 0.8 * max(splits.trend(), 1) + 0.2 * splits.bottleneck()
         candidate = Candidate(circuits, splits, score * (1 + self._move_cost * moves))
         self._best = sorted([*self._best, candidate], key=lambda each: each.score)[:FINALISTS]
         return candidate
 
     def _prices(self, splits: Splits) -> np.ndarray:
         """What each pair pays. Those that cross a thin cut pay most, so circuits go there."""
-        price = splits.state.cost[:, : self._network.racks].mean(axis=0)
+        price = splits.costs()[:, : self._network.racks].T
         if splits.cut_off is not None:
             price[splits.cut_off[: len(price)]] = 1e3 * price.max(initial=1)
         return self._relative(price)
 
     def _relative(self, worth: np.ndarray) -> np.ndarray:
-        return worth / (np.average(worth, weights=self._mean) + 1e-30)
+        return worth / (np.vdot(worth, self._mean) / self._mean.sum() + 1e-30)
 
     def _proposal(self, worth: np.ndarray) -> Topology | None:
         """An annealed topology or, when that is nothing new, one exchange at random."""

@@ -32,15 +32,14 @@ def lp_plan(network: Network, circuits: Iterable[Circuit], demand: np.ndarray) -
         )
     splits = Splits.cold(graph, scaled(network, demand[None]), EXACT)
     if len(graph.head):
-        allowed = splits.state.split > 0
-        splits.state.split[:] = (_flows(splits) + 1e-9 * splits.state.split) * allowed
-        splits.reflow()
+        even = splits.shares()
+        splits.set_shares((_flows(splits).T + 1e-9 * even) * (even > 0))
     return rounded(circuits, splits, cut_loops(splits))
 
 
 def _flows(splits: Splits) -> np.ndarray:
     """[arcs, racks]. The variables are these, in that order, and last the bottleneck."""
-    graph, even = splits.graph, splits.state.split
+    graph, even = splits.graph, splits.shares().T
     (arcs, racks), nodes = even.shape, len(graph.managed)
     supply = splits.demand[0].astype(float)
     supply[:racks] += IDLE_SHARE * supply[:racks].mean()
@@ -68,7 +67,7 @@ def _flows(splits: Splits) -> np.ndarray:
 
 def _unmanaged_splits(splits: Splits) -> sparse.csr_array:
     """Rows that make each such switch send the same on one next hop as on the one after."""
-    graph, even = splits.graph, splits.state.split
+    graph, even = splits.graph, splits.shares().T
     rack, arc = np.nonzero(((even > 0) & ~graph.managed[graph.tail, None]).T)
     alike = (rack[1:] == rack[:-1]) & (graph.tail[arc[1:]] == graph.tail[arc[:-1]])
     variable = arc * even.shape[1] + rack

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import rustworkx as rx
 
-from hybrid_dcn.planning.decode import Topology, Wiring, decode, rack_pairs
+from hybrid_dcn.planning.decode import Draft, Topology, decode, rack_pairs
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.score import port_bound_s
@@ -55,7 +55,7 @@ def _in_rounds(
     demand: np.ndarray,
     match: Callable[[np.ndarray, np.ndarray, np.ndarray], Pairs],
 ) -> Topology:
-    wiring, left = Wiring(network), demand.astype(float)
+    draft, left = Draft(network), demand.astype(float)
     gbps = max((optics.gbps for optics in network.optics), default=0)
     served = gbps * port_bound_s(network, demand) / GBIT_PER_BYTE
     lit_a, lit_b, _ = circuit_table(network.pinned).T
@@ -63,12 +63,12 @@ def _in_rounds(
         np.subtract.at(left, (np.r_[lit_a, lit_b], np.r_[lit_b, lit_a]), served)
         np.maximum(left, 0, out=left)
         a, b = rack_pairs(network.racks)
-        legal = wiring.open_pairs()[a, b]
+        legal = draft.open_pairs()[a, b]
         a, b = a[legal], b[legal]
         if not len(a):
-            return wiring.circuits()
+            return draft.circuits()
         a, b = match(a, b, left[a, b] + left[b, a])
-        taken = wiring.take(a, b, once_a_rack=True)
+        taken = draft.take(a, b, once_a_rack=True)
         lit_a, lit_b = a[taken], b[taken]
 
 

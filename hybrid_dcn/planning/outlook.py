@@ -5,14 +5,16 @@ Traffic is taken to hold a pattern for a while, with noise round it, and then to
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 
 import numpy as np
 
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
+from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.score import port_bound_s
-from hybrid_dcn.planning.task import deliverable
 
 LULL = 0.1  # a period with under this share of the recent load says nothing about the pattern
 PATTERN = 0.5  # matrices that correlate less than this have no pattern in common
@@ -22,6 +24,7 @@ RARE = 0.15  # a scenario or two cannot stand for all surprises, so rarer ones g
 LEAST_SURPRISE = 0.05
 RECENT = 8  # periods that the noise is measured over
 DECAYS = (0.9, 0.7, 0.4)  # each period's weight in the pattern, relative to the next one's
+JUDGED_PAIRS = 4096  # enough to choose among those
 BACKGROUND = 0.01  # of the bytes, spread over every pair, so that idle pairs get good paths too
 
 
@@ -37,10 +40,11 @@ class Outlook:
 
     @classmethod
     def of(cls, network: Network, history: np.ndarray) -> Outlook:
-        history = deliverable(network, history)
-        bound_s = port_bound_s(network, history)
-        recent_s = [np.median(bound_s[max(nth - 4, 0) : nth + 1]) for nth in range(len(history))]
-        past = _levelled(network, history[bound_s > LULL * np.array(recent_s)])
+        history = deliverable(network, history.astype(np.float32))
+        bound_s = port_bound_s(network, history).tolist()
+        recent_s = [median(bound_s[max(nth - 4, 0) : nth + 1]) for nth in range(len(history))]
+        history /= np.array([seconds or 1 for seconds in bound_s], np.float32)[:, None, None]
+        past = history[np.array(bound_s) > LULL * np.array(recent_s)]
         if len(past) < 2:
             return cls(network, past, past, BLIND_NOISE, 0.5 if len(past) else 1.0)
         likeness = _correlations(past)
@@ -67,24 +71,29 @@ class Outlook:
         )
 
     @cached_property
-    def _decay(self) -> float:
-        """The one that would have forecast best: long under noise, and short under drift."""
-        means, errors = np.stack([self.alike[0]] * len(DECAYS)), np.zeros(len(DECAYS))
-        for count, matrix in enumerate(self.alike[1:], 2):
-            errors += np.abs(means - matrix).sum(axis=(1, 2))
-            means += (matrix - means) * np.maximum(1 - np.array(DECAYS), 1 / count)[:, None, None]
-        return DECAYS[int(errors.argmin())]
+    def _forecast(self) -> tuple[np.ndarray, float]:
+        """The pattern, and the noise round it, to which the pattern's own uncertainty adds.
+
+        Its decay is the one that would have forecast best: long under noise, and short under drift.
+        """
+        age = np.arange(len(self.alike))
+        before = age[:, None] - age
+        weights = np.where(before >= 0, np.reshape(DECAYS, (-1, 1, 1)) ** before.clip(0), 0)
+        weights = (weights / weights.sum(axis=2, keepdims=True)).astype(np.float32)
+        pairs = self.alike.reshape(len(age), -1)
+        some = pairs[:, :: -(-pairs.shape[1] // JUDGED_PAIRS)]
+        best = weights[np.abs(weights[:, :-1] @ some - some[1:]).sum(axis=(1, 2)).argmin(), -1]
+        doubt = math.sqrt(1 + best @ best)
+        return (best @ pairs).reshape(self.alike[0].shape), max(self.noise * doubt, LEAST_NOISE)
 
     def scenarios(self, count: int, seed: int) -> np.ndarray:
         """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks."""
         rng, racks = np.random.default_rng(seed), self.network.racks
         if not len(self.past):
             return _levelled(self.network, rng.lognormal(0, self.noise, (count, racks, racks)))
-        weights = self._decay ** np.arange(len(self.alike))[::-1]
-        doubt = np.sqrt(1 + (weights**2).sum() / weights.sum() ** 2)  # the mean is noisy too
-        spread = rng.normal(0, max(self.noise * doubt, LEAST_NOISE), (-(-count // 2), racks, racks))
-        spread = np.stack((spread, -spread), axis=1).reshape(-1, racks, racks)[:count]
-        drawn = np.average(self.alike, axis=0, weights=weights) * np.exp(spread)
+        pattern, noise = self._forecast
+        spread = np.exp(noise * rng.standard_normal((-(-count // 2), racks, racks), np.float32))
+        drawn = pattern * np.stack((spread, 1 / spread), axis=1).reshape(-1, racks, racks)[:count]
         surprises = round(count * self.surprise) if self.surprise > RARE else 0
         for nth in range(1, surprises + 1):
             order = rng.permutation(racks)
@@ -101,11 +110,12 @@ def _levelled(network: Network, matrices: np.ndarray) -> np.ndarray:
 def _correlations(matrices: np.ndarray) -> np.ndarray:
     """Of the square roots, so that a few large pairs do not decide. Even matrices are all alike."""
     racks = matrices.shape[1]
-    values = np.sqrt(matrices[:, ~np.eye(racks, dtype=bool)], dtype=np.float32)
-    level = values.mean(axis=1, keepdims=True)
-    values = np.concatenate((values - level, 0.02 * racks * level), axis=1)
-    values /= np.linalg.norm(values, axis=1, keepdims=True)
-    return values @ values.T
+    values = np.sqrt(matrices).reshape(len(matrices), -1)
+    level = values.sum(axis=1, keepdims=True) / (racks * (racks - 1))
+    values -= level
+    values[:, :: racks + 1] = 0.02 * math.sqrt(racks) * level  # in place of the diagonal
+    products = values @ values.T
+    return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
 
 
 def _noise(past: np.ndarray, steps: np.ndarray) -> float:

@@ -28,12 +28,13 @@ class Plan:
 
     def has_loop(self) -> bool:
         """Peels off the arcs that lead to a dead end; only a loop is left standing."""
-        used = self.weights > 0
-        while True:
-            onward = np.zeros((self.head.max(initial=0) + 1, used.shape[1]), bool)
-            arc, rack = np.nonzero(used)
-            onward[self.tail[arc], rack] = True
+        used = np.packbits(self.weights > 0, axis=1)
+        tails, first_arcs = np.unique(self.tail, return_index=True)
+        onward = np.zeros((self.head.max(initial=0) + 1, used.shape[1]), np.uint8)
+        while used.any():
+            onward[tails] = np.bitwise_or.reduceat(used, first_arcs)
             left = used & onward[self.head]
-            if left.sum() == len(arc):
-                return bool(len(arc))
+            if np.array_equal(left, used):
+                return True
             used = left
+        return False

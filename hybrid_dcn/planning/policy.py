@@ -5,32 +5,46 @@ from __future__ import annotations
 import pickle
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from hybrid_dcn.forecasting.foresight import Foresight
 from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
-from hybrid_dcn.planning.decode import Topology, Wiring, common, count_moves, feasible_part, movable
+from hybrid_dcn.planning.decode import Draft, Topology, common, count_moves, feasible_part, movable
+from hybrid_dcn.planning.lanes import LANES
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import bottleneck
 from hybrid_dcn.planning.outlook import Outlook
 from hybrid_dcn.planning.plan import Plan
-from hybrid_dcn.planning.planners import Planner
-from hybrid_dcn.planning.splits import Tuning
-from hybrid_dcn.planning.task import Task
+from hybrid_dcn.planning.planners import Planner, small_problem
+from hybrid_dcn.planning.pricing import Tuning
+from hybrid_dcn.planning.problem import PlanProblem
 from topologies import Control
 
+
+class Care(NamedTuple):
+    """How hard to think, and how small a gain is worth a change."""
+
+    scenarios: int
+    rounds: int
+    effort: float  # of the search, at `FULL_EFFORT_RACKS`
+    review_effort: float  # the same, each time that a young pattern's age doubles
+    move_gain: float
+    reroute_gain: float
+
+
+QUICK = Care(LANES, 60, effort=0.5, review_effort=0.5, move_gain=1.04, reroute_gain=1.02)
+THOROUGH = Care(4 * LANES, 100, effort=0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005)
+THOROUGH_PERIOD_S = 5.0
+FULL_EFFORT_RACKS = 24  # smaller fabrics have few topologies to choose from
+REVIEW_AGES = (1, 2, 4, 8, 16)
+SCENARIO_CELLS = 140_000  # scenarios times racks squared; large fabrics hedge over fewer
+LEAST_SCENARIOS, SEARCH_SCENARIOS = 3, 8
 HEDGED = Tuning(sharpness=40.0, toll=0.03)
-ROUNDS = 60
 CAUTION = 4.0  # on the outlook's exposure: keeps quiet pairs off thin links and single paths
-MOVE_GAIN = 1.04  # the least that is worth moving circuits for
-REROUTE_GAIN = 1.02  # and changing weights
 MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
-SCENARIOS, SEARCH_SCENARIOS = 32, 4
-REVIEW_AGES, REVIEW_EFFORT, SLOW_PERIOD_S = (1, 2, 4, 8), 2.0, 5.0
-SCENARIO_CELLS = 100_000  # scenarios times racks squared; large fabrics hedge over fewer
-LEAST_SCENARIOS = 3
 HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
 PREDICTABLE = 0.45  # circuits follow the traffic only below this chance of a surprise
 LEAST_HORIZON_PERIODS = 4
@@ -52,9 +66,13 @@ class Policy:
         self._period_s = control.period_s
 
     def warm_up(self, network: Network) -> None:
-        self._planner.warm_up(self._known(network))
+        """After this, no decision waits for anything to be compiled or loaded."""
+        small, demand = small_problem()
+        rehearsal = Situation(small, np.stack([demand] * 3), 1, 0, None, ())
+        _Deliberation(Planner("mesh", self._planner.routing), rehearsal).decision()
         if self._foresight:
             self._foresight.warm_up(network.racks, self._period_s)
+        self._planner.warm_up(self._known(network))
 
     def decide(self, situation: Situation) -> Decision:
         if self._foresight:
@@ -74,9 +92,14 @@ class _Deliberation:
         self._planner, self._situation, network = planner, situation, situation.network
         self._outlook = Outlook.of(network, situation.history)
         self._lit = feasible_part(network, situation.lit)
-        self._count = int(np.clip(SCENARIO_CELLS // network.racks**2, LEAST_SCENARIOS, SCENARIOS))
+        self._care = THOROUGH if situation.period_s >= THOROUGH_PERIOD_S else QUICK
+        count = max(min(SCENARIO_CELLS // network.racks**2, self._care.scenarios), LEAST_SCENARIOS)
+        self._count = count // LANES * LANES or count
         # Plans are judged on other draws than they are fitted to, so that luck is no gain.
-        self._fit, self._judge = self._task(self._count, seed=0), self._task(self._count, seed=1)
+        self._fit, self._judge = (
+            self._problem(self._count, seed=0),
+            self._problem(self._count, seed=1),
+        )
         self._score = lru_cache(self._judge.score)
 
     def decision(self) -> Decision:
@@ -96,14 +119,15 @@ class _Deliberation:
     def _standing(self) -> Plan:
         """The best plan that leaves the optics still."""
         current, fresh = self._situation.current, self._fit.route(self._lit)
-        return current if current and self._gain(current, fresh) < REROUTE_GAIN else fresh
+        stays = current and self._gain(current, fresh) < self._care.reroute_gain
+        return current if current and stays else fresh
 
     def _aim(self) -> tuple[Topology, str]:
         """The circuits to consider moving to, and why."""
         network, outlook, name = self._situation.network, self._outlook, self._planner.name
         if name == "static":
             return tuple(sorted(network.pinned)), "the planner is static"
-        if not Wiring(network).open_pairs().any():
+        if not Draft(network).open_pairs().any():
             return self._lit, ""
         if name in ("mesh", "mesh-lp"):
             return mesh(network, self._lit), "the planner is a mesh"
@@ -112,17 +136,16 @@ class _Deliberation:
         if outlook.surprise > PREDICTABLE:
             settled = len(outlook.past) < LEAST_HORIZON_PERIODS
             return mesh(network, self._lit if settled else ()), "a mesh suits unknown traffic"
-        if self._judge.objective is bottleneck and self._score(self._standing) < MOVE_GAIN:
+        bounded = self._judge.objective is bottleneck
+        if bounded and self._score(self._standing) < self._care.move_gain:
             return self._lit, ""  # too near the port bound for any move to pay
-        search = self._task(min(self._count, SEARCH_SCENARIOS), seed=2)
-        search = replace(search, effort=self._effort())
-        return self._planner.solve(search).circuits, "other circuits suit the traffic better"
+        return self._planner.circuits(self._search()), "other circuits suit the traffic better"
 
-    def _effort(self) -> float:
-        """A longer search each time a young pattern's age doubles, if the period leaves room."""
-        if len(self._outlook.alike) in REVIEW_AGES and self._situation.period_s >= SLOW_PERIOD_S:
-            return REVIEW_EFFORT
-        return min(self._situation.network.racks / 64, 1)
+    def _search(self) -> PlanProblem:
+        care, racks = self._care, self._situation.network.racks
+        effort = care.review_effort if len(self._outlook.alike) in REVIEW_AGES else care.effort
+        effort *= min(racks / FULL_EFFORT_RACKS, 1) ** 1.5
+        return replace(self._problem(min(self._count, SEARCH_SCENARIOS), seed=2), effort=effort)
 
     def _others_choice(self) -> Topology:
         """A peer or a user's planner sees the last matrix, or at first an even one."""
@@ -131,10 +154,10 @@ class _Deliberation:
             if movable(network, self._lit):
                 return self._lit
             seen = np.full((1, network.racks, network.racks), EVEN_BYTES)
-        return self._planner.solve(self._planner.task(network, seen, self._lit)).circuits
+        return self._planner.circuits(self._planner.problem(network, seen, self._lit))
 
     def _move(self, circuits: Topology, reason: str) -> Decision | None:
-        least = MOVE_GAIN if count_moves(circuits, self._lit) else HARMLESS
+        least = self._care.move_gain if count_moves(circuits, self._lit) else HARMLESS
         name, dark_so_far = self._planner.name, not movable(self._situation.network, self._lit)
         if name in ("static", "mesh") or (dark_so_far and name != "xweaver"):
             least = 0
@@ -158,12 +181,12 @@ class _Deliberation:
     def _gain(self, before: Plan, after: Plan) -> float:
         return self._score(before) / self._score(after) if self._score(after) > 0 else 1.0
 
-    def _task(self, count: int, seed: int) -> Task:
+    def _problem(self, count: int, seed: int) -> PlanProblem:
         network = self._situation.network
-        circuits = max(1, Wiring(network).free.sum() // 2)
+        circuits = max(1, Draft(network).free.sum() // 2)
         return replace(
-            self._planner.task(network, self._outlook.scenarios(count, seed), self._lit),
+            self._planner.problem(network, self._outlook.scenarios(count, seed), self._lit),
             tuning=HEDGED._replace(caution=CAUTION * self._outlook.exposure),
-            rounds=ROUNDS,
+            rounds=self._care.rounds,
             move_cost=MOVE_COST / circuits,
         )

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.graph import Graph
-from hybrid_dcn.planning.splits import F32, TRICKLE, Splits
+from hybrid_dcn.planning.pricing import F32, LEAST_SPLIT, TINY
+from hybrid_dcn.planning.splits import TRICKLE, Splits
 
 NEGLIGIBLE = 0.002  # a split too small for a bucket does not count toward a loop
 HEAVY = 0.04  # of a rack's traffic: a switch that holds more rounds by price, and others by chance
@@ -24,17 +25,14 @@ def cut_loops(splits: Splits) -> np.ndarray:
 
     Returns those orders, [racks, nodes], from the rack outward and padded with -1.
     """
-    graph, state = splits.graph, splits.state
-    held = state.held.sum(axis=0)
-    _cancel_returns(graph, state.split, held)
-    splits.normalise()
-    split, held = np.ascontiguousarray(state.split.T), held.T.copy()
-    held += held.mean(axis=1, keepdims=True)  # a quiet switch's routes matter too, if traffic moves
+    split, held = splits.shares(), splits.held()
     order = np.full(held.shape, -1, np.int32)
+    # A quiet switch's routes matter too, if traffic moves.
+    stakes = held + held.mean(axis=1, keepdims=True)
     for rack in range(len(order)):
-        _order(graph, split[rack], held[rack], rack, order[rack])
-    state.split[:] = split.T
-    splits.reflow()
+        _cancel_returns(splits.graph, split[rack], held[rack])
+        _order(splits.graph, split[rack], stakes[rack], rack, order[rack])
+    splits.set_shares(split)
     return order
 
 
@@ -55,13 +53,13 @@ def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
     A pass deals about one bucket an arc afresh, a rack at a time, at the prices that the earlier
     racks have left. So the first pass's errors cancel. Later ones polish, busy racks most.
     """
-    graph, state = splits.graph, splits.state
+    graph = splits.graph
     market = _Market(
         order,
         demand=np.ascontiguousarray(splits.demand.mean(axis=0).T),
-        split=np.ascontiguousarray(state.split.T),
-        weights=np.zeros(state.split.T.shape, np.uint16),
-        price=state.price.mean(axis=0, dtype=float),
+        split=splits.shares(),
+        weights=np.zeros((len(order), len(graph.head)), np.uint16),
+        price=splits.prices(),
         stiffness=_stiffness(splits),
     )
     _deal_all(graph, market, np.arange(len(order)), 0)
@@ -75,30 +73,34 @@ def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
 
 def _stiffness(splits: Splits) -> np.ndarray:
     """So steep that even a cheap link would be among the dearest by the time it is the busiest."""
-    use, gbps = splits.state.use, splits.graph.gbps
+    use, gbps = splits.uses(), splits.graph.gbps
     worst = use.max(axis=1, keepdims=True, initial=TRICKLE)
-    price = splits.state.price.mean(axis=0) * gbps
+    price = splits.prices() * gbps
     steepness = np.log(price.max(initial=0) / price) / (1.01 - (use / worst).mean(axis=0))
     return np.maximum(steepness, STIFFNESS) / (gbps * worst.mean())
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _cancel_returns(graph: Graph, split: np.ndarray, held: np.ndarray) -> None:
     """Traffic that crosses a link both ways for one rack need only cross it by the difference."""
-    for arc in range(len(split)):
-        back, tail, head = graph.back[arc], graph.tail[arc], graph.head[arc]
-        if arc < back and graph.managed[tail] and graph.managed[head]:
-            for rack in range(split.shape[1]):
-                out, home = (
-                    split[arc, rack] * held[tail, rack],
-                    split[back, rack] * held[head, rack],
-                )
-                both = min(out, home) * F32(0.999)
-                split[arc, rack] = (out - both) / held[tail, rack]
-                split[back, rack] = (home - both) / held[head, rack]
+    start, head = graph.start, graph.head
+    for node in range(len(held)):  # from shares to flows
+        for arc in range(start[node], start[node + 1]):
+            split[arc] *= held[node]
+    for node in range(len(held)):
+        total = TINY
+        for arc in range(start[node], start[node + 1]):
+            if node < head[arc] and graph.managed[node] and graph.managed[head[arc]]:
+                both = min(split[arc], split[graph.back[arc]]) * F32(0.999)
+                split[arc] -= both
+                split[graph.back[arc]] -= both
+            total += split[arc]
+        least = F32(LEAST_SPLIT / (start[node + 1] - start[node]))
+        for arc in range(start[node], start[node + 1]):
+            split[arc] = max(split[arc] / total, least) if split[arc] > 0 else 0
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: np.ndarray) -> None:
     """A switch follows all its next hops. In a loop, those that lose least traffic go first."""
     start, head, back, managed, nodes = (
@@ -145,7 +147,7 @@ def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: 
             split[arc] = max(split[arc], F32(1e-6))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _deal_all(graph: Graph, market: _Market, racks: np.ndarray, first_turn: int) -> None:
     """Turn 0 deals every weight. A later turn's changes are kept only if they lower the prices."""
     nodes, arcs, price = len(graph.managed), len(graph.head), market.price
@@ -169,7 +171,7 @@ def _deal_all(graph: Graph, market: _Market, racks: np.ndarray, first_turn: int)
                 market.split[rack, arc] = max(weight[arc] / graph.slots[tail], 1e-9)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _price_onward(
     graph: Graph, market: _Market, rack: int, cost: np.ndarray, curve: np.ndarray
 ) -> int:
@@ -187,7 +189,7 @@ def _price_onward(
     return reached
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _deal(
     graph: Graph,
     market: _Market,
@@ -249,13 +251,13 @@ def _deal(
             before[head[arcs[nth]]] += split[arcs[nth]] * before[node]
 
 
-@njit(cache=True)
+@compiled()
 def _takes_part(node: int, turn: int) -> bool:
     """Only some switches polish at once, or they would all mend the same error."""
     return turn == 0 or (node + 1) * turn * GOLDEN % 1 < 0.35
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _growth(exponent: float) -> float:
     """exp, by a short series for the small changes that nearly all of them are."""
     if abs(exponent) < 0.2:

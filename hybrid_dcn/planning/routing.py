@@ -8,14 +8,17 @@ from itertools import islice
 import numpy as np
 
 from hybrid_dcn.planning.graph import graph_of
+from hybrid_dcn.planning.lanes import LANES
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.rounding import cut_loops, whole_weights
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
-from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits, Tuning
+from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits
 
 ROUNDS = 80
 CLOSE_ENOUGH = 1.004  # of the port bound, or of what the fractional splits reached
+CLOSE_ENOUGH_HEDGED = 1.015  # further passes polish for the mean matrix, which never comes
 MOST_PASSES = 3
 CHECK_EVERY = 5
 
@@ -73,18 +76,17 @@ def _settled(splits: Splits, rounds: int, goal: float) -> Splits:
 def rounded(circuits: tuple[Circuit, ...], splits: Splits, order: np.ndarray) -> Plan:
     graph, racks = splits.graph, len(order)
     demands = splits.demand[:, :racks] / GBIT_PER_BYTE
-    best, least = None, np.inf
+    goal = splits.bottleneck() * (CLOSE_ENOUGH if len(demands) == 1 else CLOSE_ENOUGH_HEDGED)
+    scored = []
     for weights in islice(whole_weights(splits, order), MOST_PASSES):
         plan = Plan(circuits, "weighted", graph.tail, graph.head, graph.gbps, weights)
-        score = bottlenecks_s(plan, demands).mean()
-        if best is None or score < least:
-            best, least = plan, score
-        if score < splits.bottleneck() * CLOSE_ENOUGH:
+        scored.append((bottlenecks_s(plan, demands).mean(), plan))
+        if scored[-1][0] < goal:
             break
-    assert best
-    return best
+    return min(scored, key=lambda each: each[0])[1]
 
 
 def round_s(arcs: int, racks: int, matrices: int) -> float:
     """About what one round takes. Budgets count this and not the clock, so that plans repeat."""
-    return matrices * arcs * (racks + 50) * 0.8e-9 + 1e-6
+    vectors = matrices * racks / LANES if matrices % LANES == 0 else matrices * -(-racks // LANES)
+    return vectors * arcs * 16e-9 + 1e-6

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
 from hybrid_dcn.planning.plan import Plan
 
@@ -59,7 +59,7 @@ def _loads(plan: Plan, demands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return loads.T, stranded
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _carry(
     start: np.ndarray,
     head: np.ndarray,

@@ -14,7 +14,7 @@ from itertools import islice
 import numpy as np
 
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.planning.decode import Topology, Wiring, joining, movable
+from hybrid_dcn.planning.decode import Draft, Topology, joining, movable
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.network import Circuit, Network
 
@@ -89,7 +89,7 @@ def exchanges(
 def loose_ends(network: Network, topology: Topology) -> list[Circuit]:
     """The circuits that may move, and for each free port one whose other end is IDLE."""
     ends = movable(network, topology)
-    ports = Wiring(network, topology).rules.ports
+    ports = Draft(network, topology).rules.ports
     for ocs, side, rack in np.argwhere(ports > 0).tolist():
         loose = Circuit(IDLE, rack, ocs) if side else Circuit(rack, IDLE, ocs)
         ends += [loose] * ports[ocs, side, rack]
@@ -129,10 +129,10 @@ def all_topologies(network: Network, idle_ports: bool = True) -> tuple[Topology,
 @lru_cache(maxsize=8)
 def few_topologies(network: Network, idle_ports: bool, most: int) -> tuple[Topology, ...] | None:
     """As `all_topologies`, but None when there are over `most`, those with idle ports counted."""
-    wiring = Wiring(network)
-    if np.count_nonzero(wiring.free) > MAX_ENUMERATED_RACKS:
+    draft = Draft(network)
+    if np.count_nonzero(draft.free) > MAX_ENUMERATED_RACKS:
         return None
-    found = list(islice(_Enumeration(network, wiring).walk(), most + 1))
+    found = list(islice(_Enumeration(network, draft).walk(), most + 1))
     if len(found) > most:
         return None
     return tuple(topology for topology, full in found if idle_ports or full)
@@ -141,11 +141,11 @@ def few_topologies(network: Network, idle_ports: bool, most: int) -> tuple[Topol
 class _Enumeration:
     """Depth first over the possible circuits. Each needs some of the ports and conflict limits."""
 
-    def __init__(self, network: Network, wiring: Wiring) -> None:
+    def __init__(self, network: Network, draft: Draft) -> None:
         self._lit = list(network.pinned)
         ports = {
-            tuple(at): wiring.rules.ports[tuple(at)]
-            for at in np.argwhere(wiring.rules.ports > 0).tolist()
+            tuple(at): draft.rules.ports[tuple(at)]
+            for at in np.argwhere(draft.rules.ports > 0).tolist()
         }
         self._room: dict[object, int] = {at: int(count) for at, count in ports.items()}
         pinned = Counter((min(a, b), max(a, b)) for a, b, _ in network.pinned)

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.planning.network import GBIT_PER_BYTE
 from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.score import STRANDED_GBPS, arc_starts
@@ -87,7 +87,7 @@ def _prepare(plan: Plan, flows: Flows) -> tuple[_Subflows, np.ndarray, float]:
     return subflows, stranded / STRANDED_GBPS, float((load / plan.gbps).max(initial=0))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _divide(
     starts: np.ndarray,
     head: np.ndarray,
@@ -135,7 +135,7 @@ def _divide(
     return count
 
 
-@njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def _aimd(subflows: _Subflows, gbps: np.ndarray, rtt_s: float, finish_s: np.ndarray) -> None:
     start, arcs, left, count = subflows.start, subflows.arcs, subflows.gbit, len(subflows.gbit)
     active, rate, segment = np.empty(count, np.int64), np.empty(count), np.empty(count)
@@ -175,7 +175,7 @@ def _aimd(subflows: _Subflows, gbps: np.ndarray, rtt_s: float, finish_s: np.ndar
         count, now_s = kept, now_s + rtt_s
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _max_min(
     subflows: _Subflows,
     gbps: np.ndarray,

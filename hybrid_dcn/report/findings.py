@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from hybrid_dcn.report.comparison import (
+import numpy as np
+
+from hybrid_dcn.planning.ecmp import ecmp_plan
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.score import bottlenecks_s
+from hybrid_dcn.report.entrants import (
     PEERS,
-    WARM_UP,
-    Run,
-    Trace,
     entrants,
     mesh_entrant,
     optical_ports,
@@ -18,13 +21,15 @@ from hybrid_dcn.report.comparison import (
     static_entrant,
     with_ports,
 )
+from hybrid_dcn.report.trace import Run, Trace
 from topologies import Fabric
 
 WORTH_MOVING = 1.1  # the least gain over a mesh that we call paying
 NEAR_SPINES = 0.8
 LIGHT_LOAD = 0.25  # of the period: a fixed network that is never busier has room to spare
 SWEEP_SHARE = 4  # the other port counts each replay this fraction of the steps
-LEAST_SWEEP_STEPS = 10
+LEAST_STRETCHES = 5
+BATCH_CELLS = 1 << 20
 
 Progress = Callable[[str, int], Callable[[], None]]  # given a run's name and steps, what to call
 
@@ -46,7 +51,7 @@ class Findings:
 
     @classmethod
     def of(cls, fabric: Fabric, trace: Trace, progress: Progress) -> Findings:
-        steps = sum(map(len, trace.windows))
+        steps = trace.replayed_steps
         ours, *others = (trace.run(each, progress(each.name, steps)) for each in entrants(fabric))
         return cls(fabric, trace, ours, {run.name: run for run in others})
 
@@ -64,6 +69,24 @@ class Findings:
 
     def gain(self, other: str) -> float:
         return self.others[other].slowdown / self.ours.slowdown
+
+    def gain_range(self, other: str) -> tuple[float, float] | None:
+        """Where the whole trace's gain lies, 9 times in 10, by resampling the stretches.
+
+        None if nothing was left out, or there are too few stretches to tell.
+        """
+        trace = self.trace
+        starts = np.unique(trace.scored.searchsorted([each.start for each in trace.stretches]))
+        starts = starts[starts < len(trace.scored)]
+        if len(starts) < LEAST_STRETCHES:
+            return None
+        draws = np.random.default_rng(0).integers(len(starts), size=(1000, len(starts)))
+        theirs, ours = (
+            np.add.reduceat(run.seconds / trace.bound_s[trace.scored], starts)[draws].sum(axis=1)
+            for run in (self.others[other], self.ours)
+        )
+        low, high = np.quantile(theirs / ours, [0.05, 0.95]).tolist()
+        return low, high
 
     def verdict(self) -> list[str]:
         """A headline, and then the sentences that support it."""
@@ -83,21 +106,38 @@ class Findings:
             f"It is {spines:.2f}x as fast as those ports cabled to spines, which would take "
             f"{ports:,} more electrical switch ports and transceivers.",
         ]
-        busiest = self.others["static"].seconds.max() / self.trace.period_s
+        busiest = self._busiest_fixed_s / self.trace.period_s
         if busiest < LIGHT_LOAD:
             lines.append(
                 f"With no circuits, no link is ever more than {busiest:.1%} busy over a period. "
                 "Unless the amounts are not bytes, these gains are room to grow, and not speed."
             )
-        return lines
+        return lines + self._doubts()
+
+    @cached_property
+    def _busiest_fixed_s(self) -> float:
+        """Over the whole trace, under ECMP."""
+        plan, matrices = ecmp_plan(Network.of(self.fabric)), self.trace.matrices
+        batches = np.array_split(matrices, min(matrices.size // BATCH_CELLS + 1, len(matrices)))
+        return max(float(bottlenecks_s(plan, batch).max()) for batch in batches)
+
+    def _doubts(self) -> list[str]:
+        share = self.trace.replayed_steps / len(self.trace.matrices)
+        if share == 1:
+            return []
+        sample = f"These figures come from a sample of {share:.1%} of the trace"
+        if not (likely := self.gain_range("mesh")):
+            return [f"{sample}, too small to say how far off they are; --whole replays all."]
+        sample += "; over all of it the gain over the mesh is likely {:.2f}x to {:.2f}x."
+        close = ["That could change the verdict; --whole settles it."]
+        return [sample.format(*likely), *close * (likely[0] < WORTH_MOVING <= likely[1])]
 
     def coverage(self) -> str:
         trace = self.trace
-        steps, replayed = len(trace.matrices), sum(map(len, trace.windows))
+        steps, replayed = len(trace.matrices), trace.replayed_steps
         text = f"{steps:,} periods of {trace.period_s:g} s on {len(self.fabric.racks)} racks"
         if replayed < steps:
-            stretches = ", ".join(f"{w.start:,} to {w.stop - 1:,}" for w in trace.windows)
-            text += f", sampled: periods {stretches} (--whole replays all)"
+            text += f", sampled: {replayed:,} of them, in {len(trace.stretches)} stretches"
         return text
 
     def to_json(self) -> dict[str, Any]:
@@ -105,6 +145,8 @@ class Findings:
         return {
             "periods": len(self.trace.matrices),
             "scored_periods": len(self.trace.scored),
+            "stretches": [[each.start, each.stop] for each in self.trace.stretches],
+            "gain_over_mesh_range": self.gain_range("mesh"),
             "period_s": self.trace.period_s,
             "runs": [{field: getattr(run, field) for field in fields} for run in self.runs],
             "gain": {name: self.gain(name) for name in self.others},
@@ -114,18 +156,15 @@ class Findings:
         }
 
     def port_gains(self, progress: Progress) -> list[PortGain]:
-        """From one port a rack to twice the fabric's, on the start of the first stretch."""
+        """From one port a rack to twice the fabric's, on a part of the trace."""
         have = optical_ports(self.fabric)
         if not have:
             return []
-        scored = self.trace.scored
-        steps = max(sum(map(len, self.trace.windows)) // SWEEP_SHARE, LEAST_SWEEP_STEPS)
-        window = range(max(scored[0] - WARM_UP, 0), len(self.trace.matrices))[:steps]
-        short, gains = replace(self.trace, windows=(window,)), []
+        short, gains = self.trace.thinned(SWEEP_SHARE), []
         static = short.run(static_entrant(self.fabric)).slowdown
         for ports in sorted({1, max(have // 2, 1), have, min(have + 1, 64), min(2 * have, 64)}):
             fabric = with_ports(self.fabric, ports)
-            step = progress(f"{ports} ports", 2 * len(window))
+            step = progress(f"{ports} ports", 2 * short.replayed_steps)
             moving, mesh = (short.run(e(fabric), step) for e in (own_entrant, mesh_entrant))
             gains.append(PortGain(ports, static / moving.slowdown, static / mesh.slowdown))
         return gains

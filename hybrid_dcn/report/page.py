@@ -33,7 +33,7 @@ def page(findings: Findings, gains: Sequence[PortGain], trace_name: str) -> str:
 def _timeline(findings: Findings) -> str:
     trace, axes = findings.trace, _axes("Scored period", "Bottleneck time (s)")
     scored = trace.scored
-    breaks = np.searchsorted(scored, [window.start for window in trace.windows[1:]])
+    breaks = np.searchsorted(scored, [stretch.start for stretch in trace.stretches[1:]])
     lines = [
         (findings.others["edmonds"].seconds, "Edmonds", PEER, "-"),
         (findings.others["mesh"].seconds, "Fixed mesh", MESH, "-"),

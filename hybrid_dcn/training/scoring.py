@@ -12,9 +12,9 @@ from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
+from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.routing import routed_bottleneck_s
 from hybrid_dcn.planning.score import link_loads
-from hybrid_dcn.planning.task import Task
 from topologies.fabric import Routing
 
 Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
@@ -37,7 +37,7 @@ class Exact:
         demand = demand.astype(float)
         if (self.routing, self.objective) == ("weighted", "bottleneck"):
             return np.array([routed_bottleneck_s(network, each, demand) for each in topologies])
-        task = Task(network, demand[None], self.routing, _objective(self.objective))
+        task = PlanProblem(network, demand[None], self.routing, _objective(self.objective))
         return task.scores(topologies)
 
     def smooth(

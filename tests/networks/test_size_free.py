@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.experiments.topology.lab import fat_tree
-from hybrid_dcn.planning.decode import Wiring
+from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import Circuit, CircuitLimit, Optics
@@ -142,7 +142,7 @@ def test_every_proposal_is_feasible_and_repeatable(seed, most_bytes, routing):
     weights = load_fpnn(None, routing).tensors
     circuits = propose(weights, routing, network, demand, record=rounds.append)
     assert network.objection(circuits) is None
-    assert routing == "ecmp" or not Wiring(network, circuits).open_pairs().any()
+    assert routing == "ecmp" or not Draft(network, circuits).open_pairs().any()
     assert all(np.isfinite(each.logits).all() for each in rounds)
     assert circuits == load_proposer(None, routing)(network, demand)
 

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hybrid_dcn.planning.decision import Situation
-from hybrid_dcn.planning.decode import Wiring, common, decode
+from hybrid_dcn.planning.decode import Draft, common, decode
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.policy import Policy
+from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.score import bottleneck_s, link_loads, port_bound_s
 from hybrid_dcn.planning.simulator import aimd_s, flows_of, max_min_s
-from hybrid_dcn.planning.task import deliverable
 from topologies import Control
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -57,7 +57,7 @@ def test_the_decoder_leaves_no_room_for_another_circuit(seed):
     network = random_network(seed)
     circuits = decode(network, np.random.default_rng(seed).normal(size=(network.racks,) * 2))
     assert network.objection(circuits) is None
-    assert not Wiring(network, circuits).open_pairs().any()
+    assert not Draft(network, circuits).open_pairs().any()
 
 
 @given(problems())

@@ -80,7 +80,7 @@ def _print_plans(fabric: "Fabric", matrices: "np.ndarray", period_s: float) -> N
     from hybrid_dcn.planning.export import plan_json
     from hybrid_dcn.planning.network import Network
     from hybrid_dcn.planning.score import bottleneck_s
-    from hybrid_dcn.report.comparison import own_entrant
+    from hybrid_dcn.report.entrants import own_entrant
 
     with traffic.warming_up():
         network, decide = Network.of(fabric), own_entrant(fabric).decide
@@ -106,8 +106,8 @@ def _compare(
     from rich.markup import escape
     from rich.progress import Progress
 
-    from hybrid_dcn.report.comparison import Trace
     from hybrid_dcn.report.findings import Findings
+    from hybrid_dcn.report.trace import Trace
 
     trace, console = Trace.of(fabric, matrices, period_s, whole), Console(stderr=True)
     if not len(trace.scored):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.planning.decode import Topology, Wiring
+from hybrid_dcn.planning.decode import Draft, Topology
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal.features import shortlist_of
@@ -42,7 +42,7 @@ def propose(
     record: Callable[[Round], None] | None = None,
 ) -> Topology:
     """The likeliest circuits; with `explore`, a draw from the model's distribution."""
-    wiring = Wiring(network)
+    wiring = Draft(network)
     if not (legal := wiring.open_pairs()).any():
         return wiring.circuits()
     scene = Scene.of(network, demand, routing)

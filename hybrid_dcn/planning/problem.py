@@ -11,17 +11,18 @@ from functools import cached_property, lru_cache
 import numpy as np
 import rustworkx as rx
 
-from hybrid_dcn.planning.decode import Topology, Wiring, count_moves
+from hybrid_dcn.planning.decode import Draft, Topology, count_moves
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan, pack
 from hybrid_dcn.planning.graph import FAR, fixed_graph
-from hybrid_dcn.planning.joint import TRIAL_ROUNDS, Budget, JointSearch
+from hybrid_dcn.planning.joint import TRIAL_ROUNDS, Budget, Candidate, JointSearch
 from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import Objective, bottleneck
 from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.routing import ROUNDS, finish, round_s, route
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
 from hybrid_dcn.planning.search import Beam, algorithm_1, few_topologies
-from hybrid_dcn.planning.splits import EXACT, Tuning
+from hybrid_dcn.planning.splits import EXACT
 from topologies.fabric import Routing
 
 SEARCH_S = 0.05  # modelled seconds that a search takes by default
@@ -30,14 +31,14 @@ LEAST_SEARCH_ROUNDS = 60  # on the largest fabrics it takes this many rounds of 
 SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
 SIMULATED_MATRICES = 3
 QUICK_ROUNDS = 30
-FINISH_ROUNDS = 130  # finishing a plan takes about as long as this many rounds
+FINISH_ROUNDS = 170  # finishing a plan takes about as long as this many rounds
 CLOSE_SECOND = 1.03
 NEAR_BOUND = 1.01
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PlanProblem:
     network: Network
     demands: np.ndarray  # [matrices, racks, racks], equally likely; see `deliverable`
     routing: Routing = "weighted"
@@ -92,6 +93,12 @@ class Task:
         best = self.best([*self._joint_plans(starts), *map(self.route, starts)])
         return self.best([best, self.route(self._climb([best.circuits]))])
 
+    def refined_circuits(self, starts: Iterable[Topology]) -> Topology:
+        """As `refine`, for a caller that will route them anew."""
+        if self.routing == "ecmp" or self.objective is not bottleneck:
+            return self.refine(starts).circuits
+        return self._search(starts, self._budget())[0].circuits
+
     def every_topology(self) -> tuple[Topology, ...]:
         """All of them, if under ECMP that is no more work than a search; otherwise none."""
         if self.routing == "ecmp":
@@ -104,17 +111,24 @@ class Task:
     def _round_s(self) -> float:
         """As if every port were lit."""
         fixed = fixed_graph(self.network)
-        arcs = len(fixed.head) + int(Wiring(self.network).free.sum()) + 2 * len(self.network.pinned)
+        arcs = len(fixed.head) + int(Draft(self.network).free.sum()) + 2 * len(self.network.pinned)
         return round_s(arcs, self.network.racks, len(self.demands))
 
-    def _joint_plans(self, starts: Iterable[Topology]) -> list[Plan]:
-        one_round_s, starts = self._round_s(), iter(starts)
+    def _budget(self) -> Budget:
+        one_round_s = self._round_s()
         usual_s = SEARCH_S if self.network.racks <= LARGE_RACKS else LARGE_SEARCH_S
         work_s = self.effort * max(usual_s, LEAST_SEARCH_ROUNDS * one_round_s)
-        budget = Budget(work_s, self.deadline - FINISH_ROUNDS * one_round_s)
-        network, demands = self.network, self.demands
-        search = JointSearch(network, demands, self.tuning, budget, self.lit, self.move_cost)
-        first, *others = search.run(starts)
+        return Budget(work_s, self.deadline - FINISH_ROUNDS * one_round_s)
+
+    def _search(self, starts: Iterable[Topology], budget: Budget) -> list[Candidate]:
+        search = JointSearch(
+            self.network, self.demands, self.tuning, budget, self.lit, self.move_cost
+        )
+        return search.run(starts)
+
+    def _joint_plans(self, starts: Iterable[Topology]) -> list[Plan]:
+        one_round_s, starts, budget = self._round_s(), iter(starts), self._budget()
+        first, *others = self._search(starts, budget)
         left_rounds = (self.deadline - time.perf_counter()) / one_round_s - FINISH_ROUNDS / 2
         rounds = int(np.clip(left_rounds, 0, self.rounds - TRIAL_ROUNDS))
         plans = [finish(first.circuits, first.splits, rounds)]
@@ -125,7 +139,7 @@ class Task:
             close = (other for other in others if other.score < first.score * CLOSE_SECOND)
             return plans + [finish(*c[:2], rounds) for c in close if plan_s < SEARCH_S / 5]
         # The search ended at the bound. If whole weights then miss it, other starts may not.
-        bound_s = port_bound_s(network, demands).mean() * NEAR_BOUND
+        bound_s = port_bound_s(self.network, self.demands).mean() * NEAR_BOUND
         while self.score(plans[-1]) > bound_s and (start := next(starts, None)) is not None:
             plans.append(self.route(start))
         return plans
@@ -162,7 +176,7 @@ def deliverable(network: Network, demand: np.ndarray) -> np.ndarray:
 def _joinable(network: Network) -> np.ndarray:
     racks, reach = network.racks, fixed_graph(network).fixed_hops[:, : network.racks] < FAR
     if not reach.all():
-        links = reach | Wiring(network).open_pairs()
+        links = reach | Draft(network).open_pairs()
         links |= network.capacity(network.pinned)[:racks, :racks] > 0
         for part in rx.connected_components(rx.PyGraph.from_adjacency_matrix(links.astype(float))):
             reach[np.ix_(list(part), list(part))] = True

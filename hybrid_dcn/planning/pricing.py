@@ -1,0 +1,221 @@
+"""The rounds that improve fractional splits, by pricing the links.
+
+Each sweeps the expected price back from each destination, moves the splits toward the cheaper next
+hops, pushes the demand through them, and prices each link exponentially in its use.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hybrid_dcn.compiling import compiled
+from hybrid_dcn.planning.graph import FAR, Graph
+from hybrid_dcn.planning.lanes import like, load, store
+
+F32, U32 = np.float32, np.uint32  # an unsigned index saves Numba the check for a negative one
+ONE, TINY = F32(1), F32(1e-30)
+LEAST_SPLIT = 2e-3  # of an even share: what an allowed next hop keeps, so that it can grow again
+SIDEWAYS, BACKWARD = 0.15, 0.003  # first splits of the arcs that add one hop, and two
+FIRST_STEP, LEAST_STEP, MOST_STEP = 0.85, 0.2, 1.3  # how far the splits move in a round
+RESPONSE = F32(4.3)  # log price for a link's present use, as a share of the bottleneck's
+MEMORY = F32(0.65)  # log price that the same use adds for the rounds to come
+DEEPEST = F32(7)  # remembered log prices stay within this of the highest, so that they can recover
+SWEEPS = 2
+STEP, BOTTLENECK, TREND = range(3)
+
+
+class Tuning(NamedTuple):
+    sharpness: float  # the most log price that use builds up; lower spreads the load more
+    toll: float  # the least price of a hop, as a share of the mean; keeps paths short
+    caution: float = 0.0  # prices each split over its link's rate, in case that pair surges
+
+
+class State(NamedTuple):
+    """Either the racks or the matrices are in lanes. That axis then counts blocks of them."""
+
+    supply: np.ndarray  # [racks, nodes, matrices] the demand
+    held: np.ndarray  # [racks, nodes, matrices] what passes through each switch
+    cost: np.ndarray  # [racks, nodes, matrices] the expected price from there on
+    split: np.ndarray  # [racks, arcs]; 0 forbids the arc for that rack
+    use: np.ndarray  # [matrices, arcs] load over capacity
+    price: np.ndarray  # [matrices, arcs] of a unit of load
+    memory: np.ndarray  # [matrices, arcs]
+    last_use: np.ndarray  # [matrices, arcs]
+    last_move: np.ndarray  # [matrices, arcs]
+    slowness: np.ndarray  # [arcs] one over the capacity
+    gauges: np.ndarray  # the STEP; and the BOTTLENECK and TREND, summed over the matrices
+
+
+@compiled(fastmath=True)
+def first_splits(graph: Graph, hops: np.ndarray, split: np.ndarray) -> None:
+    for rack in range(len(split)):
+        for arc in range(len(graph.head)):
+            here, there = load(hops, (rack, graph.tail[arc])), load(hops, (rack, graph.head[arc]))
+            nearer, no_farther = min(here - there, 1), min(here - there + 1, 1)  # 1 where true
+            share = max(max(nearer, SIDEWAYS * no_farther), BACKWARD)
+            store(split, (rack, arc), graph.gbps[arc] * share * min(here, 1) * min(FAR - there, 1))
+
+
+@compiled()
+def evaluate(graph: Graph, state: State, tuning: Tuning, sweeps: int) -> None:
+    """Loads, prices and costs for splits that have been set from outside."""
+    state.use.fill(0)
+    for rack in range(len(state.split)):
+        _normalise(graph.start, state.split, rack)
+        _push(graph, state, rack, sweeps)
+    _price(state, tuning)
+    _swing(state)
+    state.last_move.fill(0)
+    for rack in range(len(state.split)):
+        _sweep_costs(graph, state, rack, sweeps - SWEEPS)
+
+
+@compiled()
+def improve(graph: Graph, state: State, tuning: Tuning, rounds: int) -> None:
+    gauges, sweeps = state.gauges, np.int64(SWEEPS)
+    for _ in range(rounds):
+        state.use.fill(0)
+        for rack in range(len(state.split)):  # all of one rack's work while it is in the cache
+            _sweep_costs(graph, state, rack, sweeps)
+            _shift(graph, state, rack, tuning.caution)
+            _normalise(graph.start, state.split, rack)
+            _push(graph, state, rack, sweeps)
+        before = gauges[BOTTLENECK]
+        _price(state, tuning)
+        swing = _swing(state)
+        if swing != 0:
+            factor = 0.5 if gauges[BOTTLENECK] > 1.03 * before else 0.65 if swing > 0.05 else 1.2
+            gauges[STEP] = min(max(gauges[STEP] * factor, LEAST_STEP), MOST_STEP)
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _normalise(start: np.ndarray, split: np.ndarray, rack: int) -> None:
+    for node in range(len(start) - 1):
+        least, total = F32(LEAST_SPLIT) / F32(start[node + 1] - start[node]), like(split, TINY)
+        for arc in range(start[node], start[node + 1]):
+            total += load(split, (rack, arc))
+        scale = ONE / total
+        for arc in range(start[node], start[node + 1]):
+            share = load(split, (rack, arc))
+            store(
+                split, (rack, arc), min(max(share * scale, least), share * F32(1e30))
+            )  # 0 stays 0
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _push(graph: Graph, state: State, rack: int, sweeps: int) -> None:
+    """Gauss-Seidel sweeps, up and down the switches, from what the last round left."""
+    start, head, back, split, held = graph.start, graph.head, graph.back, state.split, state.held
+    nodes, use = len(start) - 1, state.use
+    for sweep in range(sweeps):
+        for place in range(nodes):
+            node = U32(nodes - 1 - place if sweep % 2 else place)
+            for nth in range(len(use)):
+                total = load(state.supply, (rack, node, nth))
+                for arc in range(U32(start[node]), U32(start[node + 1])):
+                    total += load(split, (rack, back[arc])) * load(held, (rack, head[arc], nth))
+                store(held, (rack, node, nth), total)
+    for nth in range(len(use)):
+        for arc in range(len(head)):
+            flow = load(split, (rack, arc)) * load(held, (rack, graph.tail[arc], nth))
+            store(use, (nth, arc), load(use, (nth, arc)) + like(use, flow * state.slowness[arc]))
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _sweep_costs(graph: Graph, state: State, rack: int, sweeps: int) -> None:
+    start, head, split, cost = graph.start, graph.head, state.split, state.cost
+    nodes = len(start) - 1
+    for sweep in range(sweeps):
+        for place in range(nodes):
+            node = U32(place if sweep % 2 else nodes - 1 - place)
+            for nth in range(len(state.use)):
+                total = like(cost, 0)
+                for arc in range(U32(start[node]), U32(start[node + 1])):
+                    onward = load(state.price, (nth, arc)) + load(cost, (rack, head[arc], nth))
+                    total += load(split, (rack, arc)) * onward
+                store(cost, (rack, node, nth), total)
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _shift(graph: Graph, state: State, rack: int, caution: float) -> None:
+    """Scales each split by how its next hop's price compares with the switch's mean."""
+    start, split, held, cost = graph.start, state.split, state.held, state.cost
+    half, slowness = state.gauges[STEP] / F32(2), state.slowness
+    matrices = state.use.size / len(slowness)
+    for node in range(len(start) - 1):
+        if not graph.managed[node]:
+            continue
+        arcs = range(U32(start[node]), U32(start[node + 1]))
+        wary = F32(caution * matrices if node < len(graph.fixed_hops) else 0)
+        usual, risk = like(held, TINY), like(split, 0)
+        for nth in range(len(state.use)):
+            usual += load(held, (rack, node, nth)) * load(cost, (rack, node, nth))
+        if wary:
+            for arc in arcs:
+                strain = load(split, (rack, arc)) * slowness[arc]
+                risk += wary * strain * strain
+        scale = half / (like(split, usual) + risk)
+        for arc in arcs:
+            share, paid = load(split, (rack, arc)), like(held, 0)
+            for nth in range(len(state.use)):
+                onward = load(state.price, (nth, arc)) + load(cost, (rack, graph.head[arc], nth))
+                paid += load(held, (rack, node, nth)) * onward
+            dearness = (like(split, paid) + wary * slowness[arc] * slowness[arc] * share) * scale
+            factor = max(ONE + half - dearness, F32(0.6))
+            store(split, (rack, arc), share * factor * factor)
+
+
+@compiled(fastmath=True, inline="always")
+def _exp(exponent: Any) -> Any:
+    """Within 2% from -12 to 0. Unlike `np.exp`, it is vectorised."""
+    small = exponent * F32(1 / 32)
+    power = ONE + small * (ONE + small * (F32(1 / 2) + small * F32(1 / 6)))
+    for _ in range(5):
+        power *= power
+    return power
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _price(state: State, tuning: Tuning) -> None:
+    use, price, memory, gauges = state.use, state.price, state.memory, state.gauges
+    arcs = range(len(state.slowness))
+    kept, toll = F32(1 - MEMORY / tuning.sharpness), F32(tuning.toll / len(state.slowness))
+    gauges[BOTTLENECK] = gauges[TREND] = 0
+    for nth in range(len(use)):
+        worst, top, total, trend = like(use, TINY), like(use, -1e30), like(use, TINY), like(use, 0)
+        for arc in arcs:
+            worst = max(worst, load(use, (nth, arc)))
+        for arc in arcs:
+            slack = ONE - load(use, (nth, arc)) / worst
+            store(memory, (nth, arc), kept * load(memory, (nth, arc)) - MEMORY * slack)
+            top = max(top, load(memory, (nth, arc)))
+        for arc in arcs:
+            slack = ONE - load(use, (nth, arc)) / worst
+            store(memory, (nth, arc), max(load(memory, (nth, arc)) - top, -DEEPEST))
+            store(price, (nth, arc), _exp(load(memory, (nth, arc)) - RESPONSE * slack))
+            total += load(price, (nth, arc))
+        for arc in arcs:
+            weight = load(price, (nth, arc)) / total + toll
+            store(price, (nth, arc), weight * state.slowness[arc])
+            trend += weight * load(use, (nth, arc))
+        gauges[BOTTLENECK] += like(gauges, worst)
+        gauges[TREND] += like(gauges, trend) / (1 + tuning.toll)
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _swing(state: State) -> float:
+    """How far the dear links' loads have turned back since the last round: from -0.5 to 0.5."""
+    use, last_use, last_move = state.use, state.last_use, state.last_move
+    along, size = like(use, 0), like(use, TINY)
+    for nth in range(len(use)):
+        for arc in range(len(state.slowness)):
+            now, last = load(use, (nth, arc)), load(last_move, (nth, arc))
+            move = now - load(last_use, (nth, arc))
+            weight = load(state.price, (nth, arc)) * (ONE / state.slowness[arc])
+            along += weight * move * last
+            size += weight * (move * move + last * last)
+            store(last_move, (nth, arc), move)
+            store(last_use, (nth, arc), now)
+    return -like(state.gauges, along) / like(state.gauges, size)
