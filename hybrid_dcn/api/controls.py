@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from apiflask import APIBlueprint
+from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, who
@@ -167,10 +168,10 @@ def reload() -> str:
 @blueprint.get("/changes")
 @blueprint.input(Page, location="query")
 @blueprint.output(Changes)
-def get_changes(query_data: Page) -> dict[str, Any]:
+def get_changes(query_data: Page) -> Response:
     """The log of changes to the optics"""
     rows = runtime().store.changes(_affordable(query_data.limit), query_data.before)
-    return {"changes": [logged(when, change) for when, change in rows]}
+    return jsonify(changes=[logged(when, change) for when, change in rows])
 
 
 def intent_of(loop: ControlLoop) -> Intent:

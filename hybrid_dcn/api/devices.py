@@ -26,7 +26,9 @@ class SwitchState(BaseModel):
     name: str
     kind: Literal["rack", "switch"]
     dpid: str | None
-    state: Literal["ready", "connecting", "disconnected", "unfit", "unmanaged"]
+    state: Literal["ready", "connecting", "disconnected", "unfit", "unmanaged", "held"] = Field(
+        description="`held`: another controller has it."
+    )
     problem: str | None
     drained: bool
     emulated: bool = False
@@ -72,15 +74,19 @@ def _switch(controller: Controller, name: str) -> dict[str, Any]:
     fabric, forwarder = controller.fabric, controller.forwarder
     switch, connection = fabric.nodes[name], controller.switches.online.get(name)
     problem, programmed = forwarder.problems.get(name), forwarder.programmed.get(name)
-    if connection:
-        state = "unfit" if problem else "ready" if programmed and programmed.complete else None
-    else:
+    if not connection:
         state = "disconnected" if switch.managed else "unmanaged"
+    elif name in controller.lease.taken:
+        state = "held"
+    elif problem:
+        state = "unfit"
+    else:
+        state = "ready" if programmed and programmed.complete else "connecting"
     described: dict[str, Any] = {
         "name": name,
         "kind": "rack" if name in fabric.racks else "switch",
         "dpid": None if switch.dpid is None else f"{switch.dpid:016x}",
-        "state": state or "connecting",
+        "state": state,
         "problem": problem,
         "drained": name in controller.loop.intent.drained,
     }

@@ -58,11 +58,8 @@ class Status(BaseModel):
 
 def problems(live: Runtime) -> Iterator[str]:
     controller = live.controller
-    forwarder, optics, online = (
-        controller.forwarder,
-        controller.loop.optics,
-        controller.switches.online,
-    )
+    forwarder, optics = controller.forwarder, controller.loop.optics
+    online = controller.switches.online
     missing = [name for name in controller.switches.names.values() if name not in online]
     if missing:
         yield f"not connected: {', '.join(missing)}"

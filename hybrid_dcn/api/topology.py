@@ -46,6 +46,7 @@ class LinkState(BaseModel):
     gbps: float
     state: Literal["up", "down", "drained"]
     load: tuple[float, float] = Field(description="From a and from b, as shares of the rate.")
+    problem: str | None = Field(None, description="Such as that it is miswired.")
 
 
 class Links(BaseModel):
@@ -107,7 +108,8 @@ def get_links() -> Response:
         ends = {"a": str(a), "b": str(b), "kind": kind, "gbps": fabric.port_gbps[a]}
         return ends | {"state": states.get(a, "up"), "load": (loads[a], loads[b])}
 
-    links = [describe(link.a, link.b, "fixed") for link in fabric.links]
+    problems = {link.a: {"problem": why} for link, why in forwarder.links.problems().items()}
+    links = [describe(k.a, k.b, "fixed") | problems.get(k.a, {}) for k in fabric.links]
     lanes = forwarder.lanes
     circuits = sorted(
         sorted(map(lanes.index.__getitem__, ends)) for ends in forwarder.carrying or ()

@@ -65,8 +65,8 @@ def _troubles(title: str, light: Light, health: Health) -> Iterator[Finding]:
         yield Finding("warning", f"{title}: little or no light comes from {some(weak)}", remedy)
     for a, b in (way for ends in sorted(map(sorted, light.circuits)) for way in (ends, ends[::-1])):
         out_dbm = health.power[b].out_dbm if b in health.power else None
-        if out_dbm is not None and sent.get(a, WEAK_DBM - 1) > max(
-            out_dbm + MOST_LOSS_DB, WEAK_DBM
-        ):
+        if out_dbm is None or sent.get(a, WEAK_DBM) <= WEAK_DBM:
+            continue
+        if sent[a] - out_dbm > MOST_LOSS_DB:
             text = f"{title} loses {sent[a] - out_dbm:.1f} dB from {a} to {b}"
             yield Finding("warning", text, "clean both connectors, or move to other optical ports")

@@ -15,7 +15,8 @@ from topologies import Fabric, Port
 def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
     untested = "the switches were not tested"
     try:
-        status, devices, ports = map(client.get, ("/v1/status", "/v1/devices", "/v1/ports"))
+        parts = "status", "devices", "ports", "links"
+        status, devices, ports, links = (client.get(f"/v1/{part}") for part in parts)
     except Unreachable:
         remedy = "run `XWEAVER_FABRIC=FILE ryu-manager ryu_apps.xweaver`, or give its --api"
         yield Finding("warning", f"{untested}: no controller answers at {client.url}", remedy)
@@ -36,9 +37,9 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
             text = f"the controller cannot use optical switch {ocs['name']}: {ocs['problem']}"
             remedy = "if it answers below, give the controller a `password_file`; `xweaver reload`"
             yield Finding("fault", text, remedy)
-    yield from _ports(
-        fabric, {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
-    )
+    up = {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
+    yield from _ports(fabric, up)
+    yield from _cabling(links["links"], up)
 
 
 def _connections(devices: dict[str, Any]) -> Iterator[Finding]:
@@ -53,6 +54,9 @@ def _connections(devices: dict[str, Any]) -> Iterator[Finding]:
             "its datapath id with the file's"
         )
         yield Finding("fault", f"not connected: {some(absent)}", remedy)
+    if held := named("held"):
+        remedy = "stop one of the two controllers; this one takes over once the other has gone"
+        yield Finding("fault", f"another controller holds: {some(held)}", remedy)
     if waiting := named("connecting"):
         remedy = "wait: the first rules go out once every switch has connected, or after 10 s"
         yield Finding("warning", f"connected, but with no rules yet: {some(waiting)}", remedy)
@@ -92,3 +96,11 @@ def _ports(fabric: Fabric, up: dict[Port, bool]) -> Iterator[Finding]:
         yield Finding("fault", f"links down: {some([(str(k.a), str(k.b)) for k in down])}", remedy)
     elif seen:
         yield Finding("ok", f"{len(seen)} of {len(fabric.links)} fixed links were seen to be up")
+
+
+def _cabling(links: list[dict[str, Any]], up: dict[Port, bool]) -> Iterator[Finding]:
+    """What the controller's probes found, on links that have light at both ends."""
+    remedy = "move the cable, or correct the link's ports in the file and `xweaver reload`"
+    for link in links:
+        if link.get("problem") and all(up.get(Port.parse(link[end])) for end in "ab"):
+            yield Finding("fault", f"link {link['a']} - {link['b']} {link['problem']}", remedy)

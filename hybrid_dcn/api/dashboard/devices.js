@@ -5,7 +5,7 @@ import { byId, el, fill } from "./dom.js";
 const MOST_NAMED = 48;
 const TONES = {
   ready: "good", lit: "good", fixed: "good",
-  connecting: "warn", drained: "warn", "set aside": "warn",
+  connecting: "warn", held: "warn", drained: "warn", "set aside": "warn",
   disconnected: "bad", unfit: "bad", blocked: "bad", refused: "bad",
 };
 

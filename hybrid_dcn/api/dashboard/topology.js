@@ -138,10 +138,10 @@ function describe(x, y) {
   lookAt([...places].find(under)?.[0] ?? null);
   if (!focus) return null;
   const own = shown.edges.filter(({ ends }) => ends.includes(focus)).reverse();
-  const lines = own.slice(0, LINKS_IN_A_TIP).map(({ ends, kind, state, load, gbps }) => {
+  const lines = own.slice(0, LINKS_IN_A_TIP).map(({ ends, kind, state, load, gbps, problem }) => {
     const ours = ends.indexOf(focus);
     const use = state === "up" ? `out ${percent(load[ours])}, in ${percent(load[1 - ours])}` : state;
-    return `${kind === "circuit" ? "circuit" : "link"} to ${ends[1 - ours]}, ${gbps} Gbit/s: ${use}`;
+    return `${kind === "circuit" ? "circuit" : "link"} to ${ends[1 - ours]}, ${gbps} Gbit/s: ${problem ?? use}`;
   });
   const more = own.length > lines.length ? [`and ${own.length - lines.length} more`] : [];
   return [focus, ...lines, ...more].join("\n");
