@@ -42,7 +42,8 @@ class Device:
         self._known = frozenset(port_ids)
         self._by_input: dict[str, Patch] = {}
         self._by_output: dict[str, Patch] = {}
-        self._edges: dict[LightPath, list[float]] = {}  # when each path comes on, goes off, ...
+        self._locking: dict[LightPath, list[float]] = {}  # when each comes on, goes off, ...
+        self._locked: set[LightPath] = set()
         self._shut: set[str] = set()
         self._changes = 0
 
@@ -112,7 +113,7 @@ class Device:
 
     def wipe(self) -> None:
         with self.lock:
-            for table in (self._by_input, self._by_output, self._edges, self._shut):
+            for table in (self._by_input, self._by_output, self._locking, self._locked, self._shut):
                 table.clear()
             self.reboot_due = False
             self._publish()
@@ -133,7 +134,7 @@ class Device:
             while not self.stopped.is_set():
                 now = time.monotonic()
                 self._publish()
-                coming = [edge for edges in self._edges.values() for edge in edges if edge > now]
+                coming = [edge for edges in self._locking.values() for edge in edges if edge > now]
                 self.lock.wait(min(coming) - time.monotonic() if coming else None)
 
     def stop(self) -> None:
@@ -147,13 +148,16 @@ class Device:
         moving = [*old, new] if new else old
         if any(src in self._faults.stuck for patch in moving for src, _ in patch.paths):
             return False
-        for src, dst in {path for patch in old for path in patch.paths} & self._edges.keys():
-            del self._by_input[src], self._by_output[dst], self._edges[src, dst]
+        for src, dst in {path for patch in old for path in patch.paths}:
+            if self._by_input.get(src) in old:
+                del self._by_input[src], self._by_output[dst]
+                self._locking.pop((src, dst), None)
+                self._locked.discard((src, dst))
         if new:
             self._enter(new)
             flap_s, now = self._faults.flap_s, time.monotonic()
             waits_s = [share * flap_s for share in FLAP_EDGES] if flap_s else [self._dark_s]
-            self._edges |= {path: [now + wait_s for wait_s in waits_s] for path in new.paths}
+            self._locking |= {path: [now + wait_s for wait_s in waits_s] for path in new.paths}
         return True
 
     def _enter(self, patch: Patch) -> None:
@@ -161,15 +165,20 @@ class Device:
             self._by_input[src] = self._by_output[dst] = patch
 
     def _publish(self) -> None:
-        now, cut = time.monotonic(), self._faults.cut
-        lit = frozenset(
-            (src, dst)
-            for (src, dst), edges in self._edges.items()
-            if bisect_right(edges, now) % 2
-            and not (src in cut or dst in cut)
-            and self._shut.isdisjoint((f"in {src}", f"out {dst}"))
-        )
-        self.lock.notify_all()
+        now, cut, shut = time.monotonic(), self._faults.cut, self._shut
+        for path in [path for path, edges in self._locking.items() if edges[-1] <= now]:
+            del self._locking[path]
+            self._locked.add(path)
+        flickering = [path for path, edges in self._locking.items() if bisect_right(edges, now) % 2]
+        lit = frozenset(self._locked.union(flickering) if flickering else self._locked)
+        if cut or shut:
+            lit = frozenset(
+                (src, dst)
+                for src, dst in lit
+                if not (src in cut or dst in cut or f"in {src}" in shut or f"out {dst}" in shut)
+            )
+        if self._locking:
+            self.lock.notify_all()
         if lit == self.lit:
             return
         self.lit = lit
