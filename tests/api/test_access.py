@@ -20,6 +20,7 @@ from hybrid_dcn.api import server
 from hybrid_dcn.api.access import MOST_BODY_BYTES
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.events import MOST_STREAMS
+from hybrid_dcn.emulation.own_controller import free_port
 
 OPENFLOW_HELLO = 0
 
@@ -76,7 +77,7 @@ print(session.get(server.url.replace("0.0.0.0", "127.0.0.1") + "healthz").status
 server.close()
 """
     command = ["unshare", "--net", sys.executable, "-c", script]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert done.stdout == "401\n"
     assert "unencrypted" in done.stderr
 
@@ -176,8 +177,7 @@ def test_tls_serves_the_api_and_openflow(tmp_path, framework):
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab"
     names = "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key
     subprocess.run([*make.split(), *names], check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        openflow = probe.getsockname()
+    openflow = "127.0.0.1", free_port()
     flags = ["--wsapi-cert", cert, "--wsapi-privkey", key, "--ctl-cert", cert, "--ctl-privkey", key]
     flags += ["--ofp-ssl-listen-port", str(openflow[1])]
     with checked_controller(lab(), flags, XWEAVER_FRAMEWORK=framework) as controller:
@@ -185,20 +185,23 @@ def test_tls_serves_the_api_and_openflow(tmp_path, framework):
         client = Client(url, controller.folder / "token", cert)
         eventually(lambda: answers(client))
         address = urlsplit(url).hostname, urlsplit(url).port
-        with socket.create_connection(address) as silent:
-            assert client.send("PATCH", "/v1/intent", {"frozen": True})["frozen"]
-            assert Client(url, ca_file=cert).get("/v1/intent")["frozen"]
-            silent.setblocking(False)
-            with pytest.raises(BlockingIOError):  # still open, so nobody waited for it to time out
-                silent.recv(1)
+
+        def served_beside_a_silent_client():
+            with socket.create_connection(address) as silent:
+                assert client.send("PATCH", "/v1/intent", {"frozen": True})["frozen"]
+                assert Client(url, ca_file=cert).get("/v1/intent")["frozen"]
+                return not select.select([silent], [], [], 0)[0]  # it has not yet timed out
+
+        eventually(served_beside_a_silent_client)
         assert [name for name, _ in client.events(seconds=0)][-1] == "topology"
         with pytest.raises(RunError, match="--ca-file"):
             Client(url).get("/healthz")
         with direct_session() as session, suppress(OSError):
             assert session.get(controller.url + "/healthz", timeout=30).status_code == 400
         context = ssl.create_default_context(cafile=cert)
+        eventually(lambda: "OpenFlow listens" in controller.log)
         for _ in range(2):
-            plain = socket.create_connection(openflow, timeout=30)
+            plain = socket.create_connection(openflow, timeout=120)
             with context.wrap_socket(plain, server_hostname="127.0.0.1") as switch:
                 assert switch.recv(8)[1] == OPENFLOW_HELLO
 

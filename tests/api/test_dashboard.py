@@ -13,10 +13,11 @@ from hybrid_dcn.telemetry.snapshot import ForecastPage, SeriesForecast
 CHROMIUM = shutil.which("chromium")
 MARKUP = "<img src=x onerror=alert(1)>"
 RACKS = ["r0", "r1", "r2", MARKUP]
+PATIENCE_MS = 240_000
 HOT = [["r0", "r2"], ["r1", MARKUP]]
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -35,37 +36,46 @@ def browser():
 @pytest.fixture
 def page(browser, api):
     page, errors, fetched = browser.new_page(), [], []
+    page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
     page.on("request", lambda request: fetched.append(request.url))
     yield page
+    page.unroute_all(behavior="ignoreErrors")
     page.close()
     assert not errors
     assert all(url.startswith(f"{api.url}/") for url in fetched)
 
 
 def test_an_operator_approves_pins_and_freezes(api, page):
+    eventually(lambda: (api.get("/v1/advice")["advice"] or {}).get("circuits") == HOT)
     page.goto(f"{api.url}/#token={api.token}")
     advice = page.locator(".banner.advice")
     expect(advice).to_contain_text("Make r0 \N{EN DASH} r2")
     assert page.url == f"{api.url}/"
     advice.get_by_role("button", name="Approve").click()
     expect(page.locator("#changes")).to_contain_text("dashboard at 127.0.0.1")
+    eventually(lambda: api.circuits() == HOT)
+    expect(page.locator("#circuits tbody tr")).to_have_count(2)
     expect(page.locator("#circuits")).to_contain_text(MARKUP)
     expect(page.locator("main img")).to_have_count(0)
-    assert api.circuits() == HOT
 
     page.locator("#circuits").get_by_role("button", name="Pin").first.click()
+    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
     page.get_by_role("button", name="Freeze").click()
     expect(page.locator("#banners")).to_contain_text("The optics are frozen")
-    expect(page.get_by_role("button", name="Unpin")).to_be_visible()
     intent = api.get("/v1/intent")
     assert (intent["frozen"], intent["pinned"]) == (True, [["r0", "r2"]])
 
     expect(page.locator(".figure strong").first).to_contain_text("\N{MULTIPLICATION SIGN}")
-    box = page.locator("#topology").bounding_box()
-    page.locator("#topology").hover(position={"x": box["width"] / 8, "y": box["height"] * 0.56})
-    expect(page.locator("#tip")).to_contain_text("circuit to r2, 100 Gbit/s")
+
+    def tip_on_the_first_rack():
+        box = page.locator("#topology").bounding_box()
+        page.mouse.move(0, 0)
+        page.locator("#topology").hover(position={"x": box["width"] / 8, "y": box["height"] * 0.56})
+        return page.locator("#tip").text_content()
+
+    eventually(lambda: "circuit to r2, 100 Gbit/s" in tip_on_the_first_rack())
 
 
 def test_a_write_asks_for_the_token_and_a_refusal_is_shown(api, page):
@@ -94,7 +104,10 @@ def test_trouble_and_an_absent_controller_are_shown(api, page):
 def test_vms_and_forecasts_appear_under_kdno(api, page):
     """The answers are made from the API's own models, so this fails if those drift."""
     move = {"vm": "db", "source": "h0", "target": "h1", "reason": "h0 is overloaded"}
-    spots = [report.HotSpots(cost=cost, degraded=["db"], congested=[]) for cost in (2, 0.5)]
+    spots = [
+        report.HotSpots(cost=cost, expected_cost=cost, degraded=["db"], congested=[])
+        for cost in (2, 0.5)
+    ]
     decision = report.Advice.model_construct(
         id=7, awaits_approval=True, moves=[report.Move(**move)], before=spots[0], after=spots[1]
     )

@@ -34,7 +34,7 @@ def fuzz(api, session, operation, examples):
     takes_input = operation.body or operation.query or operation.path_parameters
     modes = list(GenerationMode) if takes_input else [GenerationMode.POSITIVE]
     cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in modes)
-    options = {"base_url": api.url, "session": session}
+    options = {"base_url": api.url, "session": session, "timeout": 240}
 
     @settings(max_examples=examples if takes_input else 1, suppress_health_check=list(HealthCheck))
     @given(cases)

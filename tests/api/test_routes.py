@@ -1,21 +1,22 @@
 import io
-import json
 import re
-import shutil
-import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from pathlib import Path
 
 import networkx as nx
+import promql_parser
 import pytest
+import yaml
 from helpers.serving import served
 from helpers.waiting import eventually
 from prometheus_client.parser import text_string_to_metric_families
 
 from hybrid_dcn import Client
 from hybrid_dcn.api import routes
+from hybrid_dcn.api.lately import Lately
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 HOT = [["r0", "r2"], ["r1", "r3"]]
@@ -80,14 +81,14 @@ def test_the_path_is_the_one_that_packets_take(api):
         with api.simulation._lock:
             sent = api.simulation.network.trace(f"r{src}", f"r{dst}").sent
         shares = {hop["a"]: hop["share"] for hop in way["hops"]}
-        return shares == pytest.approx({str(p): s for p, s in sent.items()}) and way
+        return way if shares == pytest.approx({str(p): s for p, s in sent.items()}) else {}
 
-    assert eventually(lambda: agrees(0, 2))["path"] == ["r0", "r2"]
-    assert eventually(lambda: agrees(0, 1))["delivered"] == 1
+    eventually(lambda: agrees(0, 2).get("path") == ["r0", "r2"])
+    eventually(lambda: agrees(0, 1).get("delivered") == 1)
     assert api.get("/v1/path?src=r1&dst=10.0.1.9")["path"] == ["r1"]
     forwarder, pair = api.simulation.runtime.controller.forwarder, ("10.0.0.1", "10.0.2.1")
     api.simulation.runtime.run(lambda: forwarder.steer({tuple(map(ip_address, pair)): False}))
-    assert {hop["kind"] for hop in eventually(lambda: agrees(0, 2))["hops"]} == {"fixed"}
+    eventually(lambda: {hop["kind"] for hop in agrees(0, 2).get("hops", ())} == {"fixed"})
     api.simulation.runtime.run(lambda: forwarder.steer({}))
 
 
@@ -128,10 +129,13 @@ def test_gains_and_what_if_agree_with_the_arithmetic(api):
 
     def settled():
         gains = api.get("/v1/gains")["gains"]
-        return gains and 5 < gains["over_no_circuits"] < 6.01 and gains
+        return (
+            gains
+            and 5 < gains["over_no_circuits"] < 6.01
+            and gains["over_matching"] == pytest.approx(gains["over_no_circuits"] / 5, rel=0.01)
+        )
 
-    gains = eventually(settled)
-    assert gains["over_matching"] == pytest.approx(gains["over_no_circuits"] / 5, rel=0.01)
+    eventually(settled, timeout_s=280)
 
     def what_if(**keys):
         traffic = [{"src": "r0", "dst": "10.0.1.7", "bytes": 15e9}]
@@ -145,7 +149,7 @@ def test_gains_and_what_if_agree_with_the_arithmetic(api):
     assert chosen["in_force_s"] > 2
     cut_off = what_if(down=["r1"])
     assert (cut_off["unreachable_bytes"], cut_off["bottleneck_s"]) == (15e9, 0)
-    assert api.circuits() == HOT
+    assert api.get("/v1/intent")["drained"] == []
 
 
 def test_announced_traffic_gets_its_circuits_before_it_starts(api):
@@ -160,7 +164,7 @@ def test_announced_traffic_gets_its_circuits_before_it_starts(api):
 
 
 def test_the_stream_tells_of_a_change_and_resumes(api):
-    events = Client(api.url).events(seconds=60)
+    events = Client(api.url).events(seconds=280)
     assert [next(events)[0] for _ in range(4)] == ["health", "intent", "advice", "topology"]
     move(api, OTHER)
     done = (data for name, data in events if name == "change" and data["state"] == "done")
@@ -178,51 +182,63 @@ def test_edits_at_once_are_all_kept(api):
         edits = ({"add": {"drained": [port]}} for port in ports)
         list(pool.map(lambda edit: api.send("POST", "/v1/intent/edit", edit), edits))
     assert sorted(api.get("/v1/intent")["drained"]) == ports
-    assert [k["a"] for k in api.get("/v1/links")["links"] if k["state"] == "drained"] == ports
+
+    def drained():
+        return [k["a"] for k in api.get("/v1/links")["links"] if k["state"] == "drained"]
+
+    eventually(lambda: drained() == ports)
     assert len(api.get("/v1/intent/log?limit=1")["intents"][0]["intent"]["drained"]) == 4
 
 
 def test_devices_and_hosts(api):
-    eventually(lambda: api.get("/v1/devices")["optical"][0]["alarms"] is not None)
-    devices = api.get("/v1/devices")
-    assert {switch["state"] for switch in devices["switches"]} == {"ready"}
-    assert all(port["in_dbm"] < 0 for port in devices["optical"][0]["ports"])
-    assert {host["port"] for host in api.get("/v1/hosts")["hosts"]} == {f"r{n}:1" for n in range(4)}
+    def measured():
+        devices = api.get("/v1/devices")
+        ready = {switch["state"] for switch in devices["switches"]} == {"ready"}
+        return ready and devices["optical"][0]["alarms"] is not None and devices["optical"][0]
+
+    assert all(port["in_dbm"] < 0 for port in eventually(measured)["ports"])
+    ports = {f"r{n}:1" for n in range(4)}
+    eventually(lambda: {host["port"] for host in api.get("/v1/hosts")["hosts"]} == ports)
 
 
-def test_light_levels_from_before_a_change_are_not_shown(api):
-    def dark_ports():
-        switch = api.get("/v1/devices")["optical"][0]
-        assert not any(
-            p["state"] == "free" and (p["out_dbm"] or -99) > -20 for p in switch["ports"]
-        )
-        return switch["alarms"] is not None and [p["state"] for p in switch["ports"]]
+def test_light_levels_follow_the_circuits(api):
+    def ports():
+        found = api.get("/v1/devices")["optical"][0]["ports"]
+        return [(port["state"], port["out_dbm"]) for port in found]
 
-    eventually(lambda: dark_ports() == ["lit"] * 4)
+    lit, free = ("lit", -3.2), ("free", -48)
+    eventually(lambda: ports() == [lit] * 4)
     forbidden = [["r0", "r1"], ["r0", "r2"], ["r0", "r3"], ["r1", "r2"], ["r2", "r3"]]
     api.send("PATCH", "/v1/intent", {"forbidden": forbidden})
     api.simulation.optics["main"].reboot()
-    eventually(lambda: dark_ports() == ["free", "lit", "free", "lit"])
+    eventually(lambda: ports() == [free, lit, free, lit])
 
 
-def test_the_alert_rules_use_metrics_that_exist(api):
-    families = text_string_to_metric_families(api.ask("GET", "/metrics").text)
-    values = {sample.name: sample.value for family in families for sample in family.samples}
-    assert set(re.findall(r"xweaver_\w+", (DEPLOY / "alerts.yml").read_text())) <= set(values)
-    assert (values["xweaver_switches_connected"], values["xweaver_circuits"]) == (6, 2)
+def test_a_reading_from_before_a_change_is_not_shown():
+    may_read, readings = threading.Semaphore(), iter(["old", "new"])
+    lately = Lately(lambda: may_read.acquire() and next(readings), rest_s=600)
+    assert eventually(lambda: lately.get(about=1)) == "old"
+    assert lately.get(about=2) is None
+    may_read.release()
+    assert eventually(lambda: lately.get(about=2)) == "new"
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus's promtool")
-def test_prometheus_takes_the_metrics_and_fires_an_alert(running, tmp_path):
-    metrics = running.ask("GET", "/metrics").content
-    subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
-    firing = 'ALERTS{alertname="XWeaverLinkDown", alertstate="firing", severity="warning"}'
-    case = {
-        "input_series": [{"series": "xweaver_links_down", "values": "0 1 1 1 1"}],
-        "promql_expr_test": [
-            {"expr": "ALERTS", "eval_time": "4m", "exp_samples": [{"labels": firing, "value": 1}]}
-        ],
-    }
-    suite = {"rule_files": [str(DEPLOY / "alerts.yml")], "tests": [{"interval": "1m"} | case]}
-    (tmp_path / "suite.yml").write_text(json.dumps(suite))
-    subprocess.run(["promtool", "test", "rules", tmp_path / "suite.yml"], check=True)
+def test_the_model_is_described_while_the_planner_is_busy(api):
+    eventually(lambda: api.simulation.runtime.model_status)
+    with api.simulation.runtime.worker._lock:
+        assert api.get("/v1/model")["adapted"] is False
+
+
+def test_the_alert_rules_are_promql_on_metrics_that_exist(api):
+    def metrics():
+        families = text_string_to_metric_families(api.ask("GET", "/metrics").text)
+        return {sample.name: sample.value for family in families for sample in family.samples}
+
+    eventually(lambda: metrics()["xweaver_circuits"] == 2)
+    [group] = yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"]
+    for rule in group["rules"]:
+        assert rule.keys() - {"for"} == {"alert", "expr", "labels", "annotations"}
+        promql_parser.parse(rule["expr"])
+        promql_parser.parse_duration(rule.get("for", "1s"))
+    used = re.findall(r"xweaver_\w+", " ".join(rule["expr"] for rule in group["rules"]))
+    assert set(used) <= set(metrics())

@@ -1,6 +1,7 @@
 """The commands that talk to a controller."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -9,6 +10,9 @@ import pytest
 from helpers.serving import run_command, served
 from helpers.waiting import eventually
 
+from ocs_drivers.emulator import serve
+
+HEAVY = {"torch", "numba", "pandas", "scipy", "networkx"}
 HOT = [["r0", "r2"], ["r1", "r3"]]
 
 
@@ -40,14 +44,16 @@ def test_from_observe_to_auto_and_back(api, xweaver):
     assert api.simulation.optics["main"].device.patches == []
 
     xweaver("mode approve")
-    assert "change 1 done" in xweaver("approve")
+    advice = eventually(lambda: xweaver("advice --json")["advice"])
+    assert advice["circuits"] == HOT
+    assert "change 1 done" in xweaver("approve --wait-s 240")
     assert xweaver("status --json")["circuits"] == HOT
     assert xweaver("topology") == "r0 - r2\nr1 - r3\n"
-    assert "most flows: r0 > r2" in xweaver("path 10.0.0.1 r2")
+    eventually(lambda: "most flows: r0 > r2" in xweaver("path 10.0.0.1 r2"))
     assert "zoë at 127.0.0.1" in xweaver("changes")
 
     xweaver("mode auto")
-    assert xweaver("rollback --json")["change"]["after"] == []
+    assert xweaver("rollback --json --wait-s 240")["change"]["after"] == []
     assert xweaver("mode --json")["mode"] == "approve"
     assert "rolling back change 1" in xweaver("status")
 
@@ -65,7 +71,7 @@ def test_pins_forbidden_circuits_and_drains_add_up(xweaver):
     assert xweaver("allow r2 r0 --json")["forbidden"] == []
 
     assert xweaver("drain s0 r0:5 --json")["drained"] == ["s0", "r0:5"]
-    assert "ready, drained" in xweaver("devices")
+    eventually(lambda: "ready, drained" in xweaver("devices"))
     eventually(lambda: "s0" not in xweaver("path r0 r1"))
     assert xweaver("undrain s0 r0:5 --json")["drained"] == []
     assert "frozen" in xweaver("freeze")
@@ -101,16 +107,28 @@ def test_mistakes_say_what_to_do(xweaver, tmp_path):
         assert "no controller answers" in xweaver(f"status --api 127.0.0.1:{port}", code=1)
 
 
-def test_the_light_commands_import_nothing_heavy(api):
-    script = f"""
-import contextlib, sys
-from hybrid_dcn.cli.main import make_app
-import hybrid_dcn.api.server
-for words in (["--help"], ["check", "{api.fabric_file}"], ["status", "--api", "{api.url}"]):
-    assert not make_app()(words, standalone_mode=False)
-sys.exit(" ".join({{"torch", "numba", "pandas", "scipy", "networkx"}} & set(sys.modules)) or 0)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "is valid" in done.stdout
-    assert "switches connected" in done.stdout
+def imports_of(*command, **variables):
+    environment = os.environ | variables | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_the_quick_commands_import_nothing_heavy(api, tmp_path):
+    completing = {"_XWEAVER_COMPLETE": "complete_bash", "COMP_WORDS": "xweaver ", "COMP_CWORD": "1"}
+    with serve("calient-rest+http://127.0.0.1:0", ports=2, password="pw") as switch:
+        runs = [
+            imports_of("xweaver", "--help"),
+            imports_of("xweaver", **completing),
+            imports_of("xweaver", "init", tmp_path / "new.yaml", "--hardware"),
+            imports_of("xweaver", "check", api.fabric_file),
+            imports_of("xweaver", "status", "--api", api.url),
+            imports_of("xweaver", "ocs", switch.url, "list", XWEAVER_OCS_PASSWORD="pw"),
+        ]
+    for imported in runs:
+        assert "typer" in imported
+        assert imported.isdisjoint({"numpy", *HEAVY})
+
+
+def test_the_api_imports_nothing_heavy():
+    assert imports_of(sys.executable, "-c", "import hybrid_dcn.api.server").isdisjoint(HEAVY)

@@ -1,7 +1,6 @@
 """init, check, schema and doctor."""
 
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -101,17 +100,6 @@ def test_the_shell_completes_commands(monkeypatch):
     assert sorted(offered.split()) == ["undrain", "unfreeze", "unpin"]
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
-def test_systemd_takes_the_unit(tmp_path):
-    programs = Path(shutil.which("xweaver")).parent
-    unit = (ROOT / "deploy" / "xweaver.service").read_text()
-    (tmp_path / "xweaver.service").write_text(unit.replace("/opt/xweaver/bin", str(programs)))
-    verify = ["systemd-analyze", "verify", "--man=no", tmp_path / "xweaver.service"]
-    done = subprocess.run(verify, capture_output=True, text=True)
-    assert done.returncode == 0
-    assert "xweaver.service" not in done.stderr
-
-
 def troubles(findings):
     found = [finding for finding in findings if finding.level != "ok"]
     assert all(finding.remedy for finding in found)
@@ -156,7 +144,7 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
     with served(tmp_path, mode="observe") as api:
         simulation, client = api.simulation, Client(api.url)
         fabric = simulation.network.fabric
-        assert troubles(switches.examine(fabric, client)) == ""
+        eventually(lambda: not troubles(switches.examine(fabric, client)))
 
         spec = fabric.to_spec()
         spec["racks"]["r0"]["host_ports"] = [1, 48]
@@ -172,3 +160,11 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
         found = troubles(switches.examine(fabric, client))
         assert "fault: links down: r0:3 - s0:1" in found
         assert "refused: 0000000000000bad" in found
+
+        controller, link = simulation.runtime.controller, fabric.links[1]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(controller.forwarder.links, "problems", lambda: {link: "is miswired"})
+            patch.setattr(controller.lease, "taken", {"s1"})
+            found = troubles(switches.examine(fabric, client))
+        assert "fault: link r0:4 - s1:1 is miswired" in found
+        assert "fault: another controller holds: s1" in found

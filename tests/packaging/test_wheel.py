@@ -1,17 +1,19 @@
 """The project as users install it: outside the checkout, with os-ken and no Ryu."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import requests
 from helpers.waiting import eventually
 
+from hybrid_dcn import Client, RunError
 from hybrid_dcn.emulation.own_controller import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -53,29 +55,51 @@ def test_the_wheel_has_every_file(installed):
         assert [p for p in files if not (site / p.relative_to(installed / "source")).exists()] == []
 
 
+def unit_for(installed, folder):
+    """The systemd unit, with its folders moved into the test's."""
+    text = (ROOT / "deploy" / "xweaver.service").read_text()
+    places = {"/opt/xweaver": installed / "env", "/etc/xweaver": folder, "%S": folder, "%C": folder}
+    for place, ours in places.items():
+        text = text.replace(place, str(ours))
+    (folder / "xweaver.service").write_text(text)
+    if shutil.which("systemd-analyze"):
+        verify = "systemd-analyze", "verify", "--man=no", folder / "xweaver.service"
+        assert (
+            "xweaver.service" not in subprocess.run(verify, capture_output=True, text=True).stderr
+        )
+    return lambda key: re.findall(rf"^{key}=(.*)", text, re.MULTILINE)
+
+
 @pytest.mark.timeout(900)
-def test_it_plans_and_runs_the_controller(installed, tmp_path):
-    (tmp_path / "f.yaml").write_text(
-        "racks: 4\nfixed: {kind: ring, gbps: 10}\noptical: {ports: 1, gbps: 100}"
-    )
-    (tmp_path / "d.csv").write_text("src,dst,bytes\nr0,r2,1e9\nr1,r3,1e9\n")
-    tools = installed / "env/bin"
-    plan = json.loads(run(tools / "xweaver", "plan", "f.yaml", "d.csv", "--json", cwd=tmp_path))
+def test_it_plans_and_runs_as_the_systemd_unit_says(installed, tmp_path, monkeypatch):
+    unit = unit_for(installed, tmp_path)
+    for setting in unit("Environment"):
+        monkeypatch.setenv(*setting.split("=", 1))
+    monkeypatch.chdir(tmp_path)
+    fabric = "racks: 4\nfixed: {kind: ring, gbps: 10}\noptical: {ports: 1, gbps: 100}"
+    Path("fabric.yaml").write_text(fabric)
+    Path("d.csv").write_text("src,dst,bytes\nr0,r2,1e9\nr1,r3,1e9\n")
+    plan = json.loads(run(installed / "env/bin/xweaver", "plan", "fabric.yaml", "d.csv", "--json"))
     assert sorted(plan["circuits"]) == [["r0", "r2"], ["r1", "r3"]]
 
-    port, log = free_port(), tmp_path / "log"
-    flags = "--ofp-tcp-listen-port", str(free_port()), "--wsapi-port", str(port)
-    command = [tools / "ryu-manager", *flags, "ryu_apps.xweaver"]
-    with log.open("w") as out, subprocess.Popen(command, cwd=tmp_path, stderr=out) as app:
+    port, log = free_port(), Path("log")
+    client, [start] = Client(f"127.0.0.1:{port}"), unit("ExecStart")
+    command = f"exec {start} --ofp-tcp-listen-port {free_port()} --wsapi-port {port}"
+    with log.open("w") as out, subprocess.Popen(command, shell=True, stderr=out) as app:
+
+        def worker_is_up():
+            assert app.poll() is None, log.read_text()
+            with suppress(RunError):
+                return "xweaver_worker_up 1" in client.text("/metrics")
+
         try:
-            eventually(lambda: "OpenFlow listens" in log.read_text())
-
-            def get(path):
-                return requests.get(f"http://127.0.0.1:{port}{path}", timeout=60)
-
-            assert len(get("/v1/topology").json()["racks"]) == 8
-            assert "<html" in get("/").text
-            eventually(lambda: "xweaver_worker_up 1" in get("/metrics").text, 600)
+            eventually(worker_is_up, 600)
+            assert len(client.get("/v1/topology")["racks"]) == 4
+            assert "<html" in client.text("/")
+            Path("fabric.yaml").write_text(fabric.replace("4", "5"))
+            monkeypatch.setenv("MAINPID", str(app.pid))
+            run("sh", "-ec", "\n".join(unit("ExecReload")))
+            eventually(lambda: len(client.get("/v1/topology")["racks"]) == 5, 240)
         finally:
             app.terminate()
     assert app.returncode == 0
