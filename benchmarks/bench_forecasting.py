@@ -1,42 +1,33 @@
-"""Forecast errors beside the peers', the time of an online update, and ingesting 10,000 VMs."""
+"""Forecast errors beside the peers', and what forecasts gain the circuit planner."""
 
 import argparse
-import os
-import socket
-import sys
-import tempfile
-import time
+from collections import defaultdict
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.stats import sem
 
 from hybrid_dcn.control.replay import replay
+from hybrid_dcn.experiments.kdno_forecasts import OTHER_JOBS, SHUFFLE
 from hybrid_dcn.forecasting.backtest import backtest
-from hybrid_dcn.forecasting.baselines import baselines, best_of, mean_error
+from hybrid_dcn.forecasting.baselines import accuracy, baselines, best_of, mean_error
 from hybrid_dcn.forecasting.candidates import Candidates
 from hybrid_dcn.forecasting.choice import LSTM
-from hybrid_dcn.forecasting.forecaster import Forecaster
 from hybrid_dcn.forecasting.foresight import Foresight
+from hybrid_dcn.forecasting.jobs import DAY_PERIODS, KEYS, VMS, Jobs, aggregate, cluster_reports
 from hybrid_dcn.forecasting.synthetic import mixed_series
 from hybrid_dcn.forecasting.table import read_series_table
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import port_bound_s
-from hybrid_dcn.telemetry.service import TelemetryService
-from hybrid_dcn.telemetry.store import FILE_NAME, SampleStore
 from hybrid_dcn.traffic.patterns import generate
-from topologies import demo_fabric, make_fabric
-from topologies.telemetry import Telemetry
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from helpers.datagrams import collectd_datagram, collectd_values
+from topologies import make_fabric
 
 DAY = 288
-VMS, REPORT_S, ROUNDS = 10_000, 5, 8
-CPU_STATES = ("user", "system", "wait", "nice", "interrupt", "softirq", "steal", "idle")
+PAPERS_SERIES = [*(key for key in KEYS if not key.peer and key.vm in VMS[1:]), SHUFFLE]
 
 
 def autoregression(table, start, order):
@@ -67,9 +58,8 @@ def compare(name, table, start):
     order, fitted = best_of(((n, autoregression(table, start, n)) for n in (3, 6, 12, 24)), actual)
     peers[f"autoregression for each series (order {order})"] = fitted
     peers["best candidate so far, with no LSTM"] = best_candidate(table, start)
-    peers["xWeaver's shipped weights alone"] = backtest(table, start, DAY, learn=False).median[
-        :-1, :, 0
-    ]
+    unlearned = backtest(table, start, DAY, learn=False)
+    peers["xWeaver's shipped weights alone"] = unlearned.median[:-1, :, 0]
     ours = mean_error(forecast.median[:-1, :, 0], actual)
     used = (forecast.method[:-1, :, 0] == LSTM).mean()
     exceeded = (actual > forecast.upper[:-1, :, 0]).mean()
@@ -80,22 +70,24 @@ def compare(name, table, start):
         print(f"  {peer:48}{error:10.4g}  xWeaver {ours / error - 1:+.1%}")
 
 
-def online_update(series=1000):
-    table, forecaster = (
-        mixed_series(np.random.default_rng(1), 110, series, DAY),
-        Forecaster(series, DAY),
-    )
-    forecaster.study(table[:100], range(series))
-    forecaster.analysis.learner[:] = True
-    times_s = []
-    for period, row in enumerate(table):
-        began = time.process_time()
-        forecaster.observe(row[None])
-        if period >= 100:
-            forecaster.learn()
-            times_s.append(time.process_time() - began)
-    print(f"\nOne online update of {series} series (forecast and gradient step), on one core:")
-    print(f"  {np.median(times_s):.3f} s of CPU; the paper needs 1.2 s for one series")
+def job_accuracy(seeds=30, days=25, known_days=20):
+    """The paper's tables I and II, on more seeds than `xweaver reproduce` takes."""
+    start, columns = known_days * DAY_PERIODS, [KEYS.index(key) for key in PAPERS_SERIES]
+    print(f"\nOnline accuracy on the paper's workload, % with 95% intervals, {seeds} seeds")
+    print(f"  {'':36}" + "".join(f"{key.metric + ' ' + key.vm[-6:]:>16}" for key in PAPERS_SERIES))
+    for name, jobs in ({"recurring": Jobs()} | OTHER_JOBS).items():
+        scores = defaultdict(list)
+        for seed in range(seeds):
+            table = aggregate(cluster_reports(days, seed, jobs))
+            made = {"xWeaver": backtest(table, start, DAY_PERIODS).median[:-1, :, 0]}
+            made["yesterday"] = table[start - DAY_PERIODS : -DAY_PERIODS]
+            for method, forecasts in made.items():
+                scores[method].append(
+                    [accuracy(forecasts[:, c], table[start:, c]) for c in columns]
+                )
+        for method, rows in scores.items():
+            cells = zip(100 * np.mean(rows, 0), 196 * sem(rows), strict=True)
+            print(f"  {name:26}{method:10}" + "".join(f"{m:10.1f} ± {e:.1f}" for m, e in cells))
 
 
 def planner_gain(name, fabric, matrices, period_s):
@@ -127,46 +119,6 @@ def planner_gains(racks=12, hours=8 * 24):
         planner_gain(name, fabric, matrices, 3600)
 
 
-def send_reports(port):
-    """Each VM has two cores and a disk: 20 readings in one datagram, as collectd sends them."""
-    began = time.time()
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        for turn in range(ROUNDS):
-            names = {f"cpu/{core}/cpu/{state}": 1 for core in "01" for state in CPU_STATES}
-            names |= {f"disk/vda/disk_{kind}/": 2 for kind in ("octets", "ops", "time", "merged")}
-            body = b"".join(collectd_values(name, [turn * 60] * n) for name, n in names.items())
-            for vm in range(VMS):
-                due_s = began + REPORT_S * (turn + vm / VMS)
-                if vm % 20 == 0:
-                    time.sleep(max(0, due_s - time.time()))
-                sender.sendto(collectd_datagram(f"vm-{vm}", due_s, {}) + body, ("127.0.0.1", port))
-
-
-def ingest(folder):
-    settings = Telemetry(
-        period_s=REPORT_S, lateness_s=2, collectd={"port": 0}, sflow={"port": None}
-    )
-    service, cores = TelemetryService(demo_fabric(), settings, folder), os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})  # both processes inherit this
-    service.start()
-    service.snapshot()
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        send_reports(service.status()["collector"]["collectd"]["port"])
-        time.sleep(3)
-        status = service.status()
-    finally:
-        service.close()
-    counts, predictor = status["collector"]["collectd"]["counts"], status["predictor"]
-    whole = sum(len(period.ids) == 2 * VMS for period in SampleStore(folder / FILE_NAME).periods())
-    print(f"\n{VMS} VMs every {REPORT_S} s, received, stored and forecast on one core:")
-    print(
-        f"  {counts['received']} of {VMS * ROUNDS} datagrams, {counts.get('readings_late', 0)} late"
-    )
-    print(f"  {whole} periods stored with every VM; {predictor['series']} series forecast")
-    print(f"  the two processes used {sum(os.times()[2:4]):.1f} s of CPU, start-up included")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--table", nargs=2, action="append", metavar=("CSV", "ROW"))
@@ -177,10 +129,8 @@ def main():
     if not tables:
         generated = mixed_series(np.random.default_rng(99), DAY, 300, DAY)
         compare("generated", generated / (np.nanstd(generated, axis=0) + 1e-9), 200)
-        online_update()
+        job_accuracy()
         planner_gains()
-        with tempfile.TemporaryDirectory() as folder:
-            ingest(Path(folder))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
-"""KD-NO's orchestrator beside its peers: on small states, on the testbed, and on 1,000 VMs."""
+"""KD-NO's orchestrator beside its peers: on small states, on 1,000 VMs, and on the testbed."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 from typing import Annotated
 
 import numpy as np
+import torch
 import typer
 
 from hybrid_dcn.experiments.kdno_orchestration_testbed import CONTENDERS, FABRIC, simulate
-from hybrid_dcn.forecasting.jobs import Jobs
 from hybrid_dcn.orchestration import milp
 from hybrid_dcn.orchestration.agent import actor_of
 from hybrid_dcn.orchestration.cost import assess
@@ -19,39 +22,31 @@ from hybrid_dcn.orchestration.scenarios import draw_problem, star
 from hybrid_dcn.training.run import Run
 
 PLANNERS = ("static", "first-fit", "greedy", "ddpg", "refine", "kdno")
+SEEDS = 20
+HARDER = {
+    "mixed, a third at random times": ("mixed", replace(DAILY_JOBS, unscheduled=1 / 3)),
+    "mixed, all at random times": ("mixed", replace(DAILY_JOBS, unscheduled=1)),
+    "CPU-bound, five a day": ("CPU-bound", replace(DAILY_JOBS, per_day=5)),
+}
 
 
-def timed(decider, problems):
-    """Each cost, and the mean CPU seconds."""
-    started = time.process_time()
-    costs = np.array([decider.decide(problem).outcome.cost for problem in problems])
-    return costs, (time.process_time() - started) / len(problems)
+def costs(decider, problems):
+    return np.array([decider.decide(problem).outcome.cost for problem in problems])
 
 
-def deciders():
-    made = {name: Decider(FABRIC, name) for name in PLANNERS}
-    problem = draw_problem(np.random.default_rng(0), star(4), 8, 12)
-    for decider in made.values():
-        decider.decide(problem)
-    return made
-
-
-def small(states):
+def small(states=50):
     rng = np.random.default_rng(1)
     problems = [draw_problem(rng, star(4), 8, 12) for _ in range(states)]
-    blank = Decider(FABRIC, "ddpg")
+    deciders = {name: Decider(FABRIC, name) for name in (*PLANNERS, "milp")}
+    deciders["ddpg, untrained"] = blank = Decider(FABRIC, "ddpg")
     blank.actor = actor_of(train_agent(lambda _: problems[0], 0, Run()).tensors)
-    everyone = deciders() | {"ddpg, untrained": blank, "milp": Decider(FABRIC, "milp")}
-    results = {name: timed(decider, problems) for name, decider in everyone.items()}
-    still, optimum = results["static"][0], results["milp"][0]
+    results = {name: costs(decider, problems) for name, decider in deciders.items()}
+    still, optimum = results["static"], results["milp"]
     print(f"\n12 VMs on 8 servers in 4 racks, {states} states")
-    print(f"{'':18}{'cost':>7}{'optimal':>9}{'gap closed':>12}{'ms':>9}")
-    for name, (costs, seconds) in results.items():
-        optimal, closed = (
-            np.mean(costs <= optimum + 1e-6),
-            (still - costs).sum() / (still - optimum).sum(),
-        )
-        print(f"{name:18}{costs.mean():7.2f}{optimal:9.0%}{closed:12.1%}{1e3 * seconds:9.1f}")
+    print(f"{'':18}{'cost':>7}{'optimal':>9}{'gap closed':>12}")
+    for name, own in results.items():
+        closed = (still - own).sum() / (still - optimum).sum()
+        print(f"{name:18}{own.mean():7.2f}{np.mean(own <= optimum + 1e-6):9.0%}{closed:12.1%}")
 
 
 def large_problems(count):
@@ -59,54 +54,54 @@ def large_problems(count):
     return [draw_problem(rng, star(32), 256, 1000) for _ in range(count)]
 
 
-def large(states):
+def large(states=4):
     problems = large_problems(states)
-    results = {name: timed(decider, problems) for name, decider in deciders().items()}
-    print(f"\n1,000 VMs on 256 servers in 32 racks: CPU seconds, and the cost of {states} states")
-    for name, (costs, seconds) in results.items():
-        print(f"{name:18}{seconds:7.2f} s " + "".join(f"{cost:9.2f}" for cost in costs))
+    print(f"\n1,000 VMs on 256 servers in 32 racks: the cost of {states} states")
+    for name in PLANNERS:
+        print(f"{name:18}" + "".join(f"{c:9.2f}" for c in costs(Decider(FABRIC, name), problems)))
 
 
 def highs(rewire):
     """On the first large state, for 100 times as long as kdno takes."""
     (problem,) = large_problems(1)
-    (cost,), seconds = timed(Decider(FABRIC), [problem])
-    print(f"\nkdno: {cost:.2f} in {seconds:.2f} s", flush=True)
+    ours = Decider(FABRIC).decide(problem)
+    print(f"\nkdno: {ours.outcome.cost:.2f} in {ours.decision_ms / 1000:.2f} s", flush=True)
     started = time.monotonic()
-    found, optimal = milp.solve(problem, 100 * seconds, rewire)
+    found, optimal = milp.solve(problem, 100 * ours.decision_ms / 1000, rewire)
     result = f"{assess(problem, found).cost:.2f}" if found else "nothing"
     name = "HiGHS" if rewire else "HiGHS with the circuits held"
     print(f"{name}: {result} in {time.monotonic() - started:.0f} s; optimal: {optimal}")
 
 
-def testbed(seeds, daily, kinds):
-    print(f"\nThe simulated testbed, {seeds} seeds, {daily}")
-    print(f"{'':34}{'hot spots':>10}{'job s':>8}{'moves':>7}{'rewirings':>11}")
-    for kind in kinds:
-        scores = [[simulate(kind, s, c, daily) for c in CONTENDERS.values()] for s in range(seeds)]
-        for name, own in zip(CONTENDERS, zip(*scores, strict=True), strict=True):
-            rows = [(s.hot_spots, s.job_s(), s.migrations, s.reconfigurations) for s in own]
-            print("{:11}{:23}{:10.1f}{:8.1f}{:7.1f}{:11.1f}".format(kind, name, *np.mean(rows, 0)))
+def scores(kind, daily, seed):
+    runs = (simulate(kind, seed, contender, daily) for contender in CONTENDERS.values())
+    return [(s.hot_spots, s.job_s(), s.migrations, s.reconfigurations) for s in runs]
+
+
+def testbed(workloads):
+    with ProcessPoolExecutor(None, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        for title, workload in workloads.items():
+            means = np.mean(list(pool.map(partial(scores, *workload), range(SEEDS))), 0)
+            print(f"\nThe simulated testbed, {SEEDS} seeds: {title}")
+            print(f"{'':23}{'hot spots':>10}{'job s':>8}{'moves':>7}{'rewirings':>11}")
+            for name, row in zip(CONTENDERS, means, strict=True):
+                print("{:23}{:10.1f}{:8.1f}{:7.1f}{:11.1f}".format(name, *row), flush=True)
 
 
 PARTS = {
-    "small": lambda seeds: small(100),
-    "large": lambda seeds: large(4),
-    "testbed": lambda seeds: testbed(seeds, DAILY_JOBS, KINDS),
-    "random-jobs": lambda seeds: testbed(seeds, replace(DAILY_JOBS, unscheduled=1 / 3), ["mixed"]),
-    "overload": lambda seeds: testbed(seeds, Jobs(per_day=5), ["CPU-bound"]),
-    "highs": lambda seeds: highs(rewire=True),
-    "highs-held": lambda seeds: highs(rewire=False),
+    "small": small,
+    "large": large,
+    "testbed": partial(testbed, {kind: (kind, DAILY_JOBS) for kind in KINDS}),
+    "harder": partial(testbed, HARDER),
+    "highs": partial(highs, rewire=True),
+    "highs-held": partial(highs, rewire=False),
 }
 
 
-def main(
-    parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None,
-    seeds: int = 20,
-):
+def main(parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None):
     warm_up()
-    for part in parts or ["small", "large", "testbed"]:
-        PARTS[part](seeds)
+    for part in parts or ["small", "large", "testbed", "harder"]:
+        PARTS[part]()
 
 
 if __name__ == "__main__":

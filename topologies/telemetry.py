@@ -40,7 +40,7 @@ class Listener(Strict):
 
 class Collectd(Listener):
     port: UdpPort | None = 25_826
-    password_file: str | None = None  # with it, every datagram must be signed
+    password_file: str | None = None  # with it, every datagram must be signed or encrypted
 
 
 class Agent(Strict):

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from rich.progress import Progress
 
 from hybrid_dcn.cli.console import notes
-from hybrid_dcn.emulation.kdno import SPEED, Outcome, race
+from hybrid_dcn.emulation.kdno import SPEED, Outcome, hadoop_site
 from hybrid_dcn.forecasting.jobs import DAY_S
 from hybrid_dcn.orchestration.hadoop import draw_jobs, draw_placement
 
@@ -36,7 +36,9 @@ def _race(name: str, seed: int) -> Outcome:
     jobs = draw_jobs("mixed", seed, DAYS)
     with Progress(console=notes, refresh_per_second=2) as bar:
         task = bar.add_task(f"{TITLES[name]:>20}", total=len(jobs))
-        return race(jobs, draw_placement(seed), name == "kdno", lambda: bar.advance(task))
+        with hadoop_site(draw_placement(seed), orchestrated=name == "kdno") as site:
+            site.run(jobs, lambda: bar.advance(task))
+    return site.outcome
 
 
 def _job_s(outcome: Outcome, day: int | None = None) -> float:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hybrid_dcn.emulation import agent
+from hybrid_dcn.emulation.kdno_inside import PATIENCE_S
 from hybrid_dcn.emulation.kdno_sflow import INSIDE, sample_every_switch
 from hybrid_dcn.emulation.own_controller import OwnController, own_controller, with_control
 from hybrid_dcn.emulation.testbed import Testbed, emulate
@@ -36,16 +37,58 @@ START_TIMEOUT_S, OVERTIME_S = 300, 120
 
 @dataclass
 class Outcome:
-    jobs: list[Job]  # in the paper's seconds
+    jobs: list[Job] = field(default_factory=list)  # in the paper's seconds
     moves: list[dict[str, Any]] = field(default_factory=list)
     circuits_by: Counter[str] = field(default_factory=Counter)  # those lit during the run
     connections: int = 0
     connections_kept: int = 0
 
 
-def race(
-    jobs: list[Job], placement: dict[str, str], orchestrated: bool, on_job: Callable[[], None]
-) -> Outcome:
+@dataclass
+class Site:
+    """`outcome` grows as jobs run, and has the connections once the site is closed."""
+
+    vms: EmulatedVms
+    traffic: Traffic
+    scale: float
+    watcher: _Watcher | None
+    outcome: Outcome
+
+    def run(self, jobs: list[Job], on_job: Callable[[], None] = lambda: None) -> None:
+        self.outcome.jobs += jobs
+        coming, running = deque(jobs), list[Job]()
+        transfers: dict[tuple[Job, str], Future[float]] = {}
+        began = last = time.monotonic()
+        while coming or running:
+            time.sleep(TICK_S)
+            step_s, last = time.monotonic() - last, time.monotonic()
+            now_s = jobs[0].start_s + SPEED * (last - began)
+            if now_s > jobs[-1].start_s + SPEED * OVERTIME_S:
+                raise RunError(f"{len(running)} jobs did not finish")
+            busy = hadoop.compute(running, self.vms.placement, SPEED * step_s, now_s)
+            while coming and coming[0].start_s <= now_s:
+                running.append(coming.popleft())
+            self._shuffle(running, transfers, now_s)
+            for job in [job for job in running if job.phase == DONE]:
+                running.remove(job)
+                on_job()
+            if self.watcher:
+                self.watcher.tick(busy, step_s)
+
+    def _shuffle(
+        self, running: list[Job], transfers: dict[tuple[Job, str], Future[float]], now_s: float
+    ) -> None:
+        for job, node in [(j, node) for j in running if j.phase == SHUFFLE for node in j.left]:
+            if (job, node) not in transfers:
+                pair, size = (node, job.peer_of(node)), job.left[node] * self.scale / SPEED
+                transfers[job, node] = self.traffic.start({pair: size}, flows=2)[pair]
+            elif transfers[job, node].done():
+                transfers.pop((job, node)).result()
+                job.advance(node, job.left[node], now_s)
+
+
+@contextmanager
+def hadoop_site(placement: dict[str, str], orchestrated: bool) -> Iterator[Site]:
     """A fresh controller and network. Without orchestration, neither VMs nor circuits move."""
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xweaver-"))
@@ -58,16 +101,13 @@ def race(
         traffic = stack.enter_context(traffic_on(testbed, layout.hosts))
         if not traffic.all_reachable():
             raise RunError(f"the VMs cannot reach each other:\n{controller.log}")
-        outcome = Outcome(jobs)
+        outcome = Outcome()
         watcher = _Watcher(controller, outcome) if orchestrated else None
         if watcher:
             sample_every_switch(testbed, controller, SAMPLE_ONE_IN)
             watcher.wait_for_first_decision()
         with _heartbeats(testbed, outcome):
-            _run_jobs(jobs, vms, traffic, layout.scale, watcher, on_job)
-        if watcher:
-            outcome.moves = controller.request("/v1/orchestration")["migrations"][::-1]
-    return outcome
+            yield Site(vms, traffic, layout.scale, watcher, outcome)
 
 
 def _fabric(socket: str, orchestrated: bool) -> Fabric:
@@ -80,7 +120,7 @@ def _fabric(socket: str, orchestrated: bool) -> Fabric:
 
 
 class _Watcher:
-    """Tells the controller of the VMs' CPU, and notes who proposed each new circuit."""
+    """Tells the controller of the VMs' CPU, and notes the moves and the new circuits."""
 
     def __init__(self, controller: OwnController, outcome: Outcome) -> None:
         self._controller, self._outcome = controller, outcome
@@ -101,7 +141,7 @@ class _Watcher:
         if (span_s := time.monotonic() - self._since) >= REPORT_S:
             self._since += span_s
             self._report_cpu(span_s)
-            self._note_circuits()
+            self._note_changes()
 
     def _report_cpu(self, span_s: float) -> None:
         kind = {
@@ -118,9 +158,10 @@ class _Watcher:
         self._busy_s.clear()
         self._controller.request("/v1/telemetry/collectd", "POST", readings)
 
-    def _note_circuits(self) -> None:
-        circuits = self._controller.request("/v1/orchestration")["circuits"]
-        lit = {tuple(circuit["racks"]): circuit["by"] for circuit in circuits}
+    def _note_changes(self) -> None:
+        status = self._controller.request("/v1/orchestration")
+        self._outcome.moves = status["migrations"][::-1]
+        lit = {tuple(circuit["racks"]): circuit["by"] for circuit in status["circuits"]}
         if self._lit is not None:
             self._outcome.circuits_by.update(
                 by for ends, by in lit.items() if ends not in self._lit
@@ -149,39 +190,4 @@ def _heartbeats(testbed: Testbed, outcome: Outcome) -> Iterator[None]:
     outcome.connections = len(beats)
     for beat in beats:
         with suppress(subprocess.TimeoutExpired):
-            outcome.connections_kept += beat.wait(30) == 0
-
-
-def _run_jobs(
-    jobs: list[Job],
-    vms: EmulatedVms,
-    traffic: Traffic,
-    scale: float,
-    watcher: _Watcher | None,
-    on_job: Callable[[], None],
-) -> None:
-    coming, running = deque(jobs), list[Job]()
-    transfers: dict[tuple[Job, str], Future[float]] = {}
-    began = last = time.monotonic()
-    first_s = jobs[0].start_s
-    while coming or running:
-        time.sleep(TICK_S)
-        step_s, last = time.monotonic() - last, time.monotonic()
-        now_s = first_s + SPEED * (last - began)
-        if now_s > jobs[-1].start_s + SPEED * OVERTIME_S:
-            raise RunError(f"{len(running)} jobs did not finish")
-        busy = hadoop.compute(running, vms.placement, SPEED * step_s, now_s)
-        while coming and coming[0].start_s <= now_s:
-            running.append(coming.popleft())
-        for job, node in [(j, node) for j in running if j.phase == SHUFFLE for node in j.left]:
-            if (job, node) not in transfers:
-                pair, size = (node, job.peer_of(node)), job.left[node] * scale / SPEED
-                transfers[job, node] = traffic.start({pair: size}, flows=2)[pair]
-            elif transfers[job, node].done():
-                transfers.pop((job, node)).result()
-                job.advance(node, job.left[node], now_s)
-        for job in [job for job in running if job.phase == DONE]:
-            running.remove(job)
-            on_job()
-        if watcher:
-            watcher.tick(busy, step_s)
+            outcome.connections_kept += beat.wait(PATIENCE_S) == 0

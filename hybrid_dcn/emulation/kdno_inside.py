@@ -8,12 +8,14 @@ import sys
 
 SFLOW_PORT = 6343
 BEAT_S = 0.1
-PATIENCE_S = 20
+PATIENCE_S = 90
+BUFFER_BYTES = 4 << 20
 
 
 def tap() -> None:
     """The switches have a loopback of their own, so their sFlow datagrams leave by a pipe."""
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
         listener.bind(("127.0.0.1", SFLOW_PORT))
         while True:
             print(listener.recv(65_535).hex(), flush=True)

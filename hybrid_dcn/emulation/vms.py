@@ -15,6 +15,7 @@ from hybrid_dcn.orchestration.drivers.base import Inventory
 from topologies import Fabric, Port, make_fabric
 
 FIRST_PORT = 101
+ANNOUNCEMENTS = 5  # as many as QEMU makes, since any one may be lost
 MOST_REQUEST_BYTES = 4096
 
 
@@ -65,7 +66,8 @@ class EmulatedVms:
         link, run = f"{host.name}-eth0", self._testbed.run
         mac = json.loads(run("ip", "-json", "link", "show", link, on=host))[0]["address"]
         run("sysctl", "-qw", f"net.ipv4.conf.{link}.arp_notify=1", on=host)
-        run("ip", "link", "set", link, "address", mac, on=host)
+        for _ in range(ANNOUNCEMENTS):
+            run("ip", "link", "set", link, "address", mac, on=host)
 
 
 @contextmanager

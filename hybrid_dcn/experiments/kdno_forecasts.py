@@ -11,7 +11,7 @@ import numpy as np
 from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial
 from hybrid_dcn.forecasting.analysis import autocorrelation, cross_correlation, noise_band
 from hybrid_dcn.forecasting.baselines import accuracy
-from hybrid_dcn.forecasting.forecaster import Forecaster
+from hybrid_dcn.forecasting.forecaster import Forecaster, warm_up
 from hybrid_dcn.forecasting.jobs import (
     DAY_PERIODS,
     DAY_S,
@@ -81,7 +81,7 @@ def prediction(keys: Mapping[SeriesKey, tuple[float, float]], trial: Trial) -> I
 def _forecasts(table: np.ndarray, split: int, online: int) -> tuple[np.ndarray, float, float]:
     """Each row's forecast from `split` on, and the CPU seconds of training and of one update."""
     forecaster, forecasts = Forecaster(len(KEYS), DAY_PERIODS), np.full(table.shape, np.nan)
-    Forecaster(1, DAY_PERIODS).observe(table[:1, :1])  # loads the compiled kernels
+    warm_up()
     began = time.process_time()
     forecaster.study(table[:split], [key.metric for key in KEYS])
     forecaster.train(table[:split])

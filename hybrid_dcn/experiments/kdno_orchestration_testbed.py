@@ -24,7 +24,7 @@ from hybrid_dcn.orchestration.hadoop import (
     VMS,
     Job,
 )
-from hybrid_dcn.orchestration.outlook import Rates, coming_peak, state_for
+from hybrid_dcn.orchestration.outlook import Prospects, state_for
 from hybrid_dcn.orchestration.problem import Problem
 from hybrid_dcn.orchestration.state import problem_of
 from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
@@ -34,7 +34,7 @@ CYCLE_S, CYCLES, HISTORY_DAYS = 120, 18, 5
 DISK_BYTES_S = 3e8  # the fastest that a VM can shuffle
 MIGRATION_BYTES = 1e9
 
-FABRIC = hadoop.testbed_fabric({"period_s": PERIOD_S, "day_s": DAY_S})
+FABRIC = hadoop.testbed_fabric({"period_s": PERIOD_S, "day_s": DAY_S}, cycle_s=CYCLE_S)
 NETWORK = Network.of(FABRIC)
 KEYS = (
     *(SeriesKey("cpu", vm) for vm in VMS),
@@ -91,18 +91,19 @@ class Simulation:
         self._to_copy = MIGRATION_BYTES
         self._used = defaultdict[SeriesKey, float](float)
 
-    def problem(self, rates: Rates) -> Problem:
+    def problem(self, prospects: Prospects) -> Problem:
         assert FABRIC.orchestration and FABRIC.telemetry
         inventory = hadoop.inventory_of(self.placement)
-        state = state_for(FABRIC.orchestration, FABRIC.telemetry, inventory, rates, {})
+        state = state_for(FABRIC.orchestration, FABRIC.telemetry, inventory, prospects, {})
         return problem_of(state, NETWORK, self.circuits)
 
-    def latest(self) -> Rates:
-        return dict(zip(KEYS, self.samples[-1], strict=True))
+    def latest(self) -> Prospects:
+        measured = np.array(self.samples[-1])[:, None]
+        return Prospects(KEYS, measured, measured)
 
-    def forecast(self, new_periods: int) -> Rates:
+    def forecast(self, new_periods: int) -> Prospects:
         forecast = self.forecaster.observe(np.array(self.samples[-new_periods:]))
-        return coming_peak(KEYS, forecast.median[-1], PERIOD_S, CYCLE_S)
+        return Prospects(KEYS, forecast.median[-1], forecast.upper[-1])
 
     def carry_out(self, problem: Problem, decision: Decision) -> None:
         self.circuits = decision.action.circuits
@@ -161,7 +162,7 @@ class Simulation:
 
 
 @lru_cache(maxsize=1)
-def _after_history(kind: str, seed: int, daily: Jobs) -> tuple[Simulation, Rates]:
+def _after_history(kind: str, seed: int, daily: Jobs) -> tuple[Simulation, Prospects]:
     """The paper's Phase I: jobs run, and nothing is reconfigured."""
     jobs = hadoop.draw_jobs(kind, seed, HISTORY_DAYS + CYCLES * CYCLE_S // DAY_S, daily)
     simulation = Simulation(jobs, hadoop.draw_placement(seed))

@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from hybrid_dcn.compiling import compiled
 
 Floats = NDArray[np.float32]
 
@@ -58,7 +59,7 @@ MEMORY = np.dtype(
     align=True,
 )
 
-kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+kernel = compiled(error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 
 
 class Outlook(NamedTuple):
@@ -80,7 +81,7 @@ class Candidates:
 
     def advance(self, values: NDArray) -> Outlook:
         """Takes samples as [period, series], with NaN for a missing one."""
-        values = np.ascontiguousarray(values, np.float32)
+        values = np.array(values, np.float32, order="C")
         age, scale = np.zeros((2, *values.shape), np.float32)
         forecasts = np.zeros((*values.shape, HORIZON, COUNT), np.float32)
         errors = np.zeros((*values.shape, HORIZON + 1, COUNT), np.float32)

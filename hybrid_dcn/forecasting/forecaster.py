@@ -13,7 +13,7 @@ from hybrid_dcn.forecasting.analysis import Analysis, analyse
 from hybrid_dcn.forecasting.candidates import Candidates, Floats
 from hybrid_dcn.forecasting.choice import RECORD, Forecast, choose
 from hybrid_dcn.forecasting.features import Features, describe
-from hybrid_dcn.forecasting.training import OnlineTrainer, load_lstm, train_offline
+from hybrid_dcn.forecasting.training import Trainer, load_lstm, train_offline
 from models.lstm import Lstm, State
 
 LESSON_PERIODS = 32  # how far back an online update looks
@@ -117,7 +117,7 @@ class Forecaster:
         return torch.from_numpy(self.analysis.group)
 
     def _use(self, lstm: Lstm) -> None:
-        self.lstm, self._trainer = lstm, OnlineTrainer(lstm)
+        self.lstm, self._trainer = lstm, Trainer(lstm)
 
     @torch.no_grad()
     def _observe(self, samples: NDArray) -> Forecast:
@@ -136,3 +136,8 @@ class Forecaster:
         while sum(periods[1:]) >= LESSON_PERIODS:
             self._lessons.popleft()
             del periods[0]
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them, so that no deadline or timing has to."""
+    Forecaster(1, day_periods=1).observe(np.ones((1, 1)))

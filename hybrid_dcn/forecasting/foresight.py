@@ -34,7 +34,9 @@ class Foresight:
     def warm_up(racks: int, period_s: float) -> None:
         """Loads and compiles now what would otherwise hold up a decision."""
         if _suits(racks, period_s):
-            Foresight()._follow(np.ones((1, 1, 1)), day_periods=1)
+            from hybrid_dcn.forecasting import forecaster
+
+            forecaster.warm_up()
 
     def inform(self, situation: Situation) -> Situation:
         history = situation.history

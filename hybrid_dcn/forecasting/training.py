@@ -1,20 +1,20 @@
-"""Training the LSTM: once on generated series, offline on a site's history, and online."""
+"""Training the LSTM: offline on a site's history, and online."""
 
 from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
-from hybrid_dcn.forecasting.candidates import COUNT, HORIZON, Candidates
-from hybrid_dcn.forecasting.features import INPUTS, Features, describe, targets
-from hybrid_dcn.forecasting.synthetic import mixed_series
+from hybrid_dcn.forecasting.candidates import COUNT, HORIZON
+from hybrid_dcn.forecasting.features import INPUTS, Features, targets
 from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from models.lstm import Lstm, LstmSettings, State
 
@@ -28,6 +28,10 @@ OFFLINE_PASSES = 8
 OFFLINE_STEPS = 120
 ONLINE_RATE = 5e-4
 HELD_OUT = 0.05
+WARM_UP_PERIODS = 16  # read before the held-out ones, to give the LSTM its state
+LARGEST_GRADIENT = 0.2
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-5, "weight_decay": 0}
+ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
 
 
 def load_lstm(path: Path | None = None) -> Lstm:
@@ -40,63 +44,58 @@ def save_lstm(lstm: Lstm, path: Path, **notes: object) -> None:
     save_checkpoint(path, Checkpoint("lstm", tensors_of(lstm), asdict(lstm.settings), FITS, notes))
 
 
-def pretrain(rounds: int, seed: int, progress: Callable[[], object] = lambda: None) -> Lstm:
-    """Each round learns from a fresh batch of generated series."""
-    torch.manual_seed(seed)
-    rng, periods = np.random.default_rng(seed), 8 * STRETCH
-    lstm = Lstm(LstmSettings(INPUTS, COUNT, HORIZON))
-    optimiser = torch.optim.AdamW(lstm.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, rounds * 8, pct_start=0.1)
-    ungrouped = torch.zeros(BATCH, dtype=torch.long)
-    for _ in range(rounds):
-        day = int(rng.choice([12, 24, 48, 96, 144, 144, 200, 288, 1440]))
-        outlook = Candidates(BATCH, day).advance(mixed_series(rng, periods, BATCH, day))
-        for loss in _losses(lstm, describe(outlook), ungrouped):
-            _descend(optimiser, loss)
-            schedule.step()
-        progress()
-    return lstm
-
-
 def train_offline(lstm: Lstm, features: Features, groups: Tensor) -> Lstm:
     """Trains a copy on the first 95% of the periods, and returns it if the rest prefer it."""
     periods, series = features.values.shape
-    split = periods - max(2, round(HELD_OUT * periods))
+    held_out = max(2, round(HELD_OUT * periods))
+    split = periods - held_out
     student, seeded = copy.deepcopy(lstm), torch.Generator().manual_seed(0)
-    optimiser = _optimiser(student)
+    trainer = Trainer(student)
     batches = [
         batch
         for _ in range(OFFLINE_PASSES)
         for batch in torch.randperm(series, generator=seeded).tensor_split(-(-series // BATCH))
     ][: max(1, OFFLINE_STEPS * STRETCH // split)]
     for done, batch in enumerate(batches):
-        _set_rate(optimiser, OFFLINE_RATE * (1 - done / len(batches)), len(batch))
-        for loss in _losses(student, features.part(slice(split), batch), groups[batch]):
-            _descend(optimiser, loss)
+        for loss in stretch_losses(student, features.part(slice(split), batch), groups[batch]):
+            trainer.descend(loss, OFFLINE_RATE * (1 - done / len(batches)), len(batch))
+    last = features.part(slice(max(split - WARM_UP_PERIODS, 0), None))
     with torch.no_grad():
-        return min(lstm, student, key=lambda m: _errors(m, features, groups)[0][split:].sum())
+        return min(lstm, student, key=lambda m: _errors(m, last, groups)[0][-held_out:].sum())
 
 
-class OnlineTrainer:
-    """One small step for each look at the newest periods."""
+class Trainer:
+    """Adam through its functional form, since `torch.optim.Adam` imports torch's compiler."""
 
     def __init__(self, lstm: Lstm) -> None:
-        self._lstm, self._optimiser = lstm, _optimiser(lstm)
+        self._lstm, self._weights = lstm, list[Tensor](lstm.parameters())
+        self._means = [torch.zeros_like(weight) for weight in self._weights]
+        self._squares = [torch.zeros_like(weight) for weight in self._weights]
+        self._steps = [torch.zeros(()) for _ in self._weights]
 
     def learn(self, features: Features, groups: Tensor, state: State) -> None:
-        _set_rate(self._optimiser, ONLINE_RATE, len(groups))
-        _descend(self._optimiser, _errors(self._lstm, features, groups, state)[0].mean())
+        """The online phase: one small step for each look at the newest periods."""
+        loss = _errors(self._lstm, features, groups, state)[0].mean()
+        self.descend(loss, ONLINE_RATE, len(groups))
+
+    def descend(self, loss: Tensor, rate: float, series: int) -> None:
+        """A few series give a noisy gradient, which must not undo what many have taught."""
+        if gradients := backpropagate(self._lstm, loss):
+            moments = self._means, self._squares, list[Tensor](), self._steps
+            rate *= min(1, series / BATCH) ** 0.5
+            with torch.no_grad():
+                adam(self._weights, gradients, *moments, lr=rate, **ADAM)
 
 
-def _errors(
-    lstm: Lstm, features: Features, groups: Tensor, state: State | None = None
-) -> tuple[Tensor, State]:
-    wanted, weight = targets(features)
-    median, upper, after = lstm(features.inputs, features.offsets, features.regrets, groups, state)
-    return lstm.loss(median, upper, wanted) * weight, after
+def backpropagate(lstm: Lstm, loss: Tensor) -> list[Tensor]:
+    """Sets each weight's clipped gradient and returns them all; or none, if any is not finite."""
+    lstm.zero_grad()
+    loss.backward()
+    size = torch.nn.utils.clip_grad_norm_(lstm.parameters(), LARGEST_GRADIENT)
+    return [w.grad for w in lstm.parameters() if w.grad is not None and size.isfinite()]
 
 
-def _losses(lstm: Lstm, features: Features, groups: Tensor) -> Iterator[Tensor]:
+def stretch_losses(lstm: Lstm, features: Features, groups: Tensor) -> Iterator[Tensor]:
     """Truncated backpropagation: a loss for each stretch, with the state carried across."""
     state = None
     for start in range(0, len(features.values), STRETCH):
@@ -106,18 +105,9 @@ def _losses(lstm: Lstm, features: Features, groups: Tensor) -> Iterator[Tensor]:
         yield errors.mean()
 
 
-def _optimiser(lstm: Lstm) -> torch.optim.Optimizer:
-    return torch.optim.Adam(lstm.parameters(), eps=1e-5)
-
-
-def _set_rate(optimiser: torch.optim.Optimizer, rate: float, series: int) -> None:
-    """A few series give a noisy gradient, which must not undo what many have taught."""
-    optimiser.param_groups[0]["lr"] = rate * min(1, series / BATCH) ** 0.5
-
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimiser.zero_grad()
-    loss.backward()
-    size = torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 0.2)
-    if size.isfinite():
-        optimiser.step()
+def _errors(
+    lstm: Lstm, features: Features, groups: Tensor, state: State | None = None
+) -> tuple[Tensor, State]:
+    wanted, weight = targets(features)
+    median, upper, after = lstm(features.inputs, features.offsets, features.regrets, groups, state)
+    return lstm.loss(median, upper, wanted) * weight, after

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import models
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration.ledger import action_of, open_ledger
+from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.options import FEATURES, STOP, apply, survey
 from hybrid_dcn.orchestration.problem import Action, Problem
@@ -32,7 +33,7 @@ class Episode:
     """
 
     def __init__(self, problem: Problem, window: int = WINDOW) -> None:
-        self._problem = problem
+        self._problem = problem = replace(problem, ahead=None)  # the agent answers Eq. 1
         self.ledger = open_ledger(problem, Action(repair(problem), problem.circuits))
         self.rows = np.zeros((window, FEATURES), np.float32)
         self._edits = np.zeros((window, 3), np.int64)

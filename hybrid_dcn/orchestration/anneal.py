@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
+from hybrid_dcn.orchestration.kernels import kernel
 from hybrid_dcn.orchestration.ledger import (
     NOWHERE,
     Ledger,
-    action_of,
     cost,
-    kernel,
-    open_ledger,
     rejoin,
     settled,
     shift,
     troubled,
 )
+from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
 from hybrid_dcn.orchestration.problem import Action, Problem
 
-TRIALS_A_VM, MOST_TRIALS = 16_000, 2_000_000
+TRIALS = 16_000, 2_000_000  # for each VM, and in all
+TRIALS_AHEAD = 2000, 1_000_000  # these are dearer, and forecasts leave no exact optimum to find
 TALKS_A_TRIAL = 8  # a VM with more peers than this makes each trial dearer, so there are fewer
 HEAT, COLD = 2.0, 0.02
 SLOPE = 0.5  # the weight of how far ports are over their budgets, at the start of a round
@@ -33,7 +33,8 @@ def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
     if not vms:
         return start
     dearness = max(1, 2 * len(problem.src) / vms / TALKS_A_TRIAL)
-    trials = int(effort * min(TRIALS_A_VM * vms, MOST_TRIALS / dearness))
+    each, most = TRIALS_AHEAD if problem.ahead else TRIALS
+    trials = int(effort * min(each * vms, most / dearness))
     # The more servers a VM can stray to, the less heat it takes to scatter them all.
     hot = HEAT / np.log(len(problem.servers) + 4) ** 2
     ledger = open_ledger(problem, start)
@@ -42,7 +43,7 @@ def refine(problem: Problem, start: Action, effort: float = 1) -> Action:
     return action_of(problem, placement, ports)
 
 
-@njit(cache=True)
+@compiled()
 def _anneal(
     ledger: Ledger,
     trials: int,

@@ -21,11 +21,12 @@ from hybrid_dcn.orchestration.explain import explain
 from hybrid_dcn.orchestration.journal import Journal
 from hybrid_dcn.orchestration.mover import Mover
 from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
-from hybrid_dcn.orchestration.outlook import Rates, coming_peak, state_for
+from hybrid_dcn.orchestration.outlook import Prospects, state_for
 from hybrid_dcn.orchestration.problem import Action, Problem
 from hybrid_dcn.orchestration.report import Advice, Move, ServerView, Status
 from hybrid_dcn.orchestration.state import State, problem_of
 from hybrid_dcn.planning.decode import feasible_part
+from hybrid_dcn.telemetry.snapshot import Snapshot
 from topologies import Fabric
 
 MOST_STEERED = 1024  # VM pairs, each of which takes a rule
@@ -43,12 +44,9 @@ class _Cycle(NamedTuple):
 class Conductor:
     def __init__(self, fabric: Fabric, folder: Path) -> None:
         assert fabric.orchestration and fabric.telemetry
-        self._fabric, self._settings, self._telemetry = (
-            fabric,
-            fabric.orchestration,
-            fabric.telemetry,
-        )
-        settings, self._journal = self._settings, Journal(folder)
+        self._fabric, self._telemetry = fabric, fabric.telemetry
+        self._settings = settings = fabric.orchestration
+        self._journal = Journal(folder)
         model = Path(settings.model) if settings.model else None
         self._decider = Decider(fabric, settings.planner, model, limit_s=settings.cycle_s / 2)
         self._learned = agent.learned_file(folder, model)
@@ -64,8 +62,9 @@ class Conductor:
     def decide(self, conditions: Conditions) -> NetworkOrders:
         """When acting, the moves are queued. Otherwise the orders suit the VMs where they are."""
         inventory = self._reachable(self._driver.inventory(), conditions)
-        ages_s, rates = self._journal.moved_s_ago(), self._rates(conditions)
-        state = state_for(self._settings, self._telemetry, inventory, rates, ages_s)
+        inventory.problems += _unmatched(inventory, conditions.forecasts)
+        ages_s, prospects = self._journal.moved_s_ago(), self._prospects(conditions)
+        state = state_for(self._settings, self._telemetry, inventory, prospects, ages_s)
         lit = feasible_part(conditions.network, conditions.lit)
         state = state.model_copy(update={"circuits": tuple(rack_pairs(self._fabric, lit))})
         problem = problem_of(state, conditions.network, lit)
@@ -117,17 +116,15 @@ class Conductor:
             status.problems += [f"{vm}: {why}" for vm, why in cycle.advice.breaches.items()]
         return status
 
-    def _rates(self, conditions: Conditions) -> Rates:
+    def _prospects(self, conditions: Conditions) -> Prospects:
         seen = conditions.forecasts
         age_s = time.time() - seen.start_s
         if age_s > self._telemetry.lateness_s + STALE_PERIODS * seen.period_s:
             raise RunError(f"the forecasts are {age_s:.0f} s old")
-        coming = seen.median[
-            :, min(max(int(age_s // seen.period_s), 0), seen.median.shape[1] - 1) :
-        ]
-        peaks = coming_peak(seen.keys, coming, seen.period_s, self._settings.cycle_s)
-        scales = {"traffic": conditions.scale}
-        return {key: rate / scales.get(key.metric, 1) for key, rate in peaks.items()}
+        present = np.clip(int(age_s // seen.period_s), 0, seen.median.shape[1] - 1)
+        scale = np.array([conditions.scale if key.metric == "traffic" else 1 for key in seen.keys])
+        median, upper = (part[:, present:] / scale[:, None] for part in (seen.median, seen.upper))
+        return Prospects(seen.keys, median, upper)
 
     def _reachable(self, inventory: Inventory, conditions: Conditions) -> Inventory:
         """No VM can migrate into or out of a rack whose links are all down or drained."""
@@ -141,10 +138,8 @@ class Conductor:
     def _take_up_lessons(self) -> None:
         if self._settings.learn and self._learned.exists():
             learned = agent.load_agent(self._learned)
-            self._decider.actor, self._lessons = (
-                agent.actor_of(learned.tensors),
-                learned.notes["lessons"],
-            )
+            self._decider.actor = agent.actor_of(learned.tensors)
+            self._lessons = learned.notes["lessons"]
 
     def _orders(self, problem: Problem, action: Action) -> NetworkOrders:
         assert action.optical is not None
@@ -169,6 +164,14 @@ class Conductor:
         return [
             f"a rule names {vm}, which is not running" for vm in sorted(named - {*inventory.vms})
         ]
+
+
+def _unmatched(inventory: Inventory, forecasts: Snapshot) -> list[str]:
+    measured = {key.vm for key in forecasts.keys if key.metric == "cpu"}
+    if inventory.vms and measured and measured.isdisjoint(inventory.vms):
+        ours, theirs = min(inventory.vms), min(measured)
+        return [f"no VM has a forecast: the driver has names like {ours}, telemetry like {theirs}"]
+    return []
 
 
 def _placement(inventory: Inventory) -> dict[str, str]:

@@ -40,9 +40,12 @@ class Assessment:
         return int(self.degraded.sum() + self.congested.sum())
 
     @property
+    def expenses(self) -> float:
+        return MOVE_COST * self.moves + REWIRE_COST * self.rewired
+
+    @property
     def cost(self) -> float:
-        expenses = MOVE_COST * self.moves + REWIRE_COST * self.rewired
-        return round(HOT_SPOT_COST * self.hot_spots + expenses, 9)
+        return round(HOT_SPOT_COST * self.hot_spots + self.expenses, 9)
 
 
 def assess(problem: Problem, action: Action) -> Assessment:
@@ -99,7 +102,9 @@ def _subset_between(sizes: np.ndarray, least: float, most: float) -> list[int]:
 
 
 def needed_circuits(problem: Problem, action: Action) -> tuple[Circuit, ...]:
-    """Those that a port would be congested without. The other ports are xWeaver's to plan."""
+    """Those that a port could be congested without. The other ports are xWeaver's to plan."""
+    if problem.ahead:
+        problem = replace(problem, bytes=np.maximum(problem.bytes, problem.ahead.bytes.max((1, 2))))
     seen = assess(problem, action)
     spare = (seen.budget - seen.sent).diagonal().copy()
     kept = []

@@ -16,12 +16,14 @@ from hybrid_dcn.orchestration.cost import Assessment, assess, standing_still, st
 from hybrid_dcn.orchestration.exhaustive import exhaustive
 from hybrid_dcn.orchestration.legal import Step, breaches, legalise
 from hybrid_dcn.orchestration.problem import Action, Problem
+from hybrid_dcn.orchestration.risk import expected_cost
 from hybrid_dcn.orchestration.state import Names, named_circuits, state_of, validated
 from hybrid_dcn.planning.plugins import is_plugin, load_function
 from topologies import Fabric
 from topologies.base import Name, Strict
 
 PLANNERS = ("kdno", "ddpg", "refine", "milp", "exhaustive", "greedy", "first-fit", "static")
+BY_EQUATION_1 = ("ddpg", "milp", "exhaustive", "greedy", "first-fit")  # blind to the periods ahead
 MILP_LIMIT_S, MILP_ATTEMPTS = 300.0, 32
 
 
@@ -30,7 +32,8 @@ class Decision:
     action: Action
     steps: list[Step]
     outcome: Assessment
-    decision_ms: float
+    expected_cost: float
+    decision_ms: float = 0.0
     optimal: bool = False  # proved so
 
 
@@ -60,12 +63,16 @@ class Decider:
 
     def decide(self, problem: Problem) -> Decision:
         started = time.perf_counter()
+        if self.name in BY_EQUATION_1:
+            problem = replace(problem, ahead=None)
         if self.name == "kdno":
             decision = self._kdno(problem)
         elif self.name == "milp":
             decision = self._milp(problem)
         else:
             decision = _finish(problem, self._propose(problem))
+            if self.name in ("exhaustive", "refine"):  # no order of moves may reach their optimum
+                decision = _best(problem, decision, _finish(problem, standing_still(problem)))
         return replace(decision, decision_ms=1e3 * (time.perf_counter() - started))
 
     def _propose(self, problem: Problem) -> Action:
@@ -81,7 +88,7 @@ class Decider:
 
     def _kdno(self, problem: Problem) -> Decision:
         still = _finish(problem, standing_still(problem))
-        if not still.outcome.cost:
+        if not still.expected_cost:
             return still
         proposed = _best(problem, still, _finish(problem, agent.act(self.actor, problem)))
         return _best(problem, _finish(problem, refine(problem, proposed.action)), proposed)
@@ -137,10 +144,11 @@ def _finish(problem: Problem, proposal: Action) -> Decision:
     if action.optical is None:
         action = steer(problem, action)
     outcome = assess(problem, action)
-    return Decision(replace(action, optical=outcome.optical), steps, outcome, 0.0)
+    expected = expected_cost(problem, action.placement, outcome)
+    return Decision(replace(action, optical=outcome.optical), steps, outcome, expected)
 
 
 def _best(problem: Problem, *decisions: Decision) -> Decision:
     return min(
-        decisions, key=lambda d: (len(breaches(problem, d.action.placement)), d.outcome.cost)
+        decisions, key=lambda d: (len(breaches(problem, d.action.placement)), d.expected_cost)
     )

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.orchestration.anneal import refine
 from hybrid_dcn.orchestration.ledger import (
     NOWHERE,
     Ledger,
     cost,
-    open_ledger,
     settled,
     shift,
 )
+from hybrid_dcn.orchestration.ledger_setup import open_ledger
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.problem import Action, Problem
 from hybrid_dcn.planning.search import few_topologies
@@ -46,7 +46,7 @@ def exhaustive(problem: Problem) -> Action:
     return best
 
 
-@njit(cache=True)
+@compiled()
 def _search(
     ledger: Ledger, order: np.ndarray, bound: float, trials: int, found: np.ndarray
 ) -> tuple[float, int]:

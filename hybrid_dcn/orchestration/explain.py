@@ -11,12 +11,14 @@ from hybrid_dcn.orchestration.deciders import Decision
 from hybrid_dcn.orchestration.legal import Step, breaches
 from hybrid_dcn.orchestration.problem import LEEWAY, Problem
 from hybrid_dcn.orchestration.report import HotSpots, Move, Report
+from hybrid_dcn.orchestration.risk import expected_cost, risk_of
 
 
 def explain(problem: Problem, decision: Decision, planner: str) -> Report:
     action, vms, racks = decision.action, problem.vms, problem.network.names
     reasons = _Reasons(problem, decision)
     optical = decision.outcome.optical
+    before = assess(problem, steer(problem, standing_still(problem)))
     return Report(
         placement={vm: problem.servers[s] for vm, s in zip(vms, action.placement, strict=True)},
         circuits=[(racks[a], racks[b]) for a, b, _ in action.circuits],
@@ -24,8 +26,8 @@ def explain(problem: Problem, decision: Decision, planner: str) -> Report:
         cost=decision.outcome.cost,
         moves=[reasons.describe(step) for step in decision.steps],
         rewired=decision.outcome.rewired,
-        before=_hot_spots(problem, reasons.before),
-        after=_hot_spots(problem, decision.outcome),
+        before=_hot_spots(problem, problem.home, before),
+        after=_hot_spots(problem, action.placement, decision.outcome),
         breaches={vms[vm]: why for vm, why in breaches(problem, action.placement).items()},
         planner=planner,
         optimal=decision.optimal,
@@ -38,9 +40,10 @@ def _port_name(problem: Problem, near: int, far: int) -> str:
     return racks[near] + ("'s electrical port" if near == far else f"'s circuit to {racks[far]}")
 
 
-def _hot_spots(problem: Problem, seen: Assessment) -> HotSpots:
+def _hot_spots(problem: Problem, placement: np.ndarray, seen: Assessment) -> HotSpots:
     return HotSpots(
         cost=seen.cost,
+        expected_cost=expected_cost(problem, placement, seen),
         degraded=[problem.vms[vm] for vm in np.flatnonzero(seen.degraded)],
         congested=[_port_name(problem, *port) for port in np.argwhere(seen.congested)],
     )
@@ -51,7 +54,6 @@ class _Reasons:
 
     def __init__(self, problem: Problem, decision: Decision) -> None:
         self._problem, self._action, self._after = problem, decision.action, decision.outcome
-        self.before = assess(problem, steer(problem, standing_still(problem)))
         self._forced = breaches(problem, problem.home)
 
     def describe(self, step: Step) -> Move:
@@ -68,7 +70,8 @@ class _Reasons:
         unit, home = list(problem.units[step.vm]), problem.home[step.vm]
         staying = placement.copy()
         staying[unit] = home
-        causes = self._relief(home, staying)
+        without = assess(problem, replace(self._action, placement=staying, optical=None))
+        causes = self._relief(home, without) or self._lower_risks(home, staying, without)
         arrivals = np.flatnonzero((placement == home) & (problem.home != home))
         if not causes and len(arrivals):
             causes = [f"makes room for {', '.join(problem.vms[vm] for vm in arrivals)}"]
@@ -76,9 +79,8 @@ class _Reasons:
             causes.append("moves with its affinity group")
         return "; ".join(causes) or "removes no hot spot by itself"
 
-    def _relief(self, home: int, staying: np.ndarray) -> list[str]:
+    def _relief(self, home: int, without: Assessment) -> list[str]:
         problem, after = self._problem, self._after
-        without = assess(problem, replace(self._action, placement=staying, optical=None))
         causes = []
         for kind, title in enumerate(("CPU", "I/O")):
             load, limit = without.load[home, kind], problem.limit[home, kind]
@@ -93,3 +95,20 @@ class _Reasons:
             port = _port_name(problem, near, far)
             causes.append(f"{port} sends {sent:.3g} GB, not {was:.3g} (limit {limit:.3g})")
         return causes
+
+    def _lower_risks(self, home: int, staying: np.ndarray, without: Assessment) -> list[str]:
+        problem = self._problem
+        if problem.ahead is None:
+            return []
+        was, now = (
+            risk_of(problem, staying, without),
+            risk_of(problem, self._action.placement, self._after),
+        )
+        eased = {problem.servers[home]: (now.servers[home], was.servers[home])}
+        for near, far in np.argwhere(was.ports > now.ports):
+            eased[_port_name(problem, near, far)] = now.ports[near, far], was.ports[near, far]
+        return [
+            f"the hot spots expected at {place} weigh {low:.2f}, not {high:.2f}"
+            for place, (low, high) in eased.items()
+            if high - low >= 0.01
+        ]

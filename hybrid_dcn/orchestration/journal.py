@@ -8,39 +8,27 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.database import open_database
 from hybrid_dcn.orchestration.report import Migration, MigrationState, Move, Report
 from hybrid_dcn.orchestration.state import State
 
 FILE_NAME = "orchestration.sqlite"
 FORMAT_VERSION = 1
-MIGRATIONS_KEPT, CYCLES_KEPT = 100_000, 1000
+MIGRATIONS_KEPT, CYCLES_KEPT = 100_000, 200
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS migrations (
     id INTEGER PRIMARY KEY AUTOINCREMENT, who TEXT, vm TEXT, source TEXT, target TEXT, reason TEXT,
     state TEXT DEFAULT 'waiting', detail TEXT DEFAULT '', started_s REAL, ended_s REAL);
 CREATE INDEX IF NOT EXISTS by_state ON migrations (state);
 CREATE TABLE IF NOT EXISTS experience (
     id INTEGER PRIMARY KEY AUTOINCREMENT, time_s REAL, state BLOB, action BLOB, reward REAL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
 class Journal:
     def __init__(self, folder: Path) -> None:
-        path = folder / FILE_NAME
-        try:
-            self._db = sqlite3.connect(path, timeout=10)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if not version:
-                self._db.executescript(_SCHEMA)
-        except sqlite3.Error as error:
-            raise InputError(f"{path}: {error}") from None
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path}: a newer xWeaver wrote it (format {version})")
+        self._db = open_database(folder / FILE_NAME, "journal", _SCHEMA, FORMAT_VERSION)
         self._db.row_factory = sqlite3.Row
 
     def close(self) -> None:
@@ -48,7 +36,10 @@ class Journal:
 
     def remember(self, state: State, action: Report) -> int:
         """One cycle's state, action and reward. The next row has the state that followed."""
-        packed = (zlib.compress(part.model_dump_json().encode()) for part in (state, action))
+        packed = (
+            zlib.compress(part.model_dump_json(exclude_defaults=True).encode())
+            for part in (state, action)
+        )
         with self._db:
             values = time.time(), *packed, -action.cost
             row = self._db.execute("INSERT INTO experience VALUES (NULL, ?, ?, ?, ?)", values)

@@ -1,49 +1,42 @@
-"""An action being edited, with Eq. 1's terms kept up to date: the core of every search here.
-
-The kernels allocate nothing, so they run without Numba's reference counting, which would
-otherwise take most of their time.
-"""
+"""An action being edited, with Eq. 1's terms kept up to date: the core of every search here."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from hybrid_dcn.orchestration.cost import circuit_budget
-from hybrid_dcn.orchestration.legal import breaches
-from hybrid_dcn.orchestration.problem import (
-    HOT_SPOT_COST,
-    LEEWAY,
-    MOVE_COST,
-    REWIRE_COST,
-    Action,
-    Problem,
-)
-from hybrid_dcn.planning.decode import joining, rules_of
-from hybrid_dcn.planning.network import Circuit
+from hybrid_dcn.orchestration.kernels import Record, kernel
+from hybrid_dcn.orchestration.ledger_ahead import load_ahead, send_ahead, switch_ahead
+from hybrid_dcn.orchestration.problem import HOT_SPOT_COST, MOST_AHEAD, MOVE_COST, REWIRE_COST
 
-kernel = njit(cache=True, _nrt=False, error_model="numpy")
-Record = Any  # one element of a structured array
 NOWHERE = -1
 
 
-def _record(whole: str, real: str = "", **vectors: int) -> np.dtype:
+def _record(whole: str, real: str = "", **arrays: int | tuple[int, ...]) -> np.dtype:
     fields: list[Any] = [(name, "i8") for name in whole.split()]
     fields += [(name, "f8") for name in real.split()]
-    return np.dtype(fields + [(name, "f8", size) for name, size in vectors.items()], align=True)
+    return np.dtype(fields + [(name, "f8", size) for name, size in arrays.items()], align=True)
 
 
+_AHEAD, _LOADS_AHEAD = (MOST_AHEAD, 2), (2, MOST_AHEAD, 2)  # as `risk.summable` gives them
 # `mate` leads round the VM's affinity group, and `neighbour` along the VMs of its server.
-VM = _record("server home fixed mate neighbour talks talks_end rivals rivals_end", need=5, load=2)
-SERVER = _record("rack closed maintenance count first", free=5, load=2, limit=2)
-RACK = _record("ports ports_end servers servers_end", "sent budget")
-PAIR = _record("lit limits limits_end", "sent budget old_budget")
+VM = _record(
+    "server home fixed mate neighbour talks talks_end rivals rivals_end",
+    need=5,
+    load=2,
+    ahead=_LOADS_AHEAD,
+)
+SERVER = _record(
+    "rack closed maintenance count first", "risk", free=5, load=2, limit=2, ahead=_LOADS_AHEAD
+)
+RACK = _record("ports ports_end servers servers_end", "sent budget risk", ahead=_AHEAD)
+PAIR = _record("lit limits limits_end", "sent budget old_budget risk")
 PORT = _record("rack ocs side far_side mate locked", "budget")
-TALK = _record("peer", "sent received")
-TOTALS = _record("degraded congested moved rewired max_moves", "excess strain")
+TALK = _record("peer outgoing", "bytes", ahead=_AHEAD)
+TOTALS = _record(
+    "degraded congested moved rewired max_moves periods", "excess strain risk", weights=MOST_AHEAD
+)
 
 
 class Ledger(NamedTuple):
@@ -53,6 +46,7 @@ class Ledger(NamedTuple):
     servers: np.ndarray
     racks: np.ndarray
     pairs: np.ndarray  # [racks, racks]
+    pairs_ahead: np.ndarray  # [racks, racks, periods, 2]; apart, so that `pairs` stays small
     ports: np.ndarray
     talks: np.ndarray
     lists: np.ndarray  # each rack's servers, each VM's rivals, each pair's limits
@@ -60,107 +54,8 @@ class Ledger(NamedTuple):
     totals: np.ndarray  # [1]
 
 
-def open_ledger(problem: Problem, action: Action) -> Ledger:
-    """`action` must be legal. VMs that break a rule in it stay where they are."""
-    rules, racks = rules_of(problem.network), problem.network.racks
-    by_rack = np.argsort(problem.rack, kind="stable")
-    rivals = [rival for each in problem.rivals for rival in each]
-    ledger = Ledger(
-        vms=np.zeros(len(problem.vms), VM),
-        servers=_servers(problem),
-        racks=np.zeros(racks, RACK),
-        pairs=np.zeros((racks, racks), PAIR),
-        ports=_ports(problem),
-        talks=np.zeros(2 * len(problem.src), TALK),
-        lists=np.concatenate([by_rack, np.array(rivals, np.int64), rules.member]),
-        room=rules.room.copy(),
-        totals=np.zeros(1, TOTALS),
-    )
-    _describe_vms(problem, ledger)
-    ledger.vms["fixed"][list(breaches(problem, action.placement))] = True
-    ledger.racks["budget"], ledger.totals["max_moves"] = (
-        problem.electrical_budget,
-        problem.max_moves,
-    )
-    _delimit(ledger.racks, "servers", np.bincount(problem.rack, minlength=racks))
-    _delimit(ledger.racks, "ports", np.bincount(ledger.ports["rack"], minlength=racks))
-    if len(rules.room):
-        _delimit(ledger.pairs.ravel(), "limits", np.diff(rules.first), len(by_rack) + len(rivals))
-    ledger.pairs["old_budget"] = circuit_budget(problem, problem.circuits)
-    ledger.totals["rewired"] = np.count_nonzero(ledger.pairs["old_budget"])
-    _fill(ledger, action.placement.astype(np.int64), _mates(problem, ledger.ports, action.circuits))
-    return ledger
-
-
-def action_of(problem: Problem, placement: np.ndarray, ports: np.ndarray) -> Action:
-    circuits = [
-        joining(problem.network, int(port["rack"]), int(ports[mate]["rack"]), int(port["ocs"]))
-        for nth, (port, mate) in enumerate(zip(ports, ports["mate"], strict=True))
-        if mate != NOWHERE and (port["side"], nth) < (ports[mate]["side"], mate)
-    ]
-    return Action(placement.copy(), tuple(sorted(circuits)))
-
-
-def _delimit(records: np.ndarray, name: str, counts: Any, start: int = 0) -> None:
-    records[f"{name}_end"] = start + np.cumsum(counts)
-    records[name] = records[f"{name}_end"] - counts
-
-
-def _servers(problem: Problem) -> np.ndarray:
-    servers = np.zeros(len(problem.servers), SERVER)
-    servers["rack"], servers["closed"], servers["first"] = problem.rack, problem.closed, NOWHERE
-    servers["maintenance"] = problem.maintenance
-    servers["free"] = problem.room
-    servers["limit"] = problem.limit * LEEWAY + 1e-12  # above what rounding leaves in a sum
-    return servers
-
-
-def _ports(problem: Problem) -> np.ndarray:
-    rules = rules_of(problem.network)
-    counts = rules.ports.transpose(2, 0, 1)
-    rack, ocs, side = np.repeat(np.nonzero(counts), counts[counts > 0], axis=1)
-    ports = np.zeros(len(rack), PORT)
-    ports["rack"], ports["ocs"], ports["side"], ports["mate"] = rack, ocs, side, NOWHERE
-    ports["far_side"] = side ^ rules.far_side[ocs]
-    gbps = np.array([optics.gbps for optics in problem.network.optics])
-    ports["budget"] = gbps[ocs] * problem.budget_per_gbps
-    return ports
-
-
-def _describe_vms(problem: Problem, ledger: Ledger) -> None:
-    vms, talks = ledger.vms, ledger.talks
-    vms["server"], vms["home"], vms["fixed"] = NOWHERE, problem.home, problem.fixed
-    vms["need"], vms["load"], vms["mate"] = problem.footprint, problem.load, np.arange(len(vms))
-    for group in problem.together:
-        vms["mate"][list(group)] = np.roll(group, 1)
-    _delimit(vms, "rivals", list(map(len, problem.rivals)), len(problem.servers))
-    owner, none = np.concatenate([problem.src, problem.dst]), 0 * problem.bytes
-    size = np.concatenate([problem.bytes, problem.bytes])
-    order = np.lexsort((-size, owner))  # each VM's heaviest peer first
-    talks["peer"] = np.concatenate([problem.dst, problem.src])[order]
-    talks["sent"] = np.concatenate([problem.bytes, none])[order]
-    talks["received"] = np.concatenate([none, problem.bytes])[order]
-    _delimit(vms, "talks", np.bincount(owner, minlength=len(vms)))
-
-
-def _mates(problem: Problem, ports: np.ndarray, circuits: tuple[Circuit, ...]) -> np.ndarray:
-    """Gives each circuit its two ports, and locks those of the pinned ones."""
-    idle = defaultdict(list)
-    for nth, key in enumerate(ports[["rack", "ocs", "side"]].tolist()):
-        idle[key].append(nth)
-    mates, pinned = np.full(len(ports), NOWHERE), list(problem.network.pinned)
-    for circuit in circuits:
-        near = idle[circuit.a, circuit.ocs, 0].pop()
-        far = idle[circuit.b, circuit.ocs, int(ports[near]["far_side"])].pop()
-        mates[near], mates[far] = far, near
-        if circuit in pinned:
-            pinned.remove(circuit)
-            ports["locked"][[near, far]] = True
-    return mates
-
-
 @kernel
-def _fill(ledger: Ledger, placement: np.ndarray, mates: np.ndarray) -> None:
+def fill(ledger: Ledger, placement: np.ndarray, mates: np.ndarray) -> None:
     for port in range(len(mates)):
         if mates[port] > port:
             plug(ledger, port, mates[port])
@@ -170,9 +65,12 @@ def _fill(ledger: Ledger, placement: np.ndarray, mates: np.ndarray) -> None:
 
 @kernel
 def cost(ledger: Ledger) -> float:
+    """As `risk.expected_cost`."""
     totals = ledger.totals[0]
-    expenses = MOVE_COST * totals.moved + REWIRE_COST * (totals.rewired > 0)
-    return HOT_SPOT_COST * (totals.degraded + totals.congested) + expenses
+    hot_spots = (
+        totals.risk if totals.periods else HOT_SPOT_COST * (totals.degraded + totals.congested)
+    )
+    return hot_spots + MOVE_COST * totals.moved + REWIRE_COST * (totals.rewired > 0)
 
 
 @kernel
@@ -195,15 +93,19 @@ def place(ledger: Ledger, index: int, target: int) -> None:
         for kind in range(2):
             server.load[kind] += sign * vm.load[kind]
         _count_server(totals, server, 1)
+        if totals.periods:
+            load_ahead(totals, server, vm, sign)
         totals.moved += sign * (at != vm.home)
         for nth in range(vm.talks, vm.talks_end):
             talk = ledger.talks[nth]
             peer_at = ledger.vms[talk.peer].server
             far = server.rack if peer_at == NOWHERE else ledger.servers[peer_at].rack
             if far != server.rack:
-                a, b = (server.rack, far) if talk.sent else (far, server.rack)
-                added = sign * (talk.sent + talk.received)
-                _carry(totals, ledger.racks[a], ledger.pairs[a, b], added)
+                a, b = (server.rack, far) if talk.outgoing else (far, server.rack)
+                rack, pair = ledger.racks[a], ledger.pairs[a, b]
+                _carry(totals, rack, pair, sign * talk.bytes)
+                if totals.periods:
+                    send_ahead(totals, rack, pair, ledger.pairs_ahead[a, b], talk.ahead, sign)
     _relink(ledger.vms, ledger.servers, index, target)
 
 
@@ -289,7 +191,7 @@ def troubled(ledger: Ledger, index: int) -> bool:
     for nth in range(vm.talks, vm.talks_end):
         talk = ledger.talks[nth]
         far = ledger.servers[ledger.vms[talk.peer].server].rack
-        a, b = (here, far) if talk.sent else (far, here)
+        a, b = (here, far) if talk.outgoing else (far, here)
         rack, pair = ledger.racks[a], ledger.pairs[a, b]
         if a != b and (pair.sent > pair.budget if pair.lit else rack.sent > rack.budget):
             return True
@@ -309,6 +211,8 @@ def _light(ledger: Ledger, near: int, far: int, sign: int) -> None:
         pair.budget += sign * one.budget
         totals.rewired += abs(pair.budget - pair.old_budget) > 1e-6 * one.budget
         _carry(totals, ledger.racks[a], pair, sent)
+        if totals.periods:
+            switch_ahead(totals, ledger.racks[a], pair, ledger.pairs_ahead[a, b], sign)
         for nth in range(pair.limits, pair.limits_end):
             ledger.room[ledger.lists[nth]] -= sign
 

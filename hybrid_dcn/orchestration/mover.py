@@ -13,7 +13,7 @@ from hybrid_dcn.orchestration.report import Migration, MigrationState
 log = logging.getLogger(__name__)
 
 SETTLE_S = 3.0  # a request whose answer was lost may take this long to show
-GIVE_UP_S = 300.0  # past the time-out, when the servers cannot be asked
+GIVE_UP_S = 300.0  # past the time-out, with no verdict to be had
 
 
 class Mover:
@@ -37,10 +37,10 @@ class Mover:
         try:
             seen = self._driver.locate(migration.vm)
         except RunError as error:
-            self._journal.cancel_waiting(str(error))
+            self._end(migration, "cancelled", str(error))
             return
         if seen.moving or seen.server != migration.source:
-            self._journal.cancel_waiting(f"{migration.vm} is no longer at rest on its server")
+            self._end(migration, "cancelled", f"it is no longer at rest on {migration.source}")
             return
         self._journal.mark(migration, "running")  # first, so that a crash cannot hide the move
         try:
@@ -50,19 +50,21 @@ class Mover:
 
     def _follow(self, migration: Migration) -> None:
         age_s = time.time() - (migration.started_s or 0)
-        late = age_s > self._timeout_s
+        late, hopeless = age_s >= self._timeout_s, age_s >= self._timeout_s + GIVE_UP_S
         try:
             seen = self._driver.locate(migration.vm)
+            if seen.moving and late:
+                self._driver.abort(migration.vm)
         except RunError as error:
-            if age_s > self._timeout_s + GIVE_UP_S:
+            if hopeless:
                 self._end(migration, "unknown", str(error))
             raise
         if seen.moving:
-            if late:
-                self._driver.abort(migration.vm)
+            if hopeless:
+                self._end(migration, "unknown", "it neither finished nor stopped when told to")
         elif seen.server == migration.target:
             self._end(migration, "done", "")
-        elif age_s > SETTLE_S:
+        elif age_s >= SETTLE_S:
             self._end(migration, "timed out" if late else "failed", _failure(migration, seen))
 
     def _end(self, migration: Migration, state: MigrationState, detail: str) -> None:

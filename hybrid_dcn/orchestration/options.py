@@ -8,13 +8,12 @@ cluster of any size.
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from hybrid_dcn.compiling import compiled
+from hybrid_dcn.orchestration.kernels import Record, kernel
 from hybrid_dcn.orchestration.ledger import (
     NOWHERE,
     Ledger,
-    Record,
-    kernel,
     overloaded,
     rejoin,
     settled,
@@ -34,7 +33,7 @@ _OTHERS_AT = _RACKS_AT + 4 * _RACK  # the change, summed over the other racks
 FEATURES = _OTHERS_AT + _RACK
 
 
-@njit(cache=True)
+@compiled()
 def survey(
     ledger: Ledger, cursor: int, span: int, edits: np.ndarray, rows: np.ndarray
 ) -> tuple[int, int]:

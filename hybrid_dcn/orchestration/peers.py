@@ -6,9 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from hybrid_dcn.orchestration import ledger as books
 from hybrid_dcn.orchestration.cost import assess
-from hybrid_dcn.orchestration.ledger import NOWHERE, Ledger, kernel, open_ledger
+from hybrid_dcn.orchestration.kernels import kernel
+from hybrid_dcn.orchestration.ledger import (
+    NOWHERE,
+    Ledger,
+    cost,
+    overloaded,
+    settled,
+    shift,
+    troubled,
+)
+from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.problem import Action, Problem
 from hybrid_dcn.planning.decode import feasible_part
@@ -23,7 +32,7 @@ def first_fit(problem: Problem) -> Action:
     """
     ledger = open_ledger(problem, Action(repair(problem), problem.circuits))
     _offload(ledger, np.argsort(problem.load[:, 0], kind="stable"))
-    return books.action_of(problem, ledger.vms["server"], ledger.ports)
+    return action_of(problem, ledger.vms["server"], ledger.ports)
 
 
 def greedy(problem: Problem) -> Action:
@@ -36,7 +45,7 @@ def greedy(problem: Problem) -> Action:
         ledger = open_ledger(problem, action)
         if not _descend(ledger):
             return action
-        action = books.action_of(problem, ledger.vms["server"], ledger.ports)
+        action = action_of(problem, ledger.vms["server"], ledger.ports)
 
 
 @kernel
@@ -49,10 +58,10 @@ def _offload(ledger: Ledger, order: np.ndarray) -> None:
             over = ledger.servers[source].load[kind] > ledger.servers[source].limit[kind]
             helps |= over and vm.load[kind] > 0
         for target in range(len(ledger.servers) if helps else 0):
-            books.shift(ledger, index, target)
-            if books.settled(ledger, index) and not books.overloaded(ledger.servers[target]):
+            shift(ledger, index, target)
+            if settled(ledger, index) and not overloaded(ledger.servers[target]):
                 break
-            books.shift(ledger, index, source)
+            shift(ledger, index, source)
 
 
 @kernel
@@ -60,17 +69,17 @@ def _descend(ledger: Ledger) -> bool:
     """Makes the move that saves the most, again and again. Says whether there was any."""
     moved = False
     while True:
-        least, best_vm, best_target = books.cost(ledger) - 1e-9, NOWHERE, NOWHERE
+        least, best_vm, best_target = cost(ledger) - 1e-9, NOWHERE, NOWHERE
         for vm in range(len(ledger.vms)):
             source = ledger.vms[vm].server
-            if ledger.vms[vm].fixed or not books.troubled(ledger, vm):
+            if ledger.vms[vm].fixed or not troubled(ledger, vm):
                 continue
             for target in range(len(ledger.servers)):
-                books.shift(ledger, vm, target)
-                if books.cost(ledger) < least and books.settled(ledger, vm):
-                    least, best_vm, best_target = books.cost(ledger), vm, target
-            books.shift(ledger, vm, source)
+                shift(ledger, vm, target)
+                if cost(ledger) < least and settled(ledger, vm):
+                    least, best_vm, best_target = cost(ledger), vm, target
+            shift(ledger, vm, source)
         if best_vm == NOWHERE:
             return moved
-        books.shift(ledger, best_vm, best_target)
+        shift(ledger, best_vm, best_target)
         moved = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,17 @@ HOT_SPOT_COST, MOVE_COST, REWIRE_COST = 1.0, 0.5, 0.05  # Eq. 1's alpha, beta an
 RESOURCES = ("ram", "cpu", "disk")
 LOADS = ("cpu", "io")
 LEEWAY = 1 + 1e-9  # so that 0.1 + 0.2 does not exceed 0.3
+MOST_AHEAD = 6  # periods
 
 Group = tuple[int, ...]
+
+
+class Ahead(NamedTuple):
+    """The forecasts period by period. The last axis has the median and the upper quantile."""
+
+    weights: np.ndarray  # [periods] what a hot spot in each counts for
+    load: np.ndarray  # [vms, LOADS, periods, 2]
+    bytes: np.ndarray  # [flows, periods, 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +55,7 @@ class Problem:
     apart: tuple[Group, ...] = ()  # no two of a group share a server
     max_moves: int = 2**31
     max_overload: float | None = None  # no move takes a server past this many times its limits
+    ahead: Ahead | None = None
 
     @cached_property
     def footprint(self) -> np.ndarray:

@@ -16,6 +16,7 @@ class Move(BaseModel):
 
 class HotSpots(BaseModel):
     cost: float
+    expected_cost: float = Field(description="Over the periods ahead; with none, it is `cost`.")
     degraded: list[str] = Field(description="The VMs on overloaded servers.")
     congested: list[str] = Field(description="The congested ports.")
 

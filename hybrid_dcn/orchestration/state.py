@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import rustworkx as rx
@@ -15,16 +15,18 @@ from pydantic import BaseModel, Field, ValidationError
 
 from hybrid_dcn.control.intent import pin
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration.problem import LOADS, RESOURCES, Group, Problem
+from hybrid_dcn.orchestration.problem import LOADS, MOST_AHEAD, RESOURCES, Ahead, Group, Problem
 from hybrid_dcn.planning.network import Circuit, Network
 from topologies import Fabric
 from topologies.base import Name, Strict
 from topologies.orchestration import Amount, Rules
 
-MAX_FILE_BYTES = 32 << 20
+MAX_FILE_BYTES = 64 << 20
 MAX_VMS, MAX_SERVERS, MAX_FLOWS, MAX_RIVALRIES = 20_000, 10_000, 250_000, 1_000_000
 
 Model = TypeVar("Model", bound=BaseModel)
+# A median and an upper quantile for each of `weights_ahead`. Left out, the load stays as it is.
+Forecasts = Annotated[tuple[tuple[Amount, Amount], ...], Field(max_length=MOST_AHEAD)]
 
 
 class Size(Strict):
@@ -44,6 +46,8 @@ class Vm(Size):
     server: Name
     cpu_load: Amount
     io_load: Amount
+    cpu_ahead: Forecasts = ()
+    io_ahead: Forecasts = ()
     moved_s_ago: Amount | None = None
 
 
@@ -51,6 +55,7 @@ class Flow(Strict):
     src: Name
     dst: Name
     bytes: Amount
+    bytes_ahead: Forecasts = ()
 
 
 class State(Rules):
@@ -59,6 +64,7 @@ class State(Rules):
     servers: dict[Name, Server] = Field(min_length=1, max_length=MAX_SERVERS)
     vms: dict[Name, Vm] = Field(max_length=MAX_VMS)
     traffic: tuple[Flow, ...] = Field((), max_length=MAX_FLOWS)
+    weights_ahead: tuple[Amount, ...] = Field((), max_length=MOST_AHEAD)
 
 
 def validated(model: type[Model], data: Any) -> Model:
@@ -156,7 +162,8 @@ def problem_of(state: State, network: Network, circuits: tuple[Circuit, ...]) ->
     maintenance = servers.mask(state.maintenance, "maintenance")
     ages_s = [np.inf if vm.moved_s_ago is None else vm.moved_s_ago for vm in state.vms.values()]
     cooling = (np.array(ages_s) < state.cooldown_s) & ~maintenance[home]
-    src, dst, sizes = _flows(state, vms)
+    src, dst, sizes, sizes_ahead = _flows(state, vms)
+    ahead = Ahead(np.array(state.weights_ahead, float), _loads_ahead(state), sizes_ahead)
     together, apart = _groups(state, vms)
     return Problem(
         network=network,
@@ -180,6 +187,7 @@ def problem_of(state: State, network: Network, circuits: tuple[Circuit, ...]) ->
         apart=apart,
         max_moves=Problem.max_moves if state.max_moves is None else state.max_moves,
         max_overload=state.max_overload,
+        ahead=ahead if state.weights_ahead else None,
     )
 
 
@@ -188,15 +196,40 @@ def _table(records: Mapping[str, Any], fields: Sequence[str]) -> np.ndarray:
     return np.array(rows, float).reshape(-1, len(fields))
 
 
-def _flows(state: State, vms: Names) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Repeated pairs add up."""
-    total: dict[tuple[int, int], float] = {}
+def _flows(state: State, vms: Names) -> tuple[np.ndarray, ...]:
+    """Sources, destinations, bytes and bytes ahead. Repeated pairs add up."""
+    numbers: dict[tuple[int, int], int] = {}
+    index, sizes, ahead = [], [], []
     for nth, flow in enumerate(state.traffic):
         pair = vms.find(flow.src, f"traffic.{nth}.src"), vms.find(flow.dst, f"traffic.{nth}.dst")
-        if pair[0] != pair[1] and flow.bytes:
-            total[pair] = total.get(pair, 0) + flow.bytes
-    src, dst = np.array(list(total), int).reshape(-1, 2).T
-    return src, dst, np.array(list(total.values()), float)
+        if pair[0] != pair[1] and (flow.bytes or flow.bytes_ahead):
+            index.append(numbers.setdefault(pair, len(numbers)))
+            sizes.append(flow.bytes)
+            ahead.append(_ahead(state, flow.bytes_ahead, flow.bytes, f"traffic.{nth}.bytes"))
+    src, dst = np.array(list(numbers), int).reshape(-1, 2).T
+    rows, periods = np.array(index, int), len(state.weights_ahead)
+    total, total_ahead = np.zeros(len(src)), np.zeros((len(src), periods, 2))
+    np.add.at(total, rows, sizes)
+    np.add.at(total_ahead, rows, np.reshape(ahead, (len(rows), periods, 2)))
+    return src, dst, total, total_ahead
+
+
+def _loads_ahead(state: State) -> np.ndarray:
+    loads = [
+        (
+            _ahead(state, vm.cpu_ahead, vm.cpu_load, f"vms.{name}.cpu"),
+            _ahead(state, vm.io_ahead, vm.io_load, f"vms.{name}.io"),
+        )
+        for name, vm in state.vms.items()
+    ]
+    return np.reshape(loads, (len(loads), len(LOADS), len(state.weights_ahead), 2))
+
+
+def _ahead(state: State, given: Forecasts, steady: float, place: str) -> Forecasts:
+    periods = len(state.weights_ahead)
+    if given and len(given) != periods:
+        raise InputError(f"{place}_ahead: {len(given)} periods, but weights_ahead has {periods}")
+    return given or ((steady, steady),) * periods
 
 
 def _groups(state: State, vms: Names) -> tuple[tuple[Group, ...], tuple[Group, ...]]:
@@ -226,7 +259,7 @@ def state_of(problem: Problem) -> dict[str, Any]:
         return dict(zip((name + suffix for name in names), values.tolist(), strict=True))
 
     flows = zip(problem.src, problem.dst, problem.bytes.tolist(), strict=True)
-    return {
+    state: dict[str, Any] = {
         "period_s": problem.port_s,
         "circuits": [[racks[a], racks[b]] for a, b, _ in problem.circuits],
         "servers": {
@@ -249,3 +282,10 @@ def state_of(problem: Problem) -> dict[str, Any]:
         "max_moves": None if problem.max_moves == Problem.max_moves else problem.max_moves,
         "max_overload": problem.max_overload,
     }
+    if ahead := problem.ahead:
+        state["weights_ahead"] = ahead.weights.tolist()
+        for vm, loads in zip(state["vms"].values(), ahead.load, strict=True):
+            vm |= fields(LOADS, loads, "_ahead")
+        for flow, sizes in zip(state["traffic"], ahead.bytes.tolist(), strict=True):
+            flow["bytes_ahead"] = sizes
+    return state

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 import hmac
 import struct
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from cryptography.hazmat.decrepit.ciphers.modes import OFB
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from hybrid_dcn.telemetry.series import MalformedError
 
 _TIME, _TYPE_INSTANCE, _VALUES, _FINE_TIME = 1, 5, 6, 8
 _SIGNATURE, _ENCRYPTED = 0x200, 0x210
+_HMAC_BYTES, _VECTOR_BYTES, _DIGEST_BYTES = 32, 16, 20
 _LAYOUTS = (">Q", "<d", ">q", ">Q")  # counter, gauge, derive, absolute
 _PART = struct.Struct(">HH")
 
@@ -29,7 +33,7 @@ class Reading(NamedTuple):
 
 def parse_datagram(data: bytes, password: bytes | None = None) -> list[Reading]:
     if password is not None:
-        _verify(data, password)
+        data = _unlocked(data, password)
     names = [""] * (_TYPE_INSTANCE + 1)
     readings, time_s, at, size = [], 0.0, 0, len(data)
     try:
@@ -48,10 +52,10 @@ def parse_datagram(data: bytes, password: bytes | None = None) -> list[Reading]:
             elif kind <= _TYPE_INSTANCE:
                 if body[-1:] != b"\0":
                     raise MalformedError("a name has no end")
-                names[kind] = body[:-1].decode()
+                names[kind] = body[:-1].decode(errors="replace")
             elif kind == _ENCRYPTED:
-                raise MalformedError('it is encrypted; use SecurityLevel "Sign"')
-    except (struct.error, UnicodeDecodeError) as error:
+                raise MalformedError("it is encrypted, and there is no password_file")
+    except struct.error as error:
         raise MalformedError(f"not collectd's format: {error}") from None
     return readings
 
@@ -71,11 +75,29 @@ def _readers(kinds: bytes) -> list[tuple]:
     return [(struct.Struct(_LAYOUTS[k]).unpack_from, first + 8 * i) for i, k in enumerate(kinds)]
 
 
-def _verify(data: bytes, password: bytes) -> None:
+def _unlocked(data: bytes, password: bytes) -> bytes:
     """A signed datagram opens with an HMAC-SHA-256 of the user's name and all that follows."""
-    expected = hmac.digest(password, data[36:], "sha256")
-    if int.from_bytes(data[:2]) != _SIGNATURE or not hmac.compare_digest(data[4:36], expected):
+    kind, body = int.from_bytes(data[:2]), data[_PART.size :]
+    if kind == _ENCRYPTED:
+        return _decrypted(body, password)
+    expected = hmac.digest(password, body[_HMAC_BYTES:], "sha256")
+    if kind != _SIGNATURE or not hmac.compare_digest(body[:_HMAC_BYTES], expected):
         raise MalformedError("it is not signed with the password")
+    return data
+
+
+def _decrypted(body: bytes, password: bytes) -> bytes:
+    """After the user's name and a vector come the parts' SHA-1 and the parts, under AES-256."""
+    rest = body[2 + int.from_bytes(body[:2]) :]
+    if len(rest) > _VECTOR_BYTES:
+        cipher = Cipher(
+            algorithms.AES(hashlib.sha256(password).digest()), OFB(rest[:_VECTOR_BYTES])
+        )
+        plain = cipher.decryptor().update(rest[_VECTOR_BYTES:])
+        digest, parts = plain[:_DIGEST_BYTES], plain[_DIGEST_BYTES:]
+        if hmac.compare_digest(digest, hashlib.sha1(parts).digest()):
+            return parts
+    raise MalformedError("it is not encrypted with the password")
 
 
 class _Posted(BaseModel):

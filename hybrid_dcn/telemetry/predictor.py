@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from hybrid_dcn.forecasting.forecaster import warm_up
 from hybrid_dcn.telemetry.export import long_page
 from hybrid_dcn.telemetry.pipeline import Pipeline
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
@@ -23,7 +24,6 @@ RETRY_S = 30.0
 
 class Predictor:
     def __init__(self, settings: Telemetry, store: Path) -> None:
-        os.nice(10)  # on a shared core, a late forecast is better than a lost datagram
         self._settings, self._exported = settings, SampleStore(store)
         self._pipeline = Pipeline(settings, SampleStore(store))
         self._snapshot: Snapshot | None = None
@@ -51,6 +51,8 @@ class Predictor:
         self._thread.join(timeout=5)
 
     def _run(self) -> None:
+        warm_up()
+        os.nice(10)  # this thread alone: a late forecast is better than a lost datagram
         while not self._stopping.wait(RETRY_S if self._status["error"] else POLL_S):
             began = time.monotonic()
             try:

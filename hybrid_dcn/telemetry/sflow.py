@@ -15,6 +15,8 @@ _ETHERTYPES = {b"\x08\x00": _IPV4, b"\x86\xdd": _IPV6}
 _VLAN_TAGS = (b"\x81\x00", b"\x88\xa8")
 _ADDRESSES = {_IPV4: (12, 4), _IPV6: (8, 16)}  # where the source starts, and its size
 _CHECKSUM_BYTES = 4
+# By the kind of the agent's address: unknown, IPv4 or IPv6.
+_HEADERS = {kind: struct.Struct(f">{size}sIII") for kind, size in enumerate((0, 4, 16))}
 
 
 class Packet(NamedTuple):
@@ -43,9 +45,9 @@ class Datagram(NamedTuple):
 def parse_datagram(data: bytes) -> Datagram:
     try:
         version, family = struct.unpack_from(">II", data)
-        if version != 5 or family not in (1, 2):
+        if version != 5 or family not in _HEADERS:
             raise MalformedError("not sFlow version 5")
-        header = struct.Struct(">4sIII" if family == 1 else ">16sIII")
+        header = _HEADERS[family]
         agent, sub_agent, sequence, uptime_ms = header.unpack_from(data, 8)
         datagram = Datagram(agent, sub_agent, sequence, uptime_ms, [], [])
         for kind, body in _list(data, 8 + header.size):
@@ -73,10 +75,12 @@ def _list(data: bytes, at: int) -> Iterator[tuple[int, bytes]]:
 
 def _packets(sample: bytes, expanded: bool) -> Iterator[Packet]:
     if expanded:
-        rate, form, ifindex = struct.unpack_from(">12xI8xII", sample)
+        source, rate, form, ifindex, output = struct.unpack_from(">4xQI8xIIQ", sample)
     else:
-        rate, port = struct.unpack_from(">8xI8xI", sample)
+        source, rate, port, output = struct.unpack_from(">4xII8xII", sample)
         form, ifindex = divmod(port, 1 << 30)
+    if 0 < source == output != ifindex and not source >> (32 if expanded else 24):
+        return  # sampled on its way out, by a switch that also had its chance on the way in
     for kind, record in _list(sample, 40 if expanded else 28):
         if kind == _RAW_HEADER:
             protocol, length, kept = struct.unpack_from(">II4xI", record)

@@ -6,7 +6,6 @@ A row packs its samples into two arrays, so that 10,000 VMs are one small write 
 from __future__ import annotations
 
 import math
-import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,22 +13,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.database import open_database
 from hybrid_dcn.telemetry.series import SeriesKey
 
 FILE_NAME = "telemetry.sqlite"
 FORMAT_VERSION = 1
 LEASE_PERIODS = 64  # a series' row is renewed this seldom, and not with every sample
 
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS series (
     id INTEGER PRIMARY KEY AUTOINCREMENT, metric TEXT, vm TEXT, peer TEXT, leased_until_s REAL,
     UNIQUE (metric, vm, peer));
 CREATE TABLE IF NOT EXISTS periods (start_s REAL UNIQUE, period_s REAL, ids BLOB, samples BLOB);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
 
 
@@ -44,19 +39,8 @@ class SampleStore:
     """For one thread at a time. One process writes, and any number read."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            self._db = sqlite3.connect(path, timeout=10, check_same_thread=False)
-            version = self._pragma("user_version")
-            if version == 0 and not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                self._db.executescript(_SCHEMA)
-                version = FORMAT_VERSION
-            self._db.execute("PRAGMA synchronous = NORMAL")
-        except sqlite3.Error as error:
-            raise InputError(f"{path}: not a usable sample store: {error}") from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path}: store format {version}, but this xWeaver reads format {FORMAT_VERSION}"
-            )
+        self._db = open_database(path, "sample store", _SCHEMA, FORMAT_VERSION)
+        self._db.execute("PRAGMA synchronous = NORMAL")
         self._leases: dict[SeriesKey, tuple[int, float]] = {}
 
     def write(self, start_s: float, period_s: float, samples: Mapping[SeriesKey, float]) -> None:

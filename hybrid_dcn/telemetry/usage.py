@@ -14,7 +14,7 @@ from hybrid_dcn.telemetry.collectd import Reading
 from hybrid_dcn.telemetry.series import Metric, SeriesKey
 from topologies.telemetry import Telemetry
 
-MAX_STREAMS = 500_000
+MAX_STREAMS = 1_000_000
 MAX_NAME = 128
 FORGET_S = 600.0
 
@@ -31,20 +31,22 @@ class Meaning(NamedTuple):
 _MEANINGS = {
     ("cpu", "cpu", "idle"): Meaning("cpu", True, 100, -1),  # 100 jiffies a second
     ("cpu", "percent", "idle"): Meaning("cpu", False, 100, -1),
+    ("cpu", "cpu", "wait"): Meaning("cpu", True, 0, -1),  # a core that waits for a disk is idle too
+    ("cpu", "percent", "wait"): Meaning("cpu", False, 0, -1),
     ("cpu", "percent", "active"): Meaning("cpu", False, 0, 1),
     ("disk", "disk_octets", ""): Meaning("io", True, 0, 1),
     ("virt", "virt_vcpu", ""): Meaning("cpu", True, 0, 1e-7),  # nanoseconds
     ("virt", "disk_octets", ""): Meaning("io", True, 0, 1),
 }
 # Beyond these, a counter has jumped. Short intervals carry a CPU somewhat past 0 and 100.
-_POSSIBLE = {"cpu": (-100, 200), "io": (0, 1e12)}
+_POSSIBLE = {"cpu": (-200, 200), "io": (0, 1e12)}
 # Partitions and stacked devices, whose bytes a whole disk has counted already.
 _NOT_A_DISK = re.compile(r"(sd|hd|vd|xvd)[a-z]+\d+|.*\dp\d+|(dm-|md|loop|ram|zram|bcache|drbd)\d+")
 
 
 @dataclass(slots=True)
 class _Stream:
-    """One core or one disk."""
+    """One core's idle or waiting time, or one disk."""
 
     metric: Metric
     time_s: float  # by the sender's clock
@@ -68,12 +70,14 @@ class Usage:
         self._patience_s = settings.period_s + settings.lateness_s
         self._counts = counts
         self._streams: dict[tuple[str, ...], _Stream] = {}
-        self._clocks: dict[str, _Clock] = {}
+        self._clocks: dict[tuple[str, bool], _Clock] = {}
         self._closed = -1
 
     def add(self, readings: Iterable[Reading], now_s: float) -> None:
         for reading in readings:
-            state = "" if reading.plugin == "virt" else reading.type_instance
+            state = reading.type_instance
+            if reading.plugin == "virt":  # with PluginInstanceFormat, the host is the hypervisor
+                state, reading = "", reading._replace(host=reading.plugin_instance or reading.host)
             meaning = _MEANINGS.get((reading.plugin, reading.type, state))
             if meaning and not (reading.plugin == "disk" and _is_stacked(reading.plugin_instance)):
                 self._counts[self._add(reading, meaning, now_s)] += 1
@@ -81,18 +85,22 @@ class Usage:
     def close(self, period: int, now_s: float) -> dict[SeriesKey, float]:
         """CPU is the mean of a VM's cores, and I/O the sum of its disks."""
         self._closed = period
-        parts: dict[tuple[Metric, str, str], list[float]] = defaultdict(list)
-        for (host, plugin, *_), stream in self._streams.items():
+        totals = defaultdict[tuple[Metric, str, str], float](float)
+        parts = Counter[tuple[Metric, str, str]]()
+        for (host, plugin, *_, state), stream in self._streams.items():
+            source = stream.metric, host, plugin
             if period in stream.sums:
                 total, count = stream.sums.pop(period)
-                parts[stream.metric, host, plugin].append(total / count)
+                totals[source] += total / count
+                parts[source] += state != "wait"
                 stream.last_period = period
             elif stream.metric == "io" and stream.last_period == period - 1:
-                parts["io", host, plugin].append(math.nan)  # without this disk the sum is too low
+                totals[source] = math.nan  # without this disk the sum is too low
         samples: dict[SeriesKey, float] = {}
-        for (metric, host, _), values in parts.items():
-            value = sum(values) if metric == "io" else min(max(sum(values) / len(values), 0), 100)
-            if not math.isnan(value):  # a guest and its hypervisor may both report: one is enough
+        for source, total in totals.items():
+            metric, host, _ = source  # a guest and its hypervisor may both report: one is enough
+            if parts[source] and not math.isnan(total):
+                value = total if metric == "io" else min(max(total / parts[source], 0), 100)
                 samples[SeriesKey(metric, host)] = value
         self._forget(now_s - max(FORGET_S, 2 * self._patience_s))
         return samples
@@ -129,10 +137,11 @@ class Usage:
         return "readings"
 
     def _our_time(self, reading: Reading, now_s: float) -> float:
-        delay_s, clock = now_s - reading.time_s, self._clocks.get(reading.host)
+        sender = reading.host, reading.plugin == "virt"  # a guest's clock is not its hypervisor's
+        delay_s, clock = now_s - reading.time_s, self._clocks.get(sender)
         if clock is None or now_s - clock.confirmed_s > self._patience_s:
             in_step = 0 <= delay_s <= self._lateness_s
-            clock = self._clocks[reading.host] = _Clock(0 if in_step else delay_s, now_s)
+            clock = self._clocks[sender] = _Clock(0 if in_step else delay_s, now_s)
         if delay_s <= clock.offset_s + self._lateness_s:
             clock.offset_s, clock.confirmed_s = min(clock.offset_s, delay_s), now_s
         return now_s - (delay_s - clock.offset_s)
@@ -140,7 +149,7 @@ class Usage:
     def _forget(self, before_s: float) -> None:
         for name in [name for name, stream in self._streams.items() if stream.heard_s < before_s]:
             del self._streams[name]
-        self._clocks = {host: c for host, c in self._clocks.items() if c.confirmed_s >= before_s}
+        self._clocks = {name: c for name, c in self._clocks.items() if c.confirmed_s >= before_s}
 
 
 @lru_cache(maxsize=1024)

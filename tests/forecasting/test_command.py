@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from dataclasses import astuple
 
 import numpy as np
@@ -109,3 +111,10 @@ def test_an_export_can_be_forecast(xweaver, saved):
     _, wide, _ = xweaver("telemetry", "export", DEMO_FABRIC, "--wide", "--metric", "cpu")
     ahead = pd.read_csv(io.StringIO(xweaver("forecast", saved(wide))[1]))
     np.testing.assert_allclose(ahead["cpu a"], range(12, 18), atol=1)
+
+
+def test_forecasting_imports_neither_torchs_compiler_nor_the_generator(saved):
+    check = "assert not {'torch._dynamo', 'scipy.signal'} & set(sys.modules)"
+    script = f"from hybrid_dcn.cli.commands.forecast import *; forecast(Path(sys.argv[1])); {check}"
+    table = saved("a\n" + "1\n2\n9\n" * 20)
+    subprocess.run([sys.executable, "-c", script, table], check=True, capture_output=True)

@@ -1,14 +1,17 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 from hybrid_dcn.forecasting.backtest import backtest
 from hybrid_dcn.forecasting.baselines import accuracy, baselines, mean_error
-from hybrid_dcn.forecasting.choice import LSTM, MIN_HISTORY
+from hybrid_dcn.forecasting.choice import LSTM, MIN_HISTORY, TRACKED
 from hybrid_dcn.forecasting.forecaster import Forecaster
 from hybrid_dcn.forecasting.jobs import DAY_PERIODS, Jobs, aggregate, cluster_reports
+from hybrid_dcn.forecasting.pretraining import pretrain
 from hybrid_dcn.forecasting.synthetic import mixed_series
-from hybrid_dcn.forecasting.training import load_lstm, pretrain, save_lstm
+from hybrid_dcn.forecasting.training import load_lstm, save_lstm
 
 
 def unseen(periods=300, series=24):
@@ -120,3 +123,11 @@ def test_pretraining_is_seeded_and_survives_saving(tmp_path):
     save_lstm(pretrain(rounds=2, seed=3), tmp_path / "lstm.safetensors")
     loaded, again = load_lstm(tmp_path / "lstm.safetensors"), pretrain(rounds=2, seed=3)
     assert all(map(torch.equal, loaded.parameters(), again.parameters()))
+
+
+def test_weights_of_format_1_open_in_every_release_and_mean_the_same():
+    forecaster = Forecaster(
+        1, 4, load_lstm(Path(__file__).with_name("format1") / "lstm.safetensors")
+    )
+    forecaster.observe(np.arange(30.0)[:, None] % 7)
+    assert forecaster.errors[0, 0, TRACKED.index("lstm")] == pytest.approx(1.52, abs=0.05)

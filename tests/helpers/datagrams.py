@@ -1,8 +1,12 @@
 """Telemetry as senders write it, built from the formats' descriptions."""
 
+import hashlib
 import json
 import struct
 from ipaddress import ip_address
+
+from cryptography.hazmat.decrepit.ciphers.modes import OFB
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
 
 def collectd_part(kind, body):
@@ -22,6 +26,13 @@ def collectd_datagram(host, time_s, readings):
         8, int(time_s * 2**30).to_bytes(8)
     )
     return head + b"".join(collectd_values(name, values) for name, values in readings.items())
+
+
+def collectd_encrypted(parts, password):
+    vector = bytes(range(16))
+    cipher = Cipher(algorithms.AES(hashlib.sha256(password).digest()), OFB(vector))
+    sealed = cipher.encryptor().update(hashlib.sha1(parts).digest() + parts)
+    return collectd_part(0x210, b"\0\4user" + vector + sealed)
 
 
 def collectd_post(host, time_s, readings):
@@ -51,12 +62,17 @@ def frame(source, destination, vlans=0):
     return bytes(12) + tags + kind + bytes(before) + source.packed + destination.packed + b"x"
 
 
-def flow_sample(ifindex, header, frame_bytes=1000, rate=10, expanded=False):
+def flow_sample(ifindex, header, frame_bytes=1000, rate=10, expanded=False, sampled_leaving=None):
+    """As Open vSwitch reports a packet sent through a group, or as sampled on its way out."""
     raw = _item(1, _words(1, frame_bytes + 4, 4, len(header)) + header)
     records = _words(2) + _item(1001, bytes(16)) + raw
+    source, (form, output) = (
+        sampled_leaving or ifindex,
+        (0, sampled_leaving) if sampled_leaving else (1, 256),
+    )
     if expanded:
-        return _item(3, _words(1, 0, ifindex, rate, 0, 0, 0, ifindex, 1, 256) + records)
-    return _item(1, _words(1, ifindex, rate, 0, 0, ifindex, 0x40000100) + records)
+        return _item(3, _words(1, 0, source, rate, 0, 0, 0, ifindex, form, output) + records)
+    return _item(1, _words(1, source, rate, 0, 0, ifindex, form << 30 | output) + records)
 
 
 def port_sample(ifindex, dpid, port, expanded=False):

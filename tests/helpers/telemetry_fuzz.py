@@ -1,6 +1,6 @@
 """Mutates valid telemetry, and passes it through a parser and on to what counts it.
 
-For a long run, from tests/: python -m helpers.telemetry_fuzz sflow|collectd|post CPU_SECONDS
+For a long run, from tests/: python -m helpers.telemetry_fuzz sflow|collectd|encrypted|post SECONDS
 """
 
 import itertools
@@ -53,7 +53,8 @@ def valid_input(parser, rng, step, fabric):
     readings = {"cpu//percent/active": [40.5], "cpu/0/cpu/idle": [step]}
     readings |= {"disk/vda/disk_octets/": [step, 2 * step], "virt//virt_vcpu/0": [step * 10**6]}
     write = wire.collectd_post if parser == "post" else wire.collectd_datagram
-    return write("vm", step / 100, readings)
+    data = write("vm", step / 100, readings)
+    return wire.collectd_encrypted(data, b"secret") if parser == "encrypted" else data
 
 
 def mutate(data, rng):
@@ -80,6 +81,8 @@ def fuzz(parser, steps, seed=0):
         try:
             if parser == "sflow":
                 flows.add(sflow.parse_datagram(data), "127.0.0.1", now_s)
+            elif parser == "encrypted":
+                usage.add(collectd.parse_datagram(data, b"secret"), now_s)
             else:
                 parse = collectd.parse_post if parser == "post" else collectd.parse_datagram
                 usage.add(parse(data), now_s)

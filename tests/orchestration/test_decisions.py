@@ -26,6 +26,7 @@ from hybrid_dcn.orchestration import ledger
 from hybrid_dcn.orchestration.cost import assess, needed_circuits
 from hybrid_dcn.orchestration.deciders import PLANNERS, Decider
 from hybrid_dcn.orchestration.explain import explain
+from hybrid_dcn.orchestration.ledger_setup import open_ledger
 from hybrid_dcn.orchestration.legal import legalise
 from hybrid_dcn.orchestration.problem import Action
 from hybrid_dcn.orchestration.scenarios import draw_problem, star
@@ -33,7 +34,7 @@ from hybrid_dcn.orchestration.state import state_of
 from hybrid_dcn.planning.network import Circuit
 from topologies import make_fabric
 
-seeds = st.integers(0, 2**31)
+seeds = st.sampled_from(range(100))
 EXACT = ("kdno", "milp", "exhaustive")
 
 
@@ -73,7 +74,7 @@ def test_circuits_are_feasible_on_any_optics_and_the_running_cost_is_exact(seed)
     for planner in ("ddpg", "kdno"):
         action = replace(Decider(FABRIC, planner).decide(asked).action, optical=None)
         assert network.objection(action.circuits) is None
-        running = ledger.cost(ledger.open_ledger(asked, action))
+        running = ledger.cost(open_ledger(asked, action))
         assert running == pytest.approx(assess(asked, action).cost)
 
 

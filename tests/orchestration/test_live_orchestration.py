@@ -12,8 +12,9 @@ from helpers.waiting import eventually
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.orchestration import orchestration_blueprint
 from hybrid_dcn.control.state_folder import load_token
-from hybrid_dcn.emulation.kdno import race
+from hybrid_dcn.emulation.kdno import hadoop_site
 from hybrid_dcn.errors import InputError
+from hybrid_dcn.orchestration.deciders import warm_up
 from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, VMS, Job, Work
 from hybrid_dcn.orchestration.service import OrchestrationService
 from hybrid_dcn.telemetry.series import SeriesKey
@@ -29,8 +30,8 @@ SECTION |= {"servers": {f"h{n}": {"rack": f"r{n}"} for n in range(4)}}
 
 
 def steady_forecast():
-    median, unused = np.tile([[*RATES.values()]], (6, 1)).T, [None] * 6
-    return Snapshot(time.time(), 60, Levels(), list(RATES), median[:, 0], median, *unused)
+    median, unused = np.tile([[*RATES.values()]], (6, 1)).T, [None] * 5
+    return Snapshot(time.time(), 60, Levels(), list(RATES), median[:, 0], median, median, *unused)
 
 
 def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path):
@@ -48,6 +49,11 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
         def approve(number, headers=token):
             return client.post("/v1/orchestration/approve", json={"id": number}, headers=headers)
 
+        def approve_the_latest():
+            latest = status()["decision"]  # another may replace it before the approval arrives
+            return latest if approve(latest["id"]).status_code == 200 else None
+
+        warm_up()
         service.start(on_mistake=pytest.fail)
         try:
             advice = eventually(lambda: status()["decision"])
@@ -59,10 +65,9 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
             assert client.get("/v1/orchestration/state").json["vms"]["web"]["cpu_load"] == 2
             assert not nova.records and not status()["acting"]
 
-            advice = status()["decision"]
             assert approve(advice["id"], {}).status_code == 401
             assert approve(advice["id"] + 1000).status_code == 422
-            assert approve(advice["id"]).status_code == 200
+            advice = eventually(approve_the_latest)
             eventually(lambda: status()["migrations"][0]["state"] == "done")
             assert "web" in status()["servers"][nova.homes["web"]]["vms"]
             assert nova.homes["web"] == advice["moves"][0]["target"]
@@ -83,11 +88,17 @@ def test_the_app_says_what_the_fabric_file_lacks(tmp_path):
 
 
 @pytest.mark.emulation
+@pytest.mark.timeout(600)  # it may be the first to compile the kernels of both apps
 def test_on_mininet_a_vm_moves_and_its_connection_lasts():
     homes = "h5 h0 h2", "h5 h0 h3", "h4 h1 h2", "h4 h1 h3"
     placement = dict(zip(VMS, " ".join(homes).split(), strict=True))
-    jobs = [Job(cluster, 0, Work(150, 1e9, 100)) for cluster in list(DATA_NODES)[:2]]
-    outcome = race(jobs, placement, orchestrated=True, on_job=lambda: None)
-    assert all(job.phase == DONE for job in jobs)
-    assert ("h0", "done") in [(move["source"], move["state"]) for move in outcome.moves]
-    assert outcome.connections_kept == outcome.connections == 8
+
+    def run_jobs_and_see_a_move():
+        site.run([Job(cluster, 0, Work(60, 1e9, 30)) for cluster in "ab"])
+        return ("h0", "done") in [(move["source"], move["state"]) for move in site.outcome.moves]
+
+    with hadoop_site(placement, orchestrated=True) as site:
+        eventually(run_jobs_and_see_a_move, timeout_s=200)
+        site.run([Job(cluster, 0, Work(1, 1e9, 1)) for cluster in DATA_NODES])
+    assert all(job.phase == DONE for job in site.outcome.jobs)
+    assert site.outcome.connections_kept == site.outcome.connections == 8

@@ -2,20 +2,25 @@ import numpy as np
 
 from hybrid_dcn.orchestration import hadoop
 from hybrid_dcn.orchestration.drivers.base import Guest
-from hybrid_dcn.orchestration.outlook import coming_peak, state_for
+from hybrid_dcn.orchestration.outlook import LATER_WEIGHT, Prospects, state_for
 from hybrid_dcn.telemetry.series import SeriesKey
 
 BUSY, TRAFFIC = SeriesKey("cpu", "busy"), SeriesKey("traffic", "busy", "silent")
 
 
 def state_of(inventory, rates, **settings):
-    fabric = hadoop.testbed_fabric({}, **settings)
-    return state_for(fabric.orchestration, fabric.telemetry, inventory, rates, {"busy": 5})
+    """The upper quantile is twice the median."""
+    fabric, median = hadoop.testbed_fabric({}, **settings), np.array([*rates.values()])
+    prospects = Prospects(list(rates), *(k * median.reshape(len(rates), -1) for k in (1, 2)))
+    return state_for(fabric.orchestration, fabric.telemetry, inventory, prospects, {"busy": 5})
 
 
 def test_the_peak_is_taken_over_the_cycle_and_a_missing_forecast_is_left_out():
-    forecasts = np.array([[10, 70, 99], [np.nan] * 3])
-    assert coming_peak([BUSY, TRAFFIC], forecasts, period_s=60, ahead_s=120) == {BUSY: 70}
+    inventory = hadoop.inventory_of({"busy": "h0", "silent": "h1"})
+    state = state_of(inventory, {BUSY: [5, 30, 99], TRAFFIC: [np.nan] * 3})
+    busy = state.vms["busy"]
+    assert (busy.cpu_load, busy.cpu_ahead, busy.io_ahead) == (1, ((0, 1), (1, 2), (2, 2)), ())
+    assert (state.weights_ahead, state.traffic) == ((1, 1, LATER_WEIGHT), ())
 
 
 def test_forecasts_become_loads_and_a_vm_without_one_moves_only_for_maintenance():
@@ -23,8 +28,15 @@ def test_forecasts_become_loads_and_a_vm_without_one_moves_only_for_maintenance(
     rates = {BUSY: 70, TRAFFIC: 1e6, SeriesKey("traffic", "busy", "outsider"): 1e9}
     state = state_of(inventory, rates, maintenance=["h2"])
     assert (state.vms["busy"].cpu_load, state.vms["busy"].moved_s_ago) == (2, 5)
-    assert [flow.bytes for flow in state.traffic] == [6e7]
+    assert [(flow.bytes, flow.bytes_ahead) for flow in state.traffic] == [(6e7, ((6e7, 12e7),))]
     assert state.pinned == ("silent",)
+
+
+def test_a_vm_that_has_stopped_has_no_load_whatever_was_forecast():
+    inventory = hadoop.inventory_of({"busy": "h0", "silent": "h1"})
+    inventory.vms["busy"].stopped = True
+    state = state_of(inventory, {BUSY: 70, TRAFFIC: 1e6})
+    assert (state.vms["busy"].cpu_load, state.traffic) == (0, ())
 
 
 def test_a_server_that_its_owner_overcommitted_is_not_emptied():

@@ -41,6 +41,27 @@ def test_with_a_password_only_signed_datagrams_pass():
             collectd.parse_datagram(data, password)
 
 
+def test_an_encrypted_datagram_needs_the_password_and_every_byte():
+    sealed = wire.collectd_encrypted(
+        wire.collectd_datagram("vm", 1700000000.5, READINGS), b"secret"
+    )
+    assert collectd.parse_datagram(sealed, b"secret") == EXPECTED
+    cut = [(sealed[:length], b"secret") for length in range(len(sealed))]
+    for data, password in (sealed, None), (sealed, b"other"), *cut:
+        with pytest.raises(MalformedError, match="password"):
+            collectd.parse_datagram(data, password)
+
+
+def test_another_plugins_odd_name_costs_no_reading():
+    data = wire.collectd_datagram("vm", 1700000000.5, {"df/caf?/df/": [1.0]} | READINGS)
+    assert collectd.parse_datagram(data.replace(b"caf?", b"caf\xe9"))[1:] == EXPECTED
+
+
+def test_an_sflow_agent_may_have_no_address():
+    named = wire.sflow_datagram(9, [wire.port_sample(7, 1, 3)])
+    assert sflow.parse_datagram(named[:4] + bytes(4) + named[12:]).ports == [(7, 1, 3)]
+
+
 @pytest.mark.parametrize("expanded", [False, True])
 @pytest.mark.parametrize("ends", [("10.0.0.1", "10.0.1.1"), ("fd00::1", "fd00::2")])
 def test_sflow_in_every_layout(expanded, ends):
@@ -48,6 +69,7 @@ def test_sflow_in_every_layout(expanded, ends):
         wire.vendor_sample(),
         wire.flow_sample(7, wire.frame(*ends, vlans=2), 1514, 64, expanded),
         wire.flow_sample(7, bytes(12) + b"\x08\x06" + bytes(28), expanded=expanded),  # ARP
+        wire.flow_sample(7, wire.frame(*ends), expanded=expanded, sampled_leaving=8),
         wire.port_sample(7, 2**63, 3, expanded),
     ]
     datagram = sflow.parse_datagram(wire.sflow_datagram(9, samples, agent=ends[0]))

@@ -65,33 +65,45 @@ def running_collectd(folder, plugins):
             process.kill()
 
 
-def test_collectds_network_plugin_signed_from_a_guest_and_a_hypervisor(site, tmp_path):
+def network_plugin(site, security):
     port = site.service.status()["collector"]["collectd"]["port"]
-    plugins = f"""
-        LoadPlugin cpu
-        LoadPlugin disk
-        LoadPlugin virt
-        <Plugin virt>
-          Connection "test:///default"
-          ExtraStats "vcpu"
-        </Plugin>
+    return f"""
         <LoadPlugin network>
           FlushInterval 0.25
         </LoadPlugin>
         <Plugin network>
           <Server "127.0.0.1" "{port}">
-            SecurityLevel "Sign"
+            SecurityLevel "{security}"
             Username "xweaver"
             Password "secret"
           </Server>
         </Plugin>
     """
+
+
+def test_collectds_network_plugin_signed_from_a_guest(site, tmp_path):
+    plugins = "LoadPlugin cpu\nLoadPlugin disk" + network_plugin(site, "Sign")
     with running_collectd(tmp_path, plugins):
         assert 0 <= forecast_of(site, "guest", "cpu")["median"][0] <= 100
         assert forecast_of(site, "guest", "io")["unit"] == "bytes/s"
-        # libvirt's test guest uses 0.1 ms of each core's time a second.
-        assert forecast_of(site, "test", "cpu")["median"][0] == pytest.approx(0.01, rel=0.5)
     assert ",cpu,guest,," in get(site, "/v1/telemetry/samples.csv", vm="guest").text
+
+
+def test_collectds_network_plugin_encrypted_from_a_hypervisor(site, tmp_path):
+    plugins = """
+        LoadPlugin virt
+        <Plugin virt>
+          Connection "test:///default"
+          ExtraStats "vcpu"
+          HostnameFormat "hostname"
+          PluginInstanceFormat "name"
+        </Plugin>
+    """
+    # libvirt's test guest uses 0.1 ms of each core's time a second. A pause between a reading
+    # and its time stamp skews a sample, so this waits for one without.
+    true_use = pytest.approx(0.01, rel=0.1)
+    with running_collectd(tmp_path, plugins + network_plugin(site, "Encrypt")):
+        eventually(lambda: forecast_of(site, "test", "cpu")["latest"] == true_use)
 
 
 def test_collectds_write_http_plugin(site, tmp_path):
@@ -141,9 +153,10 @@ def test_bad_datagrams_and_strangers_are_counted_and_dropped(tmp_path):
             with socket.socket(type=socket.SOCK_DGRAM) as sender:
                 sender.bind((source, 0))
                 sender.sendto(data, ("127.0.0.1", collector.status()["collectd"]["port"]))
-        eventually(lambda: "received" in collector.status()["collectd"]["counts"])
+        names = "unknown_sender", "malformed", "received"
+        eventually(lambda: collector.status()["collectd"]["counts"].keys() >= set(names))
         counts = collector.status()["collectd"]["counts"]
-        assert [counts[name] for name in ("unknown_sender", "malformed", "received")] == [1, 1, 1]
+        assert [counts[name] for name in names] == [1, 1, 1]
         with pytest.raises(InputError, match=r"127.0.0.1 is not in collectd.senders"):
             collector.post(b"[]", "127.0.0.1")
     finally:
@@ -164,10 +177,8 @@ def test_the_controller_and_the_collector_import_nothing_heavy():
 
 def test_a_collector_that_dies_is_started_again(site):
     started_s = site.service.rack_traffic().started_s
-    process, _ = site.service._collector._running
-    port = site.service.status()["collector"]["collectd"]["port"]
+    worker = site.service._collector
+    process, _ = worker._running
     process.kill()
-    eventually(
-        lambda: site.service.status()["collector"].get("collectd", {}).get("port", port) != port
-    )
+    eventually(lambda: (running := worker._running) and running[0] is not process)
     assert site.service.rack_traffic().started_s > started_s

@@ -1,4 +1,6 @@
+import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 
@@ -90,4 +92,15 @@ def test_csv_keeps_gaps_empty_and_names_as_text(path, monkeypatch):
         "1970-01-01T00:00:00+00:00,0.1,2000000",
         "1970-01-01T00:01:00+00:00,,",
         "1970-01-01T00:02:00+00:00,0,",
+    ]
+
+
+def test_a_store_of_format_1_opens_in_every_release(path):
+    shutil.copy(Path(__file__).with_name("format1") / "telemetry.sqlite", path)
+    store = SampleStore(path)
+    store.write(1_800_000_120, 60, {SeriesKey("cpu", "web"): 1})
+    assert list(contents(store).values()) == [
+        {("cpu", "web", ""): 12.5, ("traffic", "web", "db"): 2e6},
+        {("io", "web", ""): 4096},
+        {("cpu", "web", ""): 1},
     ]

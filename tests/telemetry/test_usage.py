@@ -53,6 +53,28 @@ def test_cpu_is_the_mean_of_the_cores_however_it_is_reported(site, name, cores):
     assert site.series(CPU, 1) == [pytest.approx(30)]
 
 
+def test_waiting_for_a_disk_is_not_cpu_load(site):
+    for t in range(0, 60, 5):
+        for core in "01":
+            site.send(t, f"cpu/{core}/cpu/idle", 10 * t)
+            site.send(t, f"cpu/{core}/cpu/wait", 85 * t)
+    assert site.series(CPU, 1) == [pytest.approx(5)]
+
+
+def test_vms_that_report_under_their_hypervisors_name_are_told_apart(site):
+    for t in range(0, 60, 5):
+        site.send(t, "virt/vm/virt_vcpu/0", 1e8 * t, host="h0")
+        site.send(t, "virt/other/virt_vcpu/0", 9e8 * t, host="h0")
+    assert site.until(75) == [pytest.approx({CPU: 10, SeriesKey("cpu", "other"): 90})]
+
+
+def test_a_guests_wrong_clock_does_not_shift_its_hypervisors_readings(site):
+    for t in range(2, 180, 5):
+        site.send(t, "cpu//percent/active", 10.0, stamp_s=t + 3600)
+        site.send(t, "virt//disk_octets/vda", 100 * t, 0)
+    assert site.series(IO, 3) == [100] * 3
+
+
 def test_io_counts_each_byte_once(site):
     for t in range(0, 60, 5):
         for device in "sda", "sda1", "dm-0", "nvme0n1", "nvme0n1p2", "loop3":

@@ -5,11 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from hybrid_dcn.errors import InputError
-from topologies.telemetry import MAX_DAY_PERIODS
 
 DAY_S = 86_400
 FIVE_MINUTE_DAY = 288
@@ -35,7 +32,6 @@ def forecast(
         typer.Option(
             metavar="ROWS",
             min=1,
-            max=MAX_DAY_PERIODS,
             help=f"Rows in a day. Default: by the time column, or else {FIVE_MINUTE_DAY}.",
         ),
     ] = None,
@@ -49,9 +45,12 @@ def forecast(
 ) -> None:
     """Forecast VM load or traffic. Prints CSV, and a table of errors on standard error."""
     from hybrid_dcn.forecasting.table import read_series_table
+    from topologies.telemetry import MAX_DAY_PERIODS
 
     if plot and not (plot.suffix.lower() in PLOT_SUFFIXES and plot.parent.is_dir()):
         raise InputError(f"{plot}: --plot needs a .png, .svg or .pdf file in an existing folder")
+    if day and day > MAX_DAY_PERIODS:
+        raise InputError(f"--day: a day has at most {MAX_DAY_PERIODS:,} rows")
     table = read_series_table(series)
     rows = len(table.values)
     if start is not None and start >= rows:
@@ -59,17 +58,21 @@ def forecast(
 
     import torch
 
+    from hybrid_dcn.cli.console import notes
     from hybrid_dcn.forecasting import report
     from hybrid_dcn.forecasting.backtest import backtest
     from hybrid_dcn.forecasting.training import load_lstm
 
     torch.set_num_threads(1)  # the batches are too small to gain from more
-    first, day = rows if start is None else start, day or _rows_in_a_day(table.step_s)
+    first, day = (
+        rows if start is None else start,
+        day or _rows_in_a_day(table.step_s, MAX_DAY_PERIODS),
+    )
     made = backtest(table.values, first, day, load_lstm(model))
     chosen = made.upper if upper else made.median
     report.write_csv(table, first, chosen[-1].T if start is None else chosen[:-1, :, 0], sys.stdout)
     if start is not None:
-        Console(stderr=True).print(report.error_table(table.values, start, day, made))
+        notes.print(report.error_table(table.values, start, day, made))
     if plot:
         report.plot(table, first, made, plot)
 
@@ -81,23 +84,26 @@ def train_forecaster(
 ) -> None:
     """Train the forecaster's LSTM on generated series, as the shipped weights were."""
     import torch
+    from rich.progress import Progress
 
-    from hybrid_dcn.forecasting.training import pretrain, save_lstm
+    from hybrid_dcn.cli.console import notes
+    from hybrid_dcn.forecasting.pretraining import pretrain
+    from hybrid_dcn.forecasting.training import save_lstm
 
     if out.is_dir():
         raise InputError(f"{out}: --out names a file, and this is a folder")
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    with Progress(console=Console(stderr=True)) as progress:
+    with Progress(console=notes) as progress:
         task = progress.add_task("Training", total=rounds)
         lstm = pretrain(rounds, seed, lambda: progress.advance(task))
     save_lstm(lstm, out, rounds=rounds, seed=seed)
 
 
-def _rows_in_a_day(step_s: float | None) -> int:
+def _rows_in_a_day(step_s: float | None, most: int) -> int:
     """A time column that only counts the rows says nothing of days."""
     rows = round(DAY_S / step_s) if step_s else 0
-    return rows if 1 <= rows <= MAX_DAY_PERIODS else FIVE_MINUTE_DAY
+    return rows if 1 <= rows <= most else FIVE_MINUTE_DAY
 
 
 def register(app: typer.Typer) -> None:

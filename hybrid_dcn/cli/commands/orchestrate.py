@@ -70,4 +70,5 @@ def _in_words(report: Report) -> str:
 
 def _summary(spots: HotSpots) -> str:
     counts = f"degraded VMs: {len(spots.degraded)}, congested ports: {len(spots.congested)}"
-    return f"cost {spots.cost:g} ({counts})"
+    ahead = f"; {spots.expected_cost:.2f} expected over the periods ahead"
+    return f"cost {spots.cost:g} ({counts}){ahead if spots.expected_cost != spots.cost else ''}"

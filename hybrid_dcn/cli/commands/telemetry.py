@@ -10,7 +10,6 @@ import typer
 from hybrid_dcn.cli.options import FabricFile
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.telemetry.series import Metric
-from topologies import load_fabric
 
 
 def export(
@@ -26,11 +25,10 @@ def export(
     from hybrid_dcn.telemetry.export import long_csv, long_page, wide_csv
     from hybrid_dcn.telemetry.snapshot import Selection
     from hybrid_dcn.telemetry.store import FILE_NAME, SampleStore
+    from topologies import load_fabric
 
-    path, selection = (
-        fabric_folder(load_fabric(fabric)) / FILE_NAME,
-        Selection(metric=metric, vm=vm),
-    )
+    path = fabric_folder(load_fabric(fabric)) / FILE_NAME
+    selection = Selection(metric=metric, vm=vm)
     if not path.exists():
         raise InputError(
             f"{path}: no samples are stored here; the controller stores them when {fabric} has a "

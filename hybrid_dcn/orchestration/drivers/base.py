@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-MAX_NAME = 64  # the longest that a state can hold
+from topologies.base import Name
+
+_NAME = TypeAdapter[str](Name)
 
 
 class Machine(BaseModel):
@@ -22,6 +26,7 @@ class Hypervisor(Machine):
 class Guest(Machine):
     server: str
     movable: bool = True
+    stopped: bool = False  # it keeps its room, but has no load
 
 
 class Inventory(BaseModel):
@@ -29,7 +34,6 @@ class Inventory(BaseModel):
 
     servers: dict[str, Hypervisor]
     vms: dict[str, Guest]
-    affinity: list[list[str]] = []
     anti_affinity: list[list[str]] = []
     problems: list[str] = []
 
@@ -53,3 +57,19 @@ class VmDriver(Protocol):
 
     def abort(self, vm: str) -> None:
         """Ask for the migration to stop. It may finish all the same."""
+
+
+def unique_names(names: Mapping[str, str]) -> dict[str, str]:
+    """By id. Owners name their VMs, so one whose name is shared or unusable goes by its id."""
+    uses = Counter(names.values())
+    return {
+        key: name if uses[name] == 1 and name not in names and _is_usable(name) else key
+        for key, name in names.items()
+    }
+
+
+def _is_usable(name: str) -> bool:
+    try:
+        return _NAME.validate_python(name) == name.strip()
+    except ValidationError:
+        return False

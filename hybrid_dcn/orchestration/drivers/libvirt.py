@@ -3,50 +3,51 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
+import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import libvirt
 
 from hybrid_dcn.errors import RunError
 from hybrid_dcn.orchestration.drivers.base import (
-    MAX_NAME,
     Guest,
     Hypervisor,
     Inventory,
     Whereabouts,
+    unique_names,
 )
-from topologies.orchestration import Orchestration
+from topologies.orchestration import Orchestration, Server
 
 TIMEOUT_S = 15
-THREADS = 64
+KEEPALIVE_S, KEEPALIVES_MISSED = 10, 5
+GUESTS_SHARE = 0.95  # of a server's RAM; the rest is for its own system and QEMU's overhead
 LIVE = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PEER2PEER
 WITH_DEFINITION = libvirt.VIR_MIGRATE_PERSIST_DEST | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE
 
 
 class Driver:
     def __init__(self, settings: Orchestration) -> None:
-        libvirt.registerErrorHandler(lambda *_: None, None)  # or it prints what it also raises
-        self._settings, self._pool = settings, ThreadPoolExecutor(THREADS)
+        _set_up_library()
+        self._settings, self._pool = settings, ThreadPoolExecutor(len(settings.servers))
         self._connections: dict[str, Any] = {}
         self._asked: dict[str, Future[Any]] = {}
         self._migrations: dict[str, threading.Thread] = {}
         self._failures: dict[str, str] = {}
 
     def inventory(self) -> Inventory:
+        """A guest that two servers list, as in mid-migration, fills both and moves from neither."""
         answers, problems = self._ask_all(_describe)
-        copies = Counter(name for _, guests in answers.values() for name in guests)
-        plain = {name for name in copies if copies[name] == 1 and len(name) <= MAX_NAME}
-        vms = {
-            name if name in plain else f"{name}@{server}"[-MAX_NAME:]: Guest(
-                **size, server=server, movable=running and name in plain
-            )
-            for server, (_, guests) in answers.items()
-            for name, (size, running) in guests.items()
-        }
+        found = [(server, *guest) for server, (_, guests) in answers.items() for guest in guests]
+        names = unique_names({_label(server, name): name for server, name, *_ in found})
+        vms = {}
+        for server, name, size, running in found:
+            known_as = names[_label(server, name)]
+            vms[known_as] = Guest(**size, server=server, movable=running and known_as == name)
         servers = {name: hypervisor for name, (hypervisor, _) in answers.items()}
         return Inventory(servers=servers, vms=vms, problems=problems)
 
@@ -57,7 +58,7 @@ class Driver:
             raise RunError(f"libvirt: {vm} runs on {len(found)} of the servers that answer")
         self._failures.pop(vm, None)
         self._migrations[vm] = threading.Thread(
-            target=self._migrate, args=(vm, found[0], target), daemon=True
+            target=self._migrate, args=(vm, found[0], self._settings.servers[target]), daemon=True
         )
         self._migrations[vm].start()
 
@@ -76,15 +77,17 @@ class Driver:
         """Only the source has a job to abort; the destination refuses."""
         self._ask_all(lambda connection: (domain := _active(connection, vm)) and domain.abortJob())
 
-    def _migrate(self, vm: str, domain: Any, target: str) -> None:
-        server, parameters = self._settings.servers[target], {}
-        if server.migrate_uri:
-            address = urlsplit(server.migrate_uri).hostname
-            parameters = {"migrate_uri": server.migrate_uri, "listen_address": address}
+    def _migrate(self, vm: str, domain: Any, target: Server) -> None:
+        parameters: dict[str, Any] = {}
+        if target.migrate_uri:
+            address = urlsplit(target.migrate_uri).hostname
+            parameters |= {"migrate_uri": target.migrate_uri, "listen_address": address}
         try:
             flags = LIVE | (WITH_DEFINITION if domain.isPersistent() else 0)
-            flags |= libvirt.VIR_MIGRATE_NON_SHARED_DISK if self._settings.copy_disks else 0
-            domain.migrateToURI3(server.uri, parameters, flags)
+            if self._settings.copy_disks and (disks := own_disks(domain.XMLDesc())):
+                flags |= libvirt.VIR_MIGRATE_NON_SHARED_DISK
+                parameters["migrate_disks"] = disks
+            domain.migrateToURI3(target.uri, parameters, flags)
         except libvirt.libvirtError as error:
             self._failures[vm] = f"libvirt: {error}"
 
@@ -105,23 +108,52 @@ class Driver:
         return answers, problems
 
     def _ask(self, server: str, question: Callable[[Any], Any]) -> Any:
-        """A connection that has failed is not used again."""
-        connection = self._connections.pop(server, None)
-        connection = connection or libvirt.open(self._settings.servers[server].uri)
-        answer = question(connection)
-        self._connections[server] = connection
-        return answer
+        connection = self._connections.get(server)
+        if not (connection and connection.isAlive()):
+            connection = self._connections[server] = libvirt.open(
+                self._settings.servers[server].uri
+            )
+            connection.setKeepAlive(KEEPALIVE_S, KEEPALIVES_MISSED)
+        return question(connection)
 
 
-def _describe(connection: Any) -> tuple[Hypervisor, dict[str, tuple[dict[str, float], bool]]]:
-    """Disks are not counted: libvirt refuses a copy that does not fit."""
-    guests = {}
+@cache
+def _set_up_library() -> None:
+    """Only with an event loop does libvirt send keepalives, and so end a call to a dead host."""
+
+    def run_events() -> None:
+        while libvirt.virEventRunDefaultImpl() == 0:
+            pass
+
+    libvirt.registerErrorHandler(lambda *_: None, None)  # or it prints what it also raises
+    libvirt.virEventRegisterDefaultImpl()
+    threading.Thread(target=run_events, name="libvirt events", daemon=True).start()
+
+
+def own_disks(domain_xml: str) -> list[str]:
+    """Unless told, libvirt also copies a network disk, onto itself, which corrupts it."""
+    return [
+        target.attrib["dev"]
+        for disk in ElementTree.fromstring(domain_xml).iterfind("devices/disk[source]")
+        if disk.get("type") != "network"
+        and {"readonly", "shareable"}.isdisjoint(part.tag for part in disk)
+        for target in disk.iterfind("target")
+    ]
+
+
+def _describe(connection: Any) -> tuple[Hypervisor, list[tuple[str, dict[str, float], bool]]]:
+    """Disks are not counted: a copy that does not fit fails, and the guest stays."""
+    guests = []
     for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
         state, most_kib, _, vcpus, _ = domain.info()
         size = {"ram": most_kib / 2**20, "cpu": vcpus, "disk": 0}
-        guests[domain.name()] = size, state == libvirt.VIR_DOMAIN_RUNNING
+        guests.append((domain.name(), size, state == libvirt.VIR_DOMAIN_RUNNING))
     _, memory_mib, cores, *_ = connection.getInfo()
-    return Hypervisor(ram=memory_mib / 1024, cpu=cores, disk=0), guests
+    return Hypervisor(ram=GUESTS_SHARE * memory_mib / 1024, cpu=cores, disk=0), guests
+
+
+def _label(server: str, name: str) -> str:
+    return f"guest-{zlib.crc32(name.encode()):08x}@{server[:48]}"
 
 
 def _active(connection: Any, vm: str) -> Any:

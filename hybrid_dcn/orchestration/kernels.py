@@ -1,0 +1,12 @@
+"""How the searches' inner loops are compiled.
+
+They allocate nothing, so they run without Numba's reference counting, which would otherwise take
+most of their time.
+"""
+
+from typing import Any
+
+from hybrid_dcn.compiling import compiled
+
+kernel = compiled(_nrt=False, error_model="numpy")
+Record = Any  # one element of a structured array
