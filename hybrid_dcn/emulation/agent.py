@@ -22,6 +22,16 @@ HANDSHAKE_S = 0.5
 TCP_THIN_LINEAR_TIMEOUTS = 16
 
 
+class _Quota:
+    def __init__(self, size: int) -> None:
+        self.bytes = size
+
+    def take(self, most: int) -> int:
+        taken = min(most, self.bytes)
+        self.bytes -= taken
+        return taken
+
+
 class Agent:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -51,11 +61,18 @@ class Agent:
             return True
         return False
 
-    async def transfer(self, address: str, size: int, flows: int, shared: bool) -> float:
-        """Seconds until the last byte has arrived. `shared` flows take work as they are free."""
-        started, self._stopped = time.monotonic(), False
-        quotas = [[size]] * flows if shared else [[size // flows] for _ in range(flows)]
-        await asyncio.gather(*(self._pour(address, quota) for quota in quotas))
+    async def transfer(self, address: str, size: int, flows: int, flow_bytes: int | None) -> float:
+        """Seconds until the last byte has arrived, with `flows` connections at a time.
+
+        Each carries `flow_bytes`; with None, they last throughout and take work as they are free.
+        """
+        started, self._stopped, left = time.monotonic(), False, _Quota(size)
+
+        async def send() -> None:
+            while left.bytes and not self._stopped:
+                await self._pour(address, _Quota(left.take(flow_bytes)) if flow_bytes else left)
+
+        await asyncio.gather(*(send() for _ in range(flows)))
         return time.monotonic() - started
 
     async def stop_transfers(self) -> None:
@@ -85,18 +102,16 @@ class Agent:
             raise
         return connection
 
-    async def _pour(self, address: str, quota: list[int]) -> None:
+    async def _pour(self, address: str, quota: _Quota) -> None:
         connection = None
         while connection is None:  # the kernel would wait ever longer after a lost handshake
-            if quota[0] <= 0 or self._stopped:
+            if not quota.bytes or self._stopped:
                 return
             with suppress(TimeoutError):
                 connection = await asyncio.wait_for(self._connect(address), HANDSHAKE_S)
         with connection:
-            while quota[0] > 0 and not self._stopped:
-                size = min(quota[0], CHUNK_BYTES)
-                quota[0] -= size
-                await self._loop.sock_sendall(connection, bytes(size))
+            while quota.bytes and not self._stopped:
+                await self._loop.sock_sendall(connection, bytes(quota.take(CHUNK_BYTES)))
                 await asyncio.sleep(0)
             connection.shutdown(socket.SHUT_WR)
             await self._loop.sock_recv(connection, 1)

@@ -22,6 +22,10 @@ from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, OVS_FOLDER
 from hybrid_dcn.emulation.shaping import shaping_commands
 
+# Emulated links hold a few frames. BBR, if the machine has it, or the usual first burst would swamp
+# them, and leave some flows in time-outs for many seconds. Every kernel has Reno.
+TCP_SETTINGS = "congctl reno initcwnd 2 rto_min 30ms"
+
 
 def run(*command: str, script: str | None = None) -> None:
     subprocess.run(command, input=script, text=True, check=True, capture_output=True)
@@ -53,7 +57,7 @@ def build(layout: Layout) -> Any:
         dpid = f"{switch.dpid or 1:016x}"
         net.addSwitch(names[name], dpid=dpid, datapath="user", failMode=mode, batch=True)
     for host in layout.hosts:
-        route = f"via {host.gateway} rto_min 30ms"  # as data centres tune it
+        route = f"via {host.gateway} {TCP_SETTINGS}"
         net.addHost(host.name, ip=f"{host.address}/{host.prefix}", defaultRoute=route)
         net.addLink(host.name, names[host.port.switch], port2=host.port.number)
     for link in fabric.links:

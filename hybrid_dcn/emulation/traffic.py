@@ -58,11 +58,11 @@ class Traffic:
         return all(attempt.result(ANSWER_TIMEOUT_S) for attempt in tries)
 
     def start(
-        self, sizes: Mapping[Pair, float], flows: int = 8, shared: bool = True
+        self, sizes: Mapping[Pair, float], flows: int = 8, flow_bytes: int | None = None
     ) -> dict[Pair, Future[float]]:
-        """Each future gives its transfer's seconds. Unless `shared`, flows get equal parts."""
+        """Each future gives its transfer's seconds. See `Agent.transfer`."""
         return {
-            (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows, shared)
+            (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows, flow_bytes)
             for (a, b), size in sizes.items()
         }
 

@@ -10,7 +10,7 @@ from helpers.waiting import eventually
 
 pytestmark = pytest.mark.emulation
 
-WAVES, FLOWS, FLOW_BYTES = 200, 8, 1400  # light enough that nothing is sent twice
+FLOWS, AT_ONCE, FLOW_BYTES = 2000, 3, 1400  # light enough that nothing is sent twice
 PAIRS = [("r0", "r7"), ("r0", "r4"), ("r0", "r3"), ("r5", "r2"), ("r6", "r2"), ("r1", "r2")]
 
 
@@ -56,18 +56,15 @@ def test_link_loads_follow_the_plan_over_two_splitting_hops():
             )
 
         before = sent()
-        for _ in range(WAVES):
-            sizes = dict.fromkeys(PAIRS, FLOWS * FLOW_BYTES)
-            for transfer in traffic.start(sizes, FLOWS, shared=False).values():
-                transfer.result(60)
+        sizes = dict.fromkeys(PAIRS, FLOWS * FLOW_BYTES)
+        for transfer in traffic.start(sizes, AT_ONCE, FLOW_BYTES).values():
+            transfer.result(200)
         measured = sent() - before
         assert controller.request("/v1/plan") == plan
 
     planned = planned_loads(plan["forwarding"])
     busy = {hop: load for hop, load in planned.items() if load > max(planned.values()) / 2}
     assert any(switch.startswith("a") and hop.startswith("c") for switch, hop in planned)
-    errors = {
-        hop: measured[hop] / (WAVES * FLOWS * FLOW_BYTES) / load - 1 for hop, load in busy.items()
-    }
+    errors = {hop: measured[hop] / (FLOWS * FLOW_BYTES) / load - 1 for hop, load in busy.items()}
     print({hop: round(error, 2) for hop, error in errors.items()})
     assert max(map(abs, errors.values())) < 0.15

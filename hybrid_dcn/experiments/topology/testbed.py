@@ -23,7 +23,7 @@ from hybrid_dcn.traffic.patterns import generate
 
 RACKS = 10
 HOT_PERCENTS = (10, 25, 50)
-FLOWS = 4  # for each pair, so that ECMP has something to spread
+FLOWS, FLOW_BYTES = 2, 20_000  # at a time for each pair, and short, so that ECMP has many to spread
 TIMEOUT_S = 120
 SAMPLE_S = 0.2
 SAMPLES = 25
@@ -42,7 +42,7 @@ def _light(controller: OwnController, circuits: Topology, wait: bool = True) -> 
 
 def _transfer(traffic: Traffic, demand: np.ndarray) -> list[float]:
     sizes = {(f"r{a}", f"r{b}"): demand[a, b] for a, b in np.argwhere(demand)}
-    transfers = traffic.start(sizes, FLOWS, shared=False).values()
+    transfers = traffic.start(sizes, FLOWS, FLOW_BYTES).values()
     if futures.wait(transfers, TIMEOUT_S).not_done:
         raise RunError(f"the transfers took over {TIMEOUT_S} s")
     return [transfer.result() for transfer in transfers]
