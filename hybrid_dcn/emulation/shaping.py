@@ -10,7 +10,7 @@ from hybrid_dcn.emulation.layout import Layout
 FRAME_BYTES = 1514
 # Deep enough for several TCP flows, and emptied within a drain.
 QUEUE_S = 0.02
-FEWEST_FRAMES = 32
+FEWEST_FRAMES = 32  # with under two for each flow, TCP spends its time in time-outs
 PROBE_CLASS, BULK_CLASS = "1:10", "1:20"
 
 

@@ -3,14 +3,12 @@
 import time
 
 import pytest
-from helpers.live import is_healthy, lab, live, pin
+from helpers.live import POOR, is_healthy, lab, live, pin
 from helpers.waiting import eventually
 
 from topologies import make_fabric
 
 pytestmark = pytest.mark.emulation
-
-POOR = {"tables": 1, "fast_failover": False, "max_buckets": 32, "weights": False}
 
 
 def site(profile):

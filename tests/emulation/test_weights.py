@@ -5,7 +5,7 @@ from collections import Counter
 from graphlib import TopologicalSorter
 
 import pytest
-from helpers.live import lab, live
+from helpers.live import await_rest, lab, live
 from helpers.waiting import eventually
 
 pytestmark = pytest.mark.emulation
@@ -37,7 +37,7 @@ def test_link_loads_follow_the_plan_over_two_splitting_hops():
         controller.request("/v1/announcements/test", "PUT", {"traffic": announced, "seconds": 600})
         eventually(lambda: controller.request("/v1/plan") != blind)
         controller.request("/v1/intent", "PATCH", {"frozen": True})
-        eventually(lambda: "\nxweaver_at_rest 1" in controller.request("/metrics"))
+        await_rest(controller)
         plan = controller.request("/v1/plan")
         hops = [(link.a, link.b.switch) for link in fabric.links]
         hops += [(link.b, link.a.switch) for link in fabric.links]

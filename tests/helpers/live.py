@@ -15,6 +15,7 @@ from topologies import make_fabric
 APPS = Path(__file__).parent / "apps"
 # Half of the usual rates, so that a busy machine still keeps up.
 TOTAL_MBPS = 160
+POOR = {"tables": 1, "fast_failover": False, "max_buckets": 32, "weights": False}
 
 
 def lab(racks=4, control=(), **keys):
@@ -43,6 +44,10 @@ def is_healthy(controller):
 def change_states(controller):
     """Newest first."""
     return [change["state"] for change in controller.request("/v1/changes")["changes"]]
+
+
+def await_rest(controller):
+    eventually(lambda: "\nxweaver_at_rest 1" in controller.request("/metrics"))
 
 
 def await_polls(controller, count=2):
