@@ -104,6 +104,8 @@ class OwnController:
                 problems = health["problems"]
                 if health["ready"]:
                     return
+            if "the worker did not start" in self.log:
+                break
             time.sleep(0.1)
         raise RunError(f"the controller did not become ready: {'; '.join(problems)}")
 
