@@ -92,8 +92,10 @@ class Forecaster:
         """Series i becomes what series `sources[i]` was, or a new one where that is -1."""
 
         def moved(array: NDArray, axis: int = 0) -> NDArray:
-            blank = np.zeros((*array.shape[:axis], 1, *array.shape[axis + 1 :]), array.dtype)
-            return np.concatenate([array, blank], axis, dtype=array.dtype).take(sources, axis)
+            shape = (*array.shape[:axis], len(sources), *array.shape[axis + 1 :])
+            after, kept = np.zeros(shape, array.dtype), sources >= 0
+            after.swapaxes(0, axis)[kept] = array.swapaxes(0, axis)[sources[kept]]
+            return after
 
         def moved_tensors(tensors: tuple[torch.Tensor, ...]) -> list[torch.Tensor]:
             return [torch.from_numpy(moved(tensor.numpy(), 1)) for tensor in tensors]

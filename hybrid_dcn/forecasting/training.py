@@ -26,6 +26,7 @@ BATCH = 64
 OFFLINE_RATE = 1.5e-3
 OFFLINE_PASSES = 8
 OFFLINE_STEPS = 120
+PERIODS_A_STEP = 4  # a short history has little to teach, however many series it has
 ONLINE_RATE = 5e-4
 HELD_OUT = 0.05
 WARM_UP_PERIODS = 16  # read before the held-out ones, to give the LSTM its state
@@ -50,12 +51,12 @@ def train_offline(lstm: Lstm, features: Features, groups: Tensor) -> Lstm:
     held_out = max(2, round(HELD_OUT * periods))
     split = periods - held_out
     student, seeded = copy.deepcopy(lstm), torch.Generator().manual_seed(0)
-    trainer = Trainer(student)
+    trainer, steps = Trainer(student), min(OFFLINE_STEPS, split // PERIODS_A_STEP)
     batches = [
         batch
         for _ in range(OFFLINE_PASSES)
         for batch in torch.randperm(series, generator=seeded).tensor_split(-(-series // BATCH))
-    ][: max(1, OFFLINE_STEPS * STRETCH // split)]
+    ][: max(1, steps * STRETCH // split)]
     for done, batch in enumerate(batches):
         for loss in stretch_losses(student, features.part(slice(split), batch), groups[batch]):
             trainer.descend(loss, OFFLINE_RATE * (1 - done / len(batches)), len(batch))

@@ -21,6 +21,7 @@ from hybrid_dcn.orchestration.problem import Action, Problem
 TRIALS = 16_000, 2_000_000  # for each VM, and in all
 TRIALS_AHEAD = 2000, 1_000_000  # these are dearer, and forecasts leave no exact optimum to find
 TALKS_A_TRIAL = 8  # a VM with more peers than this makes each trial dearer, so there are fewer
+SCAN_A_TRIAL = 64  # VMs looked at, on average, to find one that has been moved
 HEAT, COLD = 2.0, 0.02
 SLOPE = 0.5  # the weight of how far ports are over their budgets, at the start of a round
 # Among actions of equal cost, the best has the most headroom and touches the fewest circuits.
@@ -118,7 +119,10 @@ def _try_move(ledger: Ledger, ceiling: float, slope: float) -> None:
 
 @kernel
 def _second_move(ledger: Ledger, index: int, resident: int, source: int) -> tuple[int, int]:
-    vm, luck = ledger.vms[index], np.random.random()
+    vm, totals, luck = ledger.vms[index], ledger.totals[0], np.random.random()
+    if totals.moved > totals.max_moves:  # only sending another VM home can make this move legal
+        displaced = _any_displaced(ledger)
+        return displaced, ledger.vms[displaced].home
     if luck < 0.25 and vm.talks < vm.talks_end:
         peer = ledger.talks[_among(vm.talks, vm.talks_end)].peer
         return peer, _destination(ledger, peer)
@@ -128,6 +132,17 @@ def _second_move(ledger: Ledger, index: int, resident: int, source: int) -> tupl
     if resident == NOWHERE or luck < 0.75:
         return resident, source
     return resident, _destination(ledger, resident)
+
+
+@kernel
+def _any_displaced(ledger: Ledger) -> int:
+    """There must be one. They are few, so the search mostly stays at the last that it found."""
+    totals, count = ledger.totals[0], len(ledger.vms)
+    at = (totals.displaced + (np.random.random() * count < SCAN_A_TRIAL)) % count
+    while ledger.vms[at].server == ledger.vms[at].home:
+        at = (at + 1) % count
+    totals.displaced = at
+    return at
 
 
 @kernel

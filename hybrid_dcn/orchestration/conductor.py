@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ from topologies import Fabric
 MOST_STEERED = 1024  # VM pairs, each of which takes a rule
 MIGRATIONS_SHOWN = 100
 STALE_PERIODS = 3
+ADVICE_LASTS_S = 600  # beyond its cycle, when no new decision can be made
 
 
 class _Cycle(NamedTuple):
@@ -87,6 +88,8 @@ class Conductor:
         cycle = self._cycle
         if not (cycle and cycle.advice.id == number and cycle.advice.awaits_approval):
             raise InputError(f"id: decision {number} does not await approval")
+        if time.time() - cycle.advice.time_s > self._settings.cycle_s + ADVICE_LASTS_S:
+            raise InputError(f"id: decision {number} is too old; wait for the next")
         now = self._driver.inventory()
         if _placement(now) != _placement(cycle.inventory):
             raise InputError(f"id: VMs have moved since decision {number}; wait for the next")
@@ -124,7 +127,9 @@ class Conductor:
         present = np.clip(int(age_s // seen.period_s), 0, seen.median.shape[1] - 1)
         scale = np.array([conditions.scale if key.metric == "traffic" else 1 for key in seen.keys])
         median, upper = (part[:, present:] / scale[:, None] for part in (seen.median, seen.upper))
-        return Prospects(seen.keys, median, upper)
+        return Prospects(
+            seen.keys, median, upper, frozenset(compress(seen.keys, np.isnan(seen.latest)))
+        )
 
     def _reachable(self, inventory: Inventory, conditions: Conditions) -> Inventory:
         """No VM can migrate into or out of a rack whose links are all down or drained."""

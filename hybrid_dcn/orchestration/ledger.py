@@ -35,7 +35,9 @@ PAIR = _record("lit limits limits_end", "sent budget old_budget risk")
 PORT = _record("rack ocs side far_side mate locked", "budget")
 TALK = _record("peer outgoing", "bytes", ahead=_AHEAD)
 TOTALS = _record(
-    "degraded congested moved rewired max_moves periods", "excess strain risk", weights=MOST_AHEAD
+    "degraded congested moved rewired max_moves periods displaced",
+    "excess strain risk",
+    weights=MOST_AHEAD,
 )
 
 

@@ -24,6 +24,7 @@ class Prospects(NamedTuple):
     keys: Sequence[SeriesKey]
     median: np.ndarray
     upper: np.ndarray
+    silent: frozenset[SeriesKey] = frozenset()  # their last sample is missing
 
 
 def state_for(
@@ -67,7 +68,7 @@ def state_for(
             if key.metric == "traffic" and rates.any()
         ],
     }
-    known = {key.vm for key in series if key.metric == "cpu"}
+    known = {key.vm for key in series.keys() - prospects.silent if key.metric == "cpu"}
     return validated(State, described | _rules(settings, inventory, known))
 
 
@@ -80,7 +81,7 @@ def _usable(prospects: Prospects, inventory: Inventory) -> dict[SeriesKey, np.nd
 
 
 def _rules(settings: Orchestration, inventory: Inventory, known: set[str]) -> dict[str, Any]:
-    """Without a forecast a VM would pass for idle, so it moves only to leave for maintenance."""
+    """A VM whose CPU use is not known now moves only to leave for maintenance."""
     held = [
         name
         for name, vm in inventory.vms.items()

@@ -150,7 +150,8 @@ class OrchestrationService:
         self._status, self._error, self._approved = self._call("status"), None, False
         self._order(orders)
         self._cycles += 1
-        if self._settings.learn and not self._cycles % CYCLES_A_LESSON and not self._student:
+        learning = self._settings.learn and self._settings.planner in ("kdno", "ddpg")
+        if learning and not self._cycles % CYCLES_A_LESSON and not self._student:
             self._student = Worker(STUDENT, self._fabric, fabric_folder(self._fabric))
             threading.Thread(target=self._study, args=[self._student], daemon=True).start()
 

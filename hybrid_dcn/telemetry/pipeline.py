@@ -20,6 +20,7 @@ from hybrid_dcn.telemetry.store import Period, SampleStore, as_row
 from topologies.telemetry import Telemetry
 
 STUDY_PERIODS = 30  # how often the series are screened and grouped again
+TRAINING_GAP = 288  # the fewest periods between two trainings, however short a day is
 MAX_BEHIND_PERIODS = 100  # after a longer gap, starting over from the store is quicker
 GONE_PERIODS = 120  # a series that has been missing this long is no longer forecast
 
@@ -76,11 +77,14 @@ class Pipeline:
         """Screens, groups and, once a day, trains. Returns the history that it read."""
         self._track(self._screen(newest))
         day = self._settings.day_periods
-        history = self._table(self._ids, newest, max(day + day // 4, MAX_TRAINING_PERIODS))
-        history = history[min(np.flatnonzero(np.isfinite(history).any(axis=1)), default=-1) :]
+        most = max(day + day // 4, MAX_TRAINING_PERIODS)
+        filled = (row for row, period in self._stored(newest, most) if len(period.ids))
+        history = self._table(self._ids, newest, most - next(filled, most - 1))
         self._forecaster.study(history, self._metrics(self._ids))
         self._studied = newest
-        if len(history) >= MIN_TRAINING_PERIODS and newest - self._trained >= max(day, 288):
+        if len(history) >= MIN_TRAINING_PERIODS and newest - self._trained >= max(
+            day, TRAINING_GAP
+        ):
             self._forecaster.train(history)
             self._trained = newest
         return history

@@ -177,6 +177,12 @@ def test_kdno_beats_the_greedy_on_a_large_cluster():
         Decider(FABRIC, "exhaustive").decide(asked)
 
 
+def test_under_a_cap_on_moves_kdno_spends_them_as_well_as_the_greedy():
+    asked = replace(draw_problem(np.random.default_rng(2), star(32), 256, 1000), max_moves=4)
+    ours, greedy = (Decider(FABRIC, name).decide(asked).outcome.cost for name in ("kdno", "greedy"))
+    assert ours <= greedy
+
+
 def test_the_milp_gives_a_legal_action_when_its_time_is_too_short():
     asked = draw_problem(np.random.default_rng(5), star(8), 48, 150)
     decision = Decider(FABRIC, "milp", limit_s=0.05).decide(asked)

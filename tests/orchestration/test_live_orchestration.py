@@ -1,6 +1,8 @@
 """Both apps together: on simulated switches with Nova, and on Mininet."""
 
 import time
+from contextlib import closing
+from dataclasses import replace
 from ipaddress import ip_address
 
 import numpy as np
@@ -13,12 +15,16 @@ from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.orchestration import orchestration_blueprint
 from hybrid_dcn.control.state_folder import load_token
 from hybrid_dcn.emulation.kdno import hadoop_site
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.orchestration import conductor
 from hybrid_dcn.orchestration.deciders import warm_up
 from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, VMS, Job, Work
+from hybrid_dcn.orchestration.orders import Conditions
 from hybrid_dcn.orchestration.service import OrchestrationService
+from hybrid_dcn.planning.network import Network
 from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.snapshot import Snapshot
+from topologies import make_fabric
 from topologies.telemetry import Levels
 
 RATES = {SeriesKey("cpu", vm): 90 * (vm in ("web", "db")) for vm in ("web", "db", "log", "etl")}
@@ -80,6 +86,39 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
             assert nova.homes["db"] == "h0"
         finally:
             service.close()
+
+
+@pytest.fixture
+def decide(nova, tmp_path):
+    """One cycle of a conductor in this process, given changes to the steady forecast."""
+    fabric = make_fabric(FABRIC | {"telemetry": TELEMETRY, "orchestration": SECTION})
+    with closing(conductor.Conductor(fabric, tmp_path)) as deciding:
+
+        def cycle(**changes):
+            forecasts = replace(steady_forecast(), **changes)
+            deciding.decide(Conditions(forecasts, Network.of(fabric), (), acting=False))
+            return deciding
+
+        yield cycle
+
+
+def test_nothing_moves_on_old_or_missing_knowledge(decide, nova, monkeypatch):
+    with pytest.raises(RunError, match="the forecasts are"):
+        decide(start_s=time.time() - 600)
+    assert not decide(latest=np.full(len(RATES), np.nan)).status().decision.moves
+    deciding = decide()
+    number, nova.homes["log"] = deciding.status().decision.id, "h2"
+    with pytest.raises(InputError, match="VMs have moved"):
+        deciding.approve(number, "a test")
+    monkeypatch.setattr(conductor, "ADVICE_LASTS_S", -60)
+    with pytest.raises(InputError, match="too old"):
+        deciding.approve(number, "a test")
+
+
+def test_names_that_telemetry_does_not_share_are_pointed_out(decide):
+    keys = [key._replace(vm=f"{key.vm}.example") for key in RATES]
+    (problem,) = decide(keys=keys).status().problems
+    assert "names like db, telemetry like db.example" in problem
 
 
 def test_the_app_says_what_the_fabric_file_lacks(tmp_path):

@@ -42,12 +42,16 @@ class Driver:
     def inventory(self) -> Inventory:
         """A guest that two servers list, as in mid-migration, fills both and moves from neither."""
         answers, problems = self._ask_all(_describe)
-        found = [(server, *guest) for server, (_, guests) in answers.items() for guest in guests]
-        names = unique_names({_label(server, name): name for server, name, *_ in found})
-        vms = {}
-        for server, name, size, running in found:
-            known_as = names[_label(server, name)]
-            vms[known_as] = Guest(**size, server=server, movable=running and known_as == name)
+        found = {
+            _label(server, name): (server, name, guest)
+            for server, (_, guests) in answers.items()
+            for name, guest in guests.items()
+        }
+        names = unique_names({label: name for label, (_, name, _) in found.items()})
+        vms = {
+            names[label]: Guest(**size, server=server, movable=running and names[label] == name)
+            for label, (server, name, (size, running)) in found.items()
+        }
         servers = {name: hypervisor for name, (hypervisor, _) in answers.items()}
         return Inventory(servers=servers, vms=vms, problems=problems)
 
@@ -141,13 +145,13 @@ def own_disks(domain_xml: str) -> list[str]:
     ]
 
 
-def _describe(connection: Any) -> tuple[Hypervisor, list[tuple[str, dict[str, float], bool]]]:
+def _describe(connection: Any) -> tuple[Hypervisor, dict[str, tuple[dict[str, float], bool]]]:
     """Disks are not counted: a copy that does not fit fails, and the guest stays."""
-    guests = []
+    guests = {}
     for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
         state, most_kib, _, vcpus, _ = domain.info()
         size = {"ram": most_kib / 2**20, "cpu": vcpus, "disk": 0}
-        guests.append((domain.name(), size, state == libvirt.VIR_DOMAIN_RUNNING))
+        guests[domain.name()] = size, state == libvirt.VIR_DOMAIN_RUNNING
     _, memory_mib, cores, *_ = connection.getInfo()
     return Hypervisor(ram=GUESTS_SHARE * memory_mib / 1024, cpu=cores, disk=0), guests
 
