@@ -1,8 +1,6 @@
-"""Plan quality and time beside the peers, on generated traffic: python bench_planning.py [SEED]"""
+"""Plan quality beside the peers, on generated traffic: python bench_planning.py [SEED]"""
 
-import resource
 import sys
-import time
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -24,51 +22,40 @@ CASES = [  # racks, fixed links, optical ports and rate, traffic
     (32, THIN, 4, 100, "skewed"),
     (48, THIN, 4, 100, "data-mining"),
     (64, THIN, 4, 100, "training"),
-    (128, THIN, 4, 100, "hot-spots:20,5"),
+    (96, THIN, 4, 100, "hot-spots:20,5"),
     (512, THIN, 4, 100, "hot-spots:100,0.5"),
     (1024, THIN, 4, 100, "training"),
 ]
-LP_RACKS, EDMONDS_RACKS = 128, 512
+LP_RACKS, EDMONDS_RACKS = 96, 512
 QUALITY = ("edmonds", "edmonds-lp", "mesh-lp", "fpnn", "no model", "32 buckets", "xweaver")
-TIMED = ("edmonds", "edmonds-lp", "xweaver")
 
 
-def contenders(network, demand):
-    def named(name, network=network):
-        planner = Planner(name)
-        planner.warm_up(network)
-        return lambda: planner.plan(network, demand).plan
-
-    found = {name: named(name) for name in ("fpnn", "xweaver")}
-    found["no model"] = lambda: refine(network, demand, greedy(network, demand))
-    found["32 buckets"] = named("xweaver", replace(network, slots=np.minimum(network.slots, 32)))
+def plans(network, demand):
+    coarse = replace(network, slots=np.minimum(network.slots, 32))
+    names = ["fpnn", "xweaver", *("edmonds-lp", "mesh-lp") * (network.racks <= LP_RACKS)]
+    found = {name: Planner(name).plan(network, demand).plan for name in names}
+    found["no model"] = refine(network, demand, greedy(network, demand))
+    found["32 buckets"] = Planner().plan(coarse, demand).plan
     if network.racks <= EDMONDS_RACKS:
-        found["edmonds"] = lambda: paper_routing(network, edmonds(network, demand), demand)
-    if network.racks <= LP_RACKS:
-        found |= {name: named(name) for name in ("edmonds-lp", "mesh-lp")}
+        found["edmonds"] = paper_routing(network, edmonds(network, demand), demand)
     return found
 
 
 def measure(racks, fixed, ports, gbps, pattern, seed):
     optical = {"ports": ports, "gbps": gbps}
     network = Network.of(make_fabric({"racks": racks, "fixed": fixed, "optical": optical}))
-    demand, slowdown, ms = generate(pattern, racks, seed=seed)[0], {}, {}
-    for name, plan in contenders(network, demand).items():
-        began = time.process_time()
-        made = plan()
-        ms[name] = (time.process_time() - began) * 1e3
-        slowdown[name] = bottleneck_s(made, demand) / port_bound_s(network, demand)
-    return slowdown, ms
+    demand = generate(pattern, racks, seed=seed)[0]
+    bound_s = port_bound_s(network, demand)
+    return {name: bottleneck_s(p, demand) / bound_s for name, p in plans(network, demand).items()}
 
 
 def main(seed=0):
-    print("Bottleneck as a multiple of the port bound, and then CPU milliseconds.")
-    print(f"{'racks':>5} {'traffic':18}" + "".join(f"{name:>11}" for name in QUALITY + TIMED))
+    print("Bottleneck as a multiple of the port bound.")
+    print(f"{'racks':>5} {'traffic':18}" + "".join(f"{name:>11}" for name in QUALITY))
     over_edmonds, over_lp = [], []
     for racks, *fabric, pattern in CASES:
-        slowdown, ms = measure(racks, *fabric, pattern, int(seed))
+        slowdown = measure(racks, *fabric, pattern, int(seed))
         cells = [f"{slowdown[name]:.2f}" if name in slowdown else "-" for name in QUALITY]
-        cells += [f"{ms[name]:.1f}" if name in ms else "-" for name in TIMED]
         print(f"{racks:5} {pattern:18}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
         if "edmonds" in slowdown:
             over_edmonds.append(slowdown["edmonds"] / slowdown["xweaver"])
@@ -76,8 +63,7 @@ def main(seed=0):
             over_lp.append(min(slowdown["edmonds-lp"], slowdown["mesh-lp"]) / slowdown["xweaver"])
     print(
         f"xweaver is {geometric_mean(over_edmonds):.2f}x Edmonds and "
-        f"{geometric_mean(over_lp):.2f}x the best LP-routed peer. "
-        f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB."
+        f"{geometric_mean(over_lp):.2f}x the best LP-routed peer."
     )
 
 

@@ -1,18 +1,13 @@
 """The policy beside its peers on the next period's traffic: python bench_replay.py [SEED]"""
 
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 from statistics import geometric_mean
 
 from hybrid_dcn.planning.lp import lp_plan
 from hybrid_dcn.report.entrants import PEERS, entrants
 from hybrid_dcn.report.trace import Trace
-from hybrid_dcn.traffic.files import write_series
 from hybrid_dcn.traffic.patterns import generate
-from topologies import make_fabric, save_fabric
+from topologies import make_fabric
 
 STEPS, PERIOD_S = 48, 60
 SPINE, RING = {"kind": "leaf-spine", "spines": 1, "gbps": 25}, {"kind": "ring", "gbps": 10}
@@ -23,7 +18,6 @@ CASES = {  # racks, fixed links, optical ports and rate, and the traffic
     "training jobs": (24, SPINE, 3, 100, {"name": "training", "hold": 16, "noise": 0.3}),
     "no pattern": (16, SPINE, 3, 100, {"name": "hot-spots:20,5", "hold": 1}),
 }
-MILLION_ROWS = ((8, 17_858), (32, 1009), (128, 62))  # racks and steps
 
 
 def fabric_of(racks, fixed, ports, gbps):
@@ -32,7 +26,7 @@ def fabric_of(racks, fixed, ports, gbps):
 
 def compare(seed):
     print("Bottleneck as a multiple of the port bound; the routed peers solve the LP.")
-    columns = (*PEERS, "xweaver", "edmonds moves", "our moves", "our ms")
+    columns = (*PEERS, "xweaver", "edmonds moves", "our moves")
     print(f"{'':14}" + "".join(f"{name:>15}" for name in columns))
     over_edmonds, over_best = [], []
     for case, (*shape, traffic) in CASES.items():
@@ -42,7 +36,7 @@ def compare(seed):
         runs = {e.name: trace.run(e) for e in entrants(fabric, lp_plan) if e.name in columns}
         ours = runs["xweaver"]
         cells = [f"{runs[name].slowdown:.2f}" for name in (*PEERS, "xweaver")]
-        cells += [runs["edmonds"].moves, ours.moves, f"{ours.decision_ms:.0f}"]
+        cells += [runs["edmonds"].moves, ours.moves]
         print(f"{case:14}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
         over_edmonds.append(runs["edmonds"].slowdown / ours.slowdown)
         over_best.append(min(runs[name].slowdown for name in PEERS) / ours.slowdown)
@@ -50,22 +44,5 @@ def compare(seed):
     print("xweaver is {:.2f}x Edmonds and {:.2f}x the best routed peer.".format(*gains))
 
 
-def time_report(racks, steps, folder):
-    fabric = fabric_of(racks, SPINE, 2 if racks < 32 else 4, 100)
-    save_fabric(fabric, folder / "fabric.yaml")
-    with (folder / "trace.csv").open("w") as file:
-        matrices = generate("hot-spots:20,5", racks, steps, hold=20, noise=0.3)
-        write_series(file, list(fabric.racks), matrices, PERIOD_S)
-    command = [Path(sys.executable).with_name("xweaver"), "replay", "fabric.yaml", "trace.csv"]
-    began = time.perf_counter()
-    subprocess.run([*command, "--report", "out.html"], cwd=folder, check=True, capture_output=True)
-    print(
-        f"A million rows on {racks} racks, from file to report: {time.perf_counter() - began:.0f} s"
-    )
-
-
 if __name__ == "__main__":
     compare(int(sys.argv[1]) if sys.argv[1:] else 0)
-    with tempfile.TemporaryDirectory() as scratch:
-        for size in MILLION_ROWS:
-            time_report(*size, Path(scratch))

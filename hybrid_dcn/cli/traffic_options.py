@@ -104,6 +104,6 @@ def read_traffic(
 
 def warming_up() -> AbstractContextManager[object]:
     """A spinner, for the one run after installing in which Numba compiles."""
-    from rich.console import Console
+    from hybrid_dcn.cli.console import notes
 
-    return Console(stderr=True).status("Preparing the planner; the first run compiles it")
+    return notes.status("Preparing the planner; the first run compiles it")

@@ -6,7 +6,7 @@ that fits through one other rack with capacity to spare. Its results are only ev
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,7 @@ def _add(pairs: np.ndarray, a: int, b: int, field: int, gbps: float, relayed_wor
 
 
 @compiled(fastmath=True, _nrt=False)
-def _join(ports: _Ports, model: _Model, rules: Rules, near: int, far: int, sign: int) -> float:
+def _join(ports: _Ports, model: _Model, rules: Rules, near: Any, far: Any, sign: Any) -> float:
     """Makes (1) or breaks (-1) the link between two ports. Returns the model's gain."""
     if near == IDLE or far == IDLE:
         return 0.0

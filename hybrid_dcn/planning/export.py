@@ -19,8 +19,10 @@ def plan_json(network: Network, plan: Plan) -> dict[str, Any]:
         arcs = slice(starts[node], starts[node + 1])
         hops, weights = [names[hop] for hop in plan.head[arcs].tolist()], plan.weights[arcs].T
         groups = forwarding[names[node]] = {}
-        used = np.argwhere(weights).tolist()
-        for (rack, hop), weight in zip(used, weights[weights > 0].tolist(), strict=True):
+        used = weights.nonzero()
+        for rack, hop, weight in zip(
+            *(each.tolist() for each in (*used, weights[used])), strict=True
+        ):
             groups.setdefault(names[rack], {})[hops[hop]] = weight
     circuits = [[names[a], names[b]] for a, b, _ in plan.circuits]
     return {"circuits": circuits, "routing": plan.routing, "forwarding": forwarding}

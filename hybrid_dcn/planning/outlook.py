@@ -86,15 +86,19 @@ class Outlook:
         doubt = math.sqrt(1 + best @ best)
         return (best @ pairs).reshape(self.alike[0].shape), max(self.noise * doubt, LEAST_NOISE)
 
-    def scenarios(self, count: int, seed: int) -> np.ndarray:
-        """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks."""
+    def scenarios(self, count: int, seed: int, wary: bool = False) -> np.ndarray:
+        """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks.
+
+        Where surprises are rare there are none, unless `wary`.
+        """
         rng, racks = np.random.default_rng(seed), self.network.racks
         if not len(self.past):
             return _levelled(self.network, rng.lognormal(0, self.noise, (count, racks, racks)))
         pattern, noise = self._forecast
         spread = np.exp(noise * rng.standard_normal((-(-count // 2), racks, racks), np.float32))
         drawn = pattern * np.stack((spread, 1 / spread), axis=1).reshape(-1, racks, racks)[:count]
-        surprises = round(count * self.surprise) if self.surprise > RARE else 0
+        chance = max(self.surprise, LEAST_SURPRISE)
+        surprises = round(count * chance) if wary or chance > RARE else 0
         for nth in range(1, surprises + 1):
             order = rng.permutation(racks)
             drawn[-nth] = self.past[-nth % len(self.past)][np.ix_(order, order)]

@@ -15,6 +15,7 @@ import numpy as np
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.decode import Draft, Topology, feasible_part
+from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import OBJECTIVES, bottleneck, load_objective
@@ -92,6 +93,7 @@ class Planner:
             problem = replace(problem, objective=self.objective, effort=0.02)
         start = greedy(small, demand)
         problem.scores([start])
+        ecmp_plan(small)  # unmanaged switches need it under any routing
         problem.score(self._complete(problem, start))
         even = self.problem(network, np.ones((1, network.racks, network.racks)))
         if self.name in ("xweaver", "fpnn"):

@@ -96,10 +96,8 @@ class _Deliberation:
         count = max(min(SCENARIO_CELLS // network.racks**2, self._care.scenarios), LEAST_SCENARIOS)
         self._count = count // LANES * LANES or count
         # Plans are judged on other draws than they are fitted to, so that luck is no gain.
-        self._fit, self._judge = (
-            self._problem(self._count, seed=0),
-            self._problem(self._count, seed=1),
-        )
+        self._fit = self._problem(self._count, seed=0, wary=self._count > LANES)
+        self._judge = self._problem(self._count, seed=1)
         self._score = lru_cache(self._judge.score)
 
     def decision(self) -> Decision:
@@ -181,11 +179,11 @@ class _Deliberation:
     def _gain(self, before: Plan, after: Plan) -> float:
         return self._score(before) / self._score(after) if self._score(after) > 0 else 1.0
 
-    def _problem(self, count: int, seed: int) -> PlanProblem:
+    def _problem(self, count: int, seed: int, wary: bool = False) -> PlanProblem:
         network = self._situation.network
         circuits = max(1, Draft(network).free.sum() // 2)
         return replace(
-            self._planner.problem(network, self._outlook.scenarios(count, seed), self._lit),
+            self._planner.problem(network, self._outlook.scenarios(count, seed, wary), self._lit),
             tuning=HEDGED._replace(caution=CAUTION * self._outlook.exposure),
             rounds=self._care.rounds,
             move_cost=MOVE_COST / circuits,

@@ -74,7 +74,7 @@ def evaluate(graph: Graph, state: State, tuning: Tuning, sweeps: int) -> None:
 
 @compiled()
 def improve(graph: Graph, state: State, tuning: Tuning, rounds: int) -> None:
-    gauges, sweeps = state.gauges, np.int64(SWEEPS)
+    gauges, sweeps = state.gauges, np.int64(SWEEPS)  # a literal would compile callees twice
     for _ in range(rounds):
         state.use.fill(0)
         for rack in range(len(state.split)):  # all of one rack's work while it is in the cache
@@ -105,7 +105,7 @@ def _normalise(start: np.ndarray, split: np.ndarray, rack: int) -> None:
 
 
 @compiled(fastmath=True, error_model="numpy")
-def _push(graph: Graph, state: State, rack: int, sweeps: int) -> None:
+def _push(graph: Graph, state: State, rack: int, sweeps: int | np.int64) -> None:
     """Gauss-Seidel sweeps, up and down the switches, from what the last round left."""
     start, head, back, split, held = graph.start, graph.head, graph.back, state.split, state.held
     nodes, use = len(start) - 1, state.use
@@ -124,7 +124,7 @@ def _push(graph: Graph, state: State, rack: int, sweeps: int) -> None:
 
 
 @compiled(fastmath=True, error_model="numpy")
-def _sweep_costs(graph: Graph, state: State, rack: int, sweeps: int) -> None:
+def _sweep_costs(graph: Graph, state: State, rack: int, sweeps: int | np.int64) -> None:
     start, head, split, cost = graph.start, graph.head, state.split, state.cost
     nodes = len(start) - 1
     for sweep in range(sweeps):
@@ -169,7 +169,7 @@ def _shift(graph: Graph, state: State, rack: int, caution: float) -> None:
 
 @compiled(fastmath=True, inline="always")
 def _exp(exponent: Any) -> Any:
-    """Within 2% from -12 to 0. Unlike `np.exp`, it is vectorised."""
+    """Within 4% from -12 to 0. Unlike `np.exp`, it is vectorised."""
     small = exponent * F32(1 / 32)
     power = ONE + small * (ONE + small * (F32(1 / 2) + small * F32(1 / 6)))
     for _ in range(5):

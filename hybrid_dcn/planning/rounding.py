@@ -103,13 +103,8 @@ def _cancel_returns(graph: Graph, split: np.ndarray, held: np.ndarray) -> None:
 @compiled(fastmath=True, error_model="numpy")
 def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: np.ndarray) -> None:
     """A switch follows all its next hops. In a loop, those that lose least traffic go first."""
-    start, head, back, managed, nodes = (
-        graph.start,
-        graph.head,
-        graph.back,
-        graph.managed,
-        len(held),
-    )
+    start, head, back, managed = graph.start, graph.head, graph.back, graph.managed
+    nodes = len(held)
     waits, place = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
     kept, loss = np.empty(nodes, F32), np.empty(nodes, F32)
     for node in range(nodes):

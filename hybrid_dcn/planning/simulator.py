@@ -19,7 +19,9 @@ ROUND_TRIPS = 200  # in the busiest link's transfer, when no round-trip time is 
 WINDOW_SEGMENTS = 80  # a link's bandwidth-delay product: 10 Gbit/s for 100 us, in 1,500 bytes
 BUFFER = 0.25  # of that product; a link that is offered more than both drops packets
 MAX_STEPS = 10_000_000
-MAX_MIN_EVENTS = 500  # flows that end closer together than this allows free their share together
+EXACT_SUBFLOWS = 500  # with more, flows that end close together free their share together
+MAX_MIN_EVENTS = 100  # in the busiest link's transfer, when they do
+LEVEL_WITHIN = 1.01  # links whose fair shares are this close fix their users' rates together
 
 
 class Flows(NamedTuple):
@@ -61,7 +63,7 @@ def max_min_s(plan: Plan, flows: Flows) -> np.ndarray:
     owner = np.repeat(np.arange(len(subflows.flow)), np.diff(subflows.start))
     by_arc = np.argsort(subflows.arcs, kind="stable")
     first_user = subflows.arcs[by_arc].searchsorted(np.arange(len(plan.gbps) + 1))
-    least_step_s = busiest_s / MAX_MIN_EVENTS if len(subflows.flow) > MAX_MIN_EVENTS else 0.0
+    least_step_s = busiest_s / MAX_MIN_EVENTS if len(subflows.flow) > EXACT_SUBFLOWS else 0.0
     _max_min(subflows, plan.gbps, first_user, owner[by_arc], least_step_s, finish_s)
     return finish_s
 
@@ -200,14 +202,15 @@ def _max_min(
                 if unfixed[arc] and spare[arc] < level * unfixed[arc]:
                     level = spare[arc] / unfixed[arc]
             for arc in range(len(gbps)):
-                if unfixed[arc] and spare[arc] <= level * unfixed[arc] * 1.001:
+                if unfixed[arc] and spare[arc] <= level * unfixed[arc] * LEVEL_WITHIN:
+                    share = max(spare[arc] / unfixed[arc], level)
                     for user in range(first_user[arc], first_user[arc + 1]):
                         sub = users[user]
                         if rate[sub] == 0:
-                            rate[sub], step_s = level, min(step_s, left[sub] / level)
+                            rate[sub], step_s = share, min(step_s, left[sub] / share)
                             waiting -= 1
                             for at in range(start[sub], start[sub + 1]):
-                                spare[arcs[at]] -= level
+                                spare[arcs[at]] -= share
                                 unfixed[arcs[at]] -= 1
         step_s = max(step_s * (1 + 1e-9), least_step_s)
         for sub in range(len(left)):

@@ -23,7 +23,8 @@ _EPOCH = pd.Timestamp(0, tz="UTC")
 def numbers(column: Column, blank: float | None = None) -> np.ndarray:
     """Finite numbers, in the column's shape. An empty cell is `blank`, or else a mistake."""
     empty = column.text == ""
-    values = _plain(column.text)
+    values = np.full(len(empty), np.nan)
+    values[~empty] = _plain(column.text[~empty])
     if np.isnan(values[~empty]).any():
         values = _with_separators(column)
     elif column.table.separator == ";":  # as saved where the comma is the decimal mark
@@ -62,7 +63,11 @@ def _is_number(column: Column) -> bool:
 
 
 def _plain(text: np.ndarray) -> np.ndarray:
-    return np.asarray(pd.to_numeric(text, errors="coerce"), float)
+    """NaN where a cell is no plain number."""
+    try:
+        return text.astype(float)  # several times as fast, when it works
+    except ValueError:
+        return np.asarray(pd.to_numeric(text, errors="coerce"), float)
 
 
 def _with_separators(column: Column) -> np.ndarray:

@@ -129,7 +129,7 @@ def _sflowtool_tags(source: Source) -> Table:
         if tag == "startSample":
             fields |= dict.fromkeys(_SFLOW_TAGS[2:], "")
         elif tag == "endSample" and fields["sampledPacketSize"]:
-            rows[number] = list(fields.values())
+            rows[number] = tuple(fields.values())
         elif (tag := tag.replace("UDP", "TCP").removesuffix("6")) in fields:
             fields[tag] = value
     cells = pd.DataFrame(list(rows.values()), list(rows), range(len(fields)), dtype=object)
@@ -142,7 +142,8 @@ def _only_ip(table: Table) -> Table:
 
 
 def _records(table: Table, finder: RackFinder) -> Records:
-    column = {role: table.column(place) for role, place in _roles(table.names).items()}
+    roles = _roles(table.names).items()
+    column = {role: table.column(place, repeats=role != "bytes") for role, place in roles}
     src, dst = finder.racks(column["src"]), finder.racks(column["dst"])
     size, start_s, end_s = amounts(column["bytes"]), *_span(column)
     if "sampling" in column:  # nfdump has no such column: its collector has multiplied already
@@ -153,12 +154,8 @@ def _records(table: Table, finder: RackFinder) -> Records:
         notes = (f"left out {size[~counted].sum():,.0f} bytes that other exporters also saw",)
     unit = _unit(column["bytes"].name) or "bytes"
     if "reply" in column and (reply := amounts(column["reply"], blank=0)).any():
-        src, dst, size, counted = (
-            np.r_[src, dst],
-            np.r_[dst, src],
-            np.r_[size, reply],
-            np.tile(counted, 2),
-        )
+        src, dst = np.r_[src, dst], np.r_[dst, src]
+        size, counted = np.r_[size, reply], np.tile(counted, 2)
         start_s, end_s = (None if each is None else np.tile(each, 2) for each in (start_s, end_s))
     return Records(src, dst, size * counted, unit, start_s, end_s, notes)
 

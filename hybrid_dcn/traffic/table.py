@@ -85,7 +85,7 @@ class Source:
                 usecols=[*only, len(names)] if only else None,
                 dtype=object,
                 index_col=False,
-                keep_default_na=False,
+                na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
             )
@@ -96,7 +96,7 @@ class Source:
             raise self.mistake(cause, line) from None
         cells.index += first_line
         cells.columns = cells.columns.astype(int)
-        table = Table(self, separator, tuple(names), cells.fillna(""))
+        table = Table(self, separator, tuple(names), cells)
         spare = table.column(len(names))
         spare.refuse(spare.text != "", "is beyond the last column; is there a stray separator?")
         return table
@@ -140,28 +140,32 @@ class Table:
     names: tuple[str, ...]
     cells: pd.DataFrame  # of text; rows by line number, columns by position
 
-    def column(self, position: int) -> Column:
+    def column(self, position: int, repeats: bool = True) -> Column:
+        """With `repeats`, equal cells share one text. Finding them is wasted on most amounts."""
         name = self.names[position] if position < len(self.names) else ""
-        return self._column(name, self.cells[position].to_numpy())
+        return self._column(name, self.cells[position].to_numpy(), repeats)
 
     def block(self, positions: Sequence[int]) -> Column:
-        """Several columns as one, whose `codes` are [rows, columns]."""
-        return self._column("", self.cells[list(positions)].to_numpy())
+        """Several columns of amounts as one, whose `codes` are [rows, columns]."""
+        return self._column("", self.cells[list(positions)].to_numpy(), repeats=False)
 
     def without_empty_rows(self) -> Table:
-        cells = self.cells
-        for position in cells.columns:
-            cells = cells[cells[position].str.strip() == ""]
-            if cells.empty:
+        empty = self
+        for position in self.cells.columns:
+            column = empty.column(position, repeats=False)
+            empty = empty.rows((column.text == "")[column.codes])
+            if empty.cells.empty:
                 return self
-        return self.rows(~self.cells.index.isin(cells.index))
+        return self.rows(~self.cells.index.isin(empty.cells.index))
 
     def rows(self, keep: np.ndarray) -> Table:
         return Table(self.source, self.separator, self.names, self.cells[keep])
 
-    def _column(self, name: str, cells: np.ndarray) -> Column:
-        codes, text = pd.factorize(cells.ravel())
-        stripped = np.array([cell.strip() for cell in text], object)
+    def _column(self, name: str, cells: np.ndarray, repeats: bool) -> Column:
+        codes, text = (
+            pd.factorize(cells.ravel()) if repeats else (np.arange(cells.size), cells.ravel())
+        )
+        stripped = np.fromiter(map(str.strip, text), object, len(text))
         return Column(self, name, stripped, codes.reshape(cells.shape))
 
 

@@ -128,6 +128,6 @@ def test_it_says_when_an_optical_switch_would_not_pay():
 def test_a_long_trace_is_sampled_and_says_so(monkeypatch):
     monkeypatch.setattr("hybrid_dcn.report.trace.WORK_S", 0)
     np.save("long.npy", np.ones((5000, 4, 4)))
-    assert "5,000 periods of 2 s on 4 racks, sampled" in xweaver(
-        "replay lab.yaml long.npy --interval 2"
-    )
+    said = xweaver("replay lab.yaml long.npy --interval 2")
+    assert "5,000 periods of 2 s on 4 racks, sampled: 24 of them" in said
+    assert "a sample of 0.5% of the trace, too small to say how far off" in said

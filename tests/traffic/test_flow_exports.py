@@ -35,12 +35,11 @@ def collect(folder, packet):
             next(line for line in collector.stderr if "Startup" in line)
             with socket.socket(type=socket.SOCK_DGRAM) as exporter:
                 exporter.sendto(packet, address)
-            deadline = time.monotonic() + 30
-            while not any(folder.iterdir()) and time.monotonic() < deadline:
-                time.sleep(0.05)
             next(line for line in collector.stderr if "exporter" in line.lower())
         finally:
-            collector.terminate()
+            while collector.poll() is None:  # it misses a signal that comes just before it waits
+                collector.terminate()
+                time.sleep(0.1)
 
 
 @pytest.mark.skipif(not shutil.which("nfcapd"), reason="nfdump is not installed")
