@@ -9,6 +9,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import kept, runtime
+from hybrid_dcn.api.health import own_problems
 from hybrid_dcn.api.lately import Lately
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.optics import OpticalSwitches
@@ -55,6 +56,7 @@ class Devices(BaseModel):
     switches: list[SwitchState]
     optical: list[OpticalSwitchState]
     refused: list[str] = Field(description="Datapath ids that called, but that the fabric lacks.")
+    controller: list[str] = Field(description="The controller's own problems.")
 
 
 @blueprint.get("/devices")
@@ -67,6 +69,7 @@ def get_devices() -> dict[str, Any]:
         "switches": [_switch(controller, name) for name in controller.fabric.nodes],
         "optical": list(_optical(controller, health or {})),
         "refused": [f"{dpid:016x}" for dpid in sorted(controller.strangers.copy())],
+        "controller": list(own_problems(runtime())),
     }
 
 

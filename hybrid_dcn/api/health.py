@@ -70,6 +70,11 @@ def problems(live: Runtime) -> Iterator[str]:
     yield from (f"optical switch {name}: {why}" for name, why in optics.report.errors.items())
     yield from (f"port {port} is set aside after a failure" for port in sorted(optics.set_aside))
     yield from (f"port {port} is patched to a stranger's" for port in sorted(optics.report.blocked))
+    yield from own_problems(live)
+
+
+def own_problems(live: Runtime) -> Iterator[str]:
+    """Those of the controller itself, and of no device."""
     if live.worker.error:
         yield f"worker: {live.worker.error}"
     for watcher in live.watchers:

@@ -6,7 +6,7 @@ import gc
 import importlib
 import pkgutil
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -34,7 +34,8 @@ def make_app(wanted: str = "") -> typer.Typer:
     in_order = [name for name in dict.fromkeys([*panels, *found]) if name in found]
     for name in [name for name in in_order if name == wanted.replace("-", "_")] or in_order:
         importlib.import_module(f"{commands.__name__}.{name}").register(app)
-        for entry in (*app.registered_commands, *app.registered_groups):
+        entries: list[Any] = [*app.registered_commands, *app.registered_groups]
+        for entry in entries:
             entry.rich_help_panel = entry.rich_help_panel or panels.get(name, "Commands")
     return app
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+STYLE: dict[str, Any] = {"sort_keys": False, "allow_unicode": True}
 HEAD = """\
 # An xWeaver fabric. `xweaver check` validates it, and `xweaver schema` prints a schema for editors.
 """
@@ -65,25 +66,29 @@ def _section(key: str, value: Any) -> str:
     elif key == "links":
         lines = [f"- {_inline(link)}" for link in value]
     elif key == "ocs":
-        text = yaml.safe_dump(_one_number_each(value), sort_keys=False, allow_unicode=True)
-        lines = text.splitlines()
+        lines = as_yaml(value).splitlines()
     else:
         return f"{key}: {_inline(value)}\n"
     return "".join([f"{key}:\n", *(f"  {line}\n" for line in lines)])
 
 
 def _inline(value: Any) -> str:
-    options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 1 << 30}
-    options["default_flow_style"] = True
-    return str(yaml.dump([value], Dumper=yaml.CSafeDumper, **options)).strip()[1:-1]
+    return as_yaml([value], default_flow_style=True, width=1 << 30).strip()[1:-1]
 
 
-def _one_number_each(switches: dict[str, Any]) -> dict[str, Any]:
-    def short(fibres: dict[str, str]) -> Any:
-        same = fibres == {"tx": fibres["tx"], "rx": fibres["tx"]} and fibres["tx"].isdecimal()
-        return int(fibres["tx"]) if same else fibres
+def as_yaml(value: Any, **style: Any) -> str:
+    return str(yaml.dump(_plain(value), Dumper=yaml.CSafeDumper, **STYLE, **style))
 
-    return {
-        name: ocs | {"ports": {port: short(fibres) for port, fibres in ocs["ports"].items()}}
-        for name, ocs in switches.items()
-    }
+
+def _plain(value: Any) -> Any:
+    """As a person would write it: `100` for `100.0`, and `7` for `{tx: "7", rx: "7"}`."""
+    match value:
+        case {"tx": str(tx), "rx": str(rx), **rest} if tx == rx and not rest:
+            return int(tx) if tx.isdecimal() else tx
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list():
+            return list(map(_plain, value))
+        case float() if value.is_integer():
+            return int(value)
+    return value

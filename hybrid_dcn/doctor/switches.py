@@ -30,6 +30,14 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
         yield Finding("fault", text, "`xweaver reload`, or start it with XWEAVER_FABRIC=FILE")
         return
     yield Finding("ok", f"the controller at {client.url} runs in mode {status['intent']['mode']}")
+    for problem in devices["controller"]:
+        if problem.endswith("starting"):
+            yield Finding("warning", f"the controller's {problem}", "wait: a first start compiles")
+        else:
+            yield Finding("fault", f"the controller: {problem}", "its log says more")
+    if not _wired_alike(fabric, devices, links["links"]):
+        text = "the controller's links or optical ports are not those of this file"
+        yield Finding("warning", text, "`xweaver reload`")
     yield from _connections(devices)
     yield from _abilities(fabric, devices["switches"])
     for ocs in devices["optical"]:
@@ -40,6 +48,13 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
     up = {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
     yield from _ports(fabric, up)
     yield from _cabling(links["links"], up)
+
+
+def _wired_alike(fabric: Fabric, devices: dict[str, Any], links: list[dict[str, Any]]) -> bool:
+    fixed = {(link["a"], link["b"]) for link in links if link["kind"] == "fixed"}
+    optical = {port["port"] for ocs in devices["optical"] for port in ocs["ports"]}
+    same_links = fixed == {(str(link.a), str(link.b)) for link in fabric.links}
+    return same_links and optical == {str(p) for ocs in fabric.ocs.values() for p in ocs.ports}
 
 
 def _connections(devices: dict[str, Any]) -> Iterator[Finding]:

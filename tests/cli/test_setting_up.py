@@ -46,6 +46,13 @@ def test_what_init_writes_passes_check_and_the_schema(xweaver, options, links, p
     jsonschema.validate(yaml.safe_load(Path("fabric.yaml").read_text()), schema)
 
 
+def test_init_numbers_a_calients_ports_as_it_does(xweaver):
+    xweaver("init --racks 9 --ocs calient-rest://127.0.0.1")
+    ports = [fibres.tx for fibres in load_fabric("fabric.yaml").ocs["main"].ports.values()]
+    assert ports[::8] == ["1.1.1", "1.2.1"]
+    assert "1.1.1\n" in Path("fabric.yaml").read_text()
+
+
 def test_the_schema_knows_every_spelling_and_refuses_a_misspelling(xweaver):
     validator = jsonschema.Draft202012Validator(json.loads(xweaver("schema").out))
     validator.check_schema(validator.schema)
@@ -149,6 +156,8 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
         spec = fabric.to_spec()
         spec["racks"]["r0"]["host_ports"] = [1, 48]
         assert "no such ports: r0:48" in troubles(switches.examine(make_fabric(spec), client))
+        del spec["ocs"]
+        assert "not those of this file" in troubles(switches.examine(make_fabric(spec), client))
         assert "runs other switches" in troubles(switches.examine(make_fabric(SHORT), client))
 
         cut = {fabric.links[0].a, fabric.links[0].b}
@@ -165,6 +174,8 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(controller.forwarder.links, "problems", lambda: {link: "is miswired"})
             patch.setattr(controller.lease, "taken", {"s1"})
+            patch.setattr(simulation.runtime, "watchers", [lambda: ["no samples come in"]])
             found = troubles(switches.examine(fabric, client))
         assert "fault: link r0:4 - s1:1 is miswired" in found
         assert "fault: another controller holds: s1" in found
+        assert "fault: the controller: no samples come in" in found

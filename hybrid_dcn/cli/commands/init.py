@@ -4,6 +4,7 @@ import json
 import math
 import shlex
 from enum import StrEnum
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,6 +89,7 @@ def _imported(graph: Path, gbps: float | None) -> dict[str, Any]:
 
 def _for_hardware(spec: dict[str, Any], url: str | None) -> dict[str, Any]:
     """Without a URL, the optical switch is left for `xweaver ocs discover` to fill in."""
+    from ocs_drivers.emulator import port_id
     from ocs_drivers.registry import full_address
     from topologies import make_fabric
 
@@ -96,8 +98,11 @@ def _for_hardware(spec: dict[str, Any], url: str | None) -> dict[str, Any]:
     if url:
         if len(optics) != 1:
             raise InputError("--ocs needs a fabric with optical ports, on one optical switch")
-        address = str(full_address(url))
-        long["ocs"] = {name: {"url": address} | ocs for name, ocs in optics.items()}
+        [(name, ocs)] = optics.items()
+        long["ocs"] = {name: {"url": str(full_address(url))} | ocs}
+        if url.startswith("calient") and "optical" in spec:
+            ids = (port_id(url, nth) for nth in count(1))
+            long["ocs"][name]["ports"] = dict(zip(ocs["ports"], ids, strict=False))
     del long["mode"]
     return {"name": long.pop("name", "fabric"), "mode": "observe"} | long
 

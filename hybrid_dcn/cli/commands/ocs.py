@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from hybrid_dcn.cli.options import AsJson
-from hybrid_dcn.cli.remote import ApiUrl, TokenFile
+from hybrid_dcn.cli.remote import ApiUrl, TokenFile, table
 from hybrid_dcn.errors import InputError, RunError
 from ocs_drivers import Driver, Power, manual, open_driver
 from ocs_drivers.discovery import Discovery, discover
@@ -198,7 +198,7 @@ def _ports_up(api: str | None, token_file: Path | None) -> set[str]:
 
 
 def _fabric_part(name: str, driver: Driver, gbps: float | None, result: Discovery) -> str:
-    import yaml
+    from hybrid_dcn.cli.template import as_yaml
 
     settings = driver.settings
     files = {"password_file": settings.password_file, "ca_file": settings.ca_file}
@@ -207,14 +207,9 @@ def _fabric_part(name: str, driver: Driver, gbps: float | None, result: Discover
         **({"gbps": gbps} if gbps else {}),
         **{key: str(path.resolve()) for key, path in files.items() if path},
         "dark_s": round(result.dark_s, 1),
-        "ports": {
-            rack_port: _number(at.tx)
-            if at.tx == at.rx
-            else {"tx": _number(at.tx), "rx": _number(at.rx)}
-            for rack_port, at in result.found.items()
-        },
+        "ports": {port: vars(fibres) for port, fibres in result.found.items()},
     }
-    return yaml.safe_dump({"ocs": {name: switch}}, sort_keys=False, allow_unicode=True)
+    return as_yaml({"ocs": {name: switch}})
 
 
 def _number(port: str) -> int | str:
@@ -231,8 +226,7 @@ def _table(
     if as_json:
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows]))
         return
-    for row in [columns, *rows] if rows else [[empty]]:
-        print(" ".join(f"{'-' if cell is None else cell:<9}" for cell in row).rstrip())
+    print("\n".join(table([columns, *rows])) if rows else empty)
 
 
 def _note(text: str) -> None:
