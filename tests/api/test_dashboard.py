@@ -97,6 +97,7 @@ def test_trouble_and_an_absent_controller_are_shown(api, page):
     expect(page.locator("#devices .chip.warn")).to_have_text("s1")
     page.route("**/v1/**", lambda route: route.abort())
     expect(page.locator("#health")).to_have_text("unreachable")
+    expect(page.get_by_role("alert")).to_contain_text("how things stood at")
     page.unroute("**/v1/**")
     eventually(lambda: page.locator("#health").inner_text() == "ok")
 

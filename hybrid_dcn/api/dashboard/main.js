@@ -5,6 +5,7 @@ import { drawChanges } from "./changes.js";
 import { drawDemand } from "./demand.js";
 import { drawDevices } from "./devices.js";
 import { byId, el, fill } from "./dom.js";
+import { clock } from "./format.js";
 import { drawCircuits, drawFigures, drawHeader, editPins, statusBanners } from "./overview.js";
 import { gradient } from "./paint.js";
 import { drawTopology } from "./topology.js";
@@ -39,6 +40,11 @@ async function read() {
   };
 }
 
+function describeOutage() {
+  const since = state ? ` Below is how things stood at ${clock(state.status.time)}.` : "";
+  return `The controller cannot be read (${outage}); the switches keep their rules.${since}`;
+}
+
 function draw() {
   document.body.classList.toggle("stale", Boolean(outage));
   byId("load-scale").style.background = gradient("load");
@@ -46,7 +52,7 @@ function draw() {
   const dismiss = el("button", { "data-dismiss": "" }, "Dismiss");
   fill(
     byId("banners"),
-    outage && el("div.banner.bad", { role: "alert" }, `The controller cannot be read: ${outage}`),
+    outage && el("div.banner.bad", { role: "alert" }, describeOutage()),
     refusal && el("div.banner.bad", { role: "alert" }, el("div", {}, refusal), dismiss),
     state && !outage && statusBanners(state.status),
   );

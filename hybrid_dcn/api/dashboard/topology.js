@@ -7,7 +7,7 @@ import { clipped, everyNth, rgb, scale, surface, themed, widest, write } from ".
 const MARGIN = 8;
 const BOX_HEIGHT = 24;
 const LONGEST_LABEL = 16;
-const FEW_LINKS = 100; // beyond this, idle links fade so that busy ones show
+const FEW = { fixed: 100, circuit: 40 }; // beyond these, idle links fade so that busy ones show
 const LINKS_IN_A_TIP = 8;
 
 const canvas = byId("topology");
@@ -56,15 +56,15 @@ function paint() {
   for (const kind of ["fixed", "circuit"]) {
     const room = (kind === "circuit" ? racksY : Math.min(rowGap, height - racksY)) - BOX_HEIGHT;
     const wanted = (edge) => edge.kind === kind && (!focus || edge.ends.includes(focus));
-    paintEdges(pen, edges.filter(wanted), room, width);
+    paintEdges(pen, edges.filter(wanted), FEW[kind], room, width);
   }
   rows.forEach((row) => paintRow(pen, row, width));
 }
 
-function paintEdges(pen, edges, room, width) {
+function paintEdges(pen, edges, few, room, width) {
   const colour = scale("load");
   const states = { down: themed("bad"), drained: themed("dim") };
-  const thinning = Math.min(Math.sqrt(FEW_LINKS / edges.length), 1);
+  const thinning = Math.min(Math.sqrt(few / edges.length), 1);
   const drawn = new Map(); // parallel links are set side by side
   for (const { ends, kind, state, peak } of edges) {
     const key = JSON.stringify([...ends].sort());
