@@ -73,6 +73,7 @@ def test_examples_survive_saving(path, tmp_path):
         ('"right:49"', '"right:2"', "line 9: links.1.a: port right:2 is used twice; it is also at"),
         ('"right:50": 2', '"left:50": 2', "line 14: 'left:50' is used twice"),
         ('"right:50": 2', '"right:50": 1', "line 14: ocs.main.ports.right:50: optical port 1 is"),
+        ('50": 2', '50": {tx: 2, rx: 1}', "ocs.main.ports.right:50: optical port 1 is used twice"),
         ('"right:50"', '"spine:50"', "line 14: ocs.main.ports.spine:50: circuits join racks"),
         ('"spine:2"', '"spin:2"', "line 9: links.1.b: there is no rack or switch called 'spin'"),
         ('"spine:2"', "spine", "line 9: links.1.b: 'spine' is not a port"),

@@ -17,7 +17,13 @@ import requests
 
 from ocs_drivers import Alarm, Patch, Power, SharedSwitch, Transceiver, open_driver
 from ocs_drivers.emulator import Faults, serve
-from ocs_drivers.errors import OcsDisconnected, OcsError, OcsProtocolError, OcsTimeout
+from ocs_drivers.errors import (
+    OcsDisconnected,
+    OcsError,
+    OcsLoginError,
+    OcsProtocolError,
+    OcsTimeout,
+)
 
 pytestmark = pytest.mark.usefixtures("clock")
 
@@ -121,6 +127,38 @@ def test_a_change_that_times_out_is_read_back_and_not_repeated(clock):
     script += [LOGIN, SIZE, ("RTRV-PATCH:::#:;", rows("1,50", "2,49"))]
     with tl1_device("polatis-tl1", script) as driver:
         assert two_ports(driver, "1", "2").apply(CIRCUIT).circuits == set(CIRCUIT)
+
+
+def test_a_refused_batch_is_tried_again_patch_by_patch():
+    script = [
+        LOGIN,
+        SIZE,
+        ("RTRV-PATCH:::#:;", OK),
+        ("ENT-PATCH::1&2,50&49:#:;", deny("SSRE", "Too many ports")),
+        ("RTRV-PATCH:::#:;", OK),
+        ("ENT-PATCH::1,50:#:;", OK),
+        ("ENT-PATCH::2,49:#:;", OK),
+        ("RTRV-PATCH:::#:;", rows("1,50", "2,49")),
+    ]
+    with tl1_device("polatis-tl1", script) as driver:
+        assert two_ports(driver, "1", "2").apply(CIRCUIT).circuits == set(CIRCUIT)
+
+
+def test_a_password_that_stops_working_in_mid_change_is_not_tried_again():
+    change = {"pair": [{"ingress": 1, "egress": 50}, {"ingress": 2, "egress": 49}]}
+    refused = b"HTTP/1.0 401 Unauthorized\r\n\r\n"
+    script = [PRODUCT, (PAIRS, None, None), (f"PATCH {PAIRS[4:]}/pair", change, refused)]
+    with http_device("polatis-restconf+http", script) as driver, pytest.raises(OcsLoginError):
+        two_ports(driver, "1", "2").apply(CIRCUIT)
+
+
+def test_a_proxy_never_sees_the_password(monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unserved.getsockname()[1]}")
+        with http_device("polatis-restconf+http", [PRODUCT, (PAIRS, None, None)]) as driver:
+            assert driver.patches() == []
 
 
 def test_polatis_with_monitors_on_one_side_and_no_alarm_list():
