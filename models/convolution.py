@@ -60,7 +60,7 @@ class Tower(nn.Module):
         """[batch, racks, racks] to [batch, racks, racks, WIDTH]."""
         near = layout.near
         kernels = torch.stack([layout.marks[..., 0], near, torch.full_like(near, 2 / len(near))])
-        with torch.autocast(matrix.device.type, enabled=False):  # small differences of sums matter
+        with torch.autocast("cpu", enabled=False):  # small differences of sums matter
             sums = torch.einsum("iac,ncd,jbd->nabij", kernels, matrix, kernels).flatten(3)
         maps = torch.cat([sums, layout.marks.expand(len(matrix), -1, -1, -1)], -1)
         return self.second(self.first(torch.cat([maps, maps.transpose(1, 2)], -1)), near)

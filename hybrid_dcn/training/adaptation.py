@@ -9,7 +9,7 @@ import shutil
 import threading
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -17,10 +17,10 @@ from pydantic import BaseModel, ValidationError
 from hybrid_dcn.control.worker import Worker
 from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, load_fpnn
-from hybrid_dcn.planning.task import deliverable
 from hybrid_dcn.training.challenger import Challenge
-from hybrid_dcn.training.checkpoint import save_checkpoint, write_whole
+from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint, write_whole
 from hybrid_dcn.training.recording import Recording, has_drifted
 from hybrid_dcn.training.scoring import Exact
 from topologies import Control
@@ -33,11 +33,15 @@ LEAST_WINDOW = 16
 KEPT_MODELS = 8
 KEPT_EVENTS = 50
 TUNING_TIMEOUT_S = 6 * 3600
+NICENESS = 19
+
+
+Outcome = Literal["promoted", "rejected", "failed", "rolled back"]
 
 
 class Event(BaseModel):
     time: datetime
-    what: Literal["promoted", "rejected", "failed", "rolled back"]
+    what: Outcome
     detail: str
 
 
@@ -47,6 +51,12 @@ class _State(BaseModel):
     promotions: int = 0
     known_traits: list[float] | None = None  # of the traffic last tuned for
     events: list[Event] = []
+
+
+class _Tuning(NamedTuple):
+    thread: threading.Thread
+    worker: Worker
+    stopped: threading.Event
 
 
 class Adapter:
@@ -66,13 +76,15 @@ class Adapter:
         self._window = window or int(
             np.clip(WINDOW_CELLS // network.racks**2, LEAST_WINDOW, WINDOW)
         )
-        self._folder = folder / _digest(network, control, self._base)
+        base = self._base and load_fpnn(self._base, control.routing)
+        self._adapts = control.planner in ("xweaver", "fpnn") and _same_objective(base, control)
+        self._folder = folder / _digest(network, control, base)
         for stale in set(folder.glob("*/matrices")) - {self._folder / "matrices"}:
             shutil.rmtree(stale)
         self._recording = Recording(self._folder / "matrices", self._window)
         self._state = _read_state(self._folder / "state.json")
         self._lock = threading.Lock()
-        self._tuning: tuple[threading.Thread, Worker] | None = None
+        self._tuning: _Tuning | None = None
 
     @property
     def model(self) -> Path | None:
@@ -82,12 +94,12 @@ class Adapter:
 
     @property
     def tuning(self) -> bool:
-        return self._tuning is not None and self._tuning[0].is_alive()
+        return self._tuning is not None and self._tuning.thread.is_alive()
 
     def observe(self, network: Network, demand: np.ndarray) -> None:
         """One measured matrix, in bytes. A full disk or a damaged record only stops adaptation."""
         demand = deliverable(network, demand)
-        if self._control.planner not in ("xweaver", "fpnn") or not demand.any():
+        if not self._adapts or not demand.any():
             return
         try:
             self._recording.add(demand)
@@ -98,10 +110,10 @@ class Adapter:
 
     def roll_back(self) -> Path | None:
         """To the model before the last promotion. Only new drift starts another challenge."""
+        if not self._state.models:
+            raise InputError("no adapted model is in force, so there is nothing to roll back")
         self._stop_tuning()
         with self._lock:
-            if not self._state.models:
-                raise InputError("no adapted model is in force, so there is nothing to roll back")
             *earlier, dropped = self._state.models
             self._save(models=earlier)
         self._note("rolled back", f"model {dropped} is no longer in force")
@@ -125,28 +137,27 @@ class Adapter:
     def _tune_if_drifted(self, network: Network) -> None:
         traits, known = self._recording.newest(self._window, "traits"), self._state.known_traits
         if known is None or has_drifted(traits, known):
-            worker = Worker("hybrid_dcn.training.challenger:Challenger", os.getpid())
-            job = (
-                worker,
-                network,
-                self._recording.newest(self._window),
-                traits.mean(axis=0).tolist(),
-            )
-            self._tuning = threading.Thread(target=self._tune, args=job, daemon=True), worker
-            self._tuning[0].start()
+            self._start_tuning(network, traits.mean(axis=0).tolist())
 
-    def _tune(
-        self, worker: Worker, network: Network, matrices: np.ndarray, traits: list[float]
-    ) -> None:
+    def _start_tuning(self, network: Network, traits: list[float]) -> None:
         score = Exact(self._control.routing, self._control.objective)
-        job = network, matrices, self.model, score, self._steps
-        try:
-            self._settle(worker.call("challenge", *job, timeout_s=TUNING_TIMEOUT_S), traits)
-        except (RunError, InputError, OSError) as failure:
-            if self._tuning:  # or else it was stopped on purpose
-                self._note("failed", str(failure))
-        finally:
-            worker.close()
+        job = network, self._recording.newest(self._window), self.model, score, self._steps
+        worker = Worker("hybrid_dcn.training.challenger:Challenger", os.getpid(), NICENESS)
+        stopped = threading.Event()
+
+        def tune() -> None:
+            try:
+                challenge = worker.call("challenge", *job, timeout_s=TUNING_TIMEOUT_S)
+                if not stopped.is_set():
+                    self._settle(challenge, traits)
+            except (RunError, InputError, OSError) as failure:
+                if not stopped.is_set():
+                    self._note("failed", str(failure))
+            finally:
+                worker.close()
+
+        self._tuning = _Tuning(threading.Thread(target=tune, daemon=True), worker, stopped)
+        self._tuning.thread.start()
 
     def _settle(self, challenge: Challenge, traits: list[float]) -> None:
         with self._lock:
@@ -164,10 +175,11 @@ class Adapter:
     def _stop_tuning(self) -> None:
         tuning, self._tuning = self._tuning, None
         if tuning:
-            tuning[1].close()
-            tuning[0].join(timeout=10)
+            tuning.stopped.set()
+            tuning.worker.close()
+            tuning.thread.join(timeout=10)
 
-    def _note(self, what: Any, detail: str) -> None:
+    def _note(self, what: Outcome, detail: str) -> None:
         """It reaches the disk with the next change of state, should the disk be the trouble."""
         with self._lock:
             events = self._state.events
@@ -189,10 +201,18 @@ class Adapter:
         return self._folder / f"model-{number}"
 
 
-def _digest(network: Network, control: Control, base: Path | None) -> str:
+def _same_objective(base: Checkpoint | None, control: Control) -> bool:
+    """Otherwise a challenger would replace the user's model for winning at something else."""
+    objective = base.settings.get("objective", control.objective) if base else control.objective
+    if objective != control.objective:
+        log.info("adaptation is off: the model is for %s, not %s", objective, control.objective)
+    return objective == control.objective
+
+
+def _digest(network: Network, control: Control, base: Checkpoint | None) -> str:
     digest = hashlib.sha256(repr((identity(network), control.routing, control.objective)).encode())
     if base:
-        digest.update(Path(load_fpnn(base, control.routing).source).read_bytes())
+        digest.update(Path(base.source).read_bytes())
     return digest.hexdigest()[:12]
 
 

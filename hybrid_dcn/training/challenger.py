@@ -26,9 +26,9 @@ class Challenge(NamedTuple):
 
 
 class Challenger:
-    def __init__(self, parent: int) -> None:
+    def __init__(self, parent: int, niceness: int) -> None:
         die_with(parent)
-        os.nice(19)  # torch is imported only after this
+        os.nice(niceness)  # torch is imported only after this
 
     def challenge(
         self,

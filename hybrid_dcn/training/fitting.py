@@ -109,5 +109,5 @@ def fast_matmul(device: str) -> torch.autocast:
 def seeded(seed: int) -> Iterator[None]:
     """For a model's first weights. The caller's own random state is left as it was."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         yield

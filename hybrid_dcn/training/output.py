@@ -8,6 +8,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, rates
@@ -43,8 +44,8 @@ def _fingerprint(pipeline: Pipeline, run: Run) -> str:
     digest = hashlib.sha256(repr((identity(network), rates(network), limits)).encode())
     digest.update(repr((recipe, run.seed)).encode())
     for array in (pipeline.series, pipeline.own_features, *(pipeline.measured or ())):
-        digest.update(array.tobytes())
-    if (objective_file := Path(recipe.objective.rpartition(":")[0])).is_file():
+        digest.update(np.ascontiguousarray(array))
+    if (objective_file := Path(recipe.objective.rpartition(":")[0]).expanduser()).is_file():
         digest.update(objective_file.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -10,15 +10,16 @@ import numpy as np
 import torch
 
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.planning.decode import Wiring
+from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.matching import edmonds
 from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.plugins import is_plugin, load_function
+from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.folder import PAPER, SIZE_FREE, identity, load_fpnn, rates
 from hybrid_dcn.planning.proposal.paper import Mapping, layout_of, listed
 from hybrid_dcn.planning.search import Beam
-from hybrid_dcn.planning.task import deliverable
 from hybrid_dcn.training.checkpoint import Checkpoint, tensors_of
 from hybrid_dcn.training.fitting import Schedule, seeded
 from hybrid_dcn.training.labelling import label_all, label_by_search
@@ -40,8 +41,13 @@ MAX_PAPER_RACKS = 64  # the SCNN and the paper's FPNN work on every pair of rack
 ENOUGH_MATRICES = 500  # for the paper's FPNN to be the default
 MAX_HELD_OUT = 2000
 SAMPLES = 250_000
-LABEL_SCORES = 10_000_000  # a run's exact scores of ECMP's bottleneck on 8 racks
-SLOW_SCORE = 30  # what any other score costs beside that one
+MAX_SAMPLED_PAIRS = 2_500_000_000  # their matrices then take 1 GB
+# Budgets and costs, in exact scores of ECMP's bottleneck on 8 racks.
+LABEL_SCORES = 10_000_000
+COMPARE_SCORES = 500_000
+SLOW_SCORE = 30  # any other score
+PROPOSING = 100  # the three proposals that are compared on a matrix
+LEAST_COMPARED = 16
 RATE = 0.005
 OWN_REACH = 30  # so that a user's feature can outweigh the trained network within a few steps
 
@@ -62,14 +68,15 @@ class Pipeline:
 
     def __init__(self, network: Network, series: np.ndarray, recipe: Recipe) -> None:
         self.network, self.recipe = network, recipe
-        self.series = deliverable(network, series.astype(np.float32))
+        self.series = deliverable(network, series.astype(np.float32, copy=False))
         busy = self.series[self.series.any(axis=(1, 2))]
         if not len(busy):
             raise InputError("the traffic has no bytes from one rack to another to learn from")
-        if not Wiring(network).open_pairs().any():
+        if not Draft(network).open_pairs().any():
             raise InputError("the fabric has no optical ports to choose circuits for")
         held = int(np.clip(len(busy) // 10, 1, MAX_HELD_OUT))
         self.training, self.held_out = busy[: max(1, len(busy) - held)], busy[-held:]
+        load_objective(recipe.objective)  # so that a mistake in it shows before any work
         self.exact = Exact(recipe.routing, recipe.objective)
         self.own_features = _own_features(network, recipe.features)
         self.measured = recipe.measured and read_measurements(recipe.measured, network, self.series)
@@ -81,6 +88,8 @@ class Pipeline:
                 f"the SCNN and the paper's FPNN take at most {MAX_PAPER_RACKS} racks; "
                 "use --fpnn size-free with --scorer exact"
             )
+        if (self.recipe.samples or 0) > (most := MAX_SAMPLED_PAIRS // self.network.racks**2):
+            raise InputError(f"--samples: at most {most:,} fit in memory for this many racks")
         if self.recipe.labels == "brute-force" and not listed(self.network):
             raise InputError("this fabric has too many topologies to list; use --labels search")
 
@@ -90,9 +99,11 @@ class Pipeline:
 
     @cached_property
     def wants_paper(self) -> bool:
-        if self.recipe.fpnn == "auto":
-            return len(self.training) >= ENOUGH_MATRICES and listed(self.network) is not None
-        return self.recipe.fpnn == "paper"
+        if self.recipe.fpnn != "auto":
+            return self.recipe.fpnn == "paper"
+        if self.recipe.labels != "auto":  # no other model learns from labels
+            return True
+        return len(self.training) >= ENOUGH_MATRICES and listed(self.network) is not None
 
     @property
     def batch(self) -> int:
@@ -104,17 +115,17 @@ class Pipeline:
         scnn, figures = self.train_scnn(run)
         score = Learned(scnn) if self.learns_score else self.exact
         judge = score if self.measured else self.exact
-        fpnn = (
-            self._judged(self.train_paper(scnn, score, run), judge, run)
-            if self.wants_paper
-            else None
-        )
+        fpnn = None
+        if self.wants_paper:
+            fpnn = self._judged(self.train_paper(scnn, score, run), judge, run)
         if fpnn is None or (self.recipe.fpnn == "auto" and fpnn.notes["over shipped"] < 1):
             fpnn = self._judged(self.train_size_free(score, run), judge, run)
         return Trained(fpnn, Checkpoint("scnn", tensors_of(scnn), fits=self._fits(), notes=figures))
 
     def _judged(self, fpnn: Checkpoint, score: Score, run: Run) -> Checkpoint:
-        return replace(fpnn, notes=run.on_first_rank(lambda _: self.compare(fpnn, score)))
+        settings = {**fpnn.settings, "objective": self.recipe.goal}
+        notes = run.on_first_rank(lambda _: self.compare(fpnn, score))
+        return replace(fpnn, settings=settings, notes=notes)
 
     def train_scnn(self, run: Run) -> tuple[Scnn, dict[str, float]]:
         samples, held_out = self._samples(run)
@@ -142,9 +153,8 @@ class Pipeline:
         """As many of the newest training matrices as can be afforded, and held-out ones."""
         network, beam = self.network, Beam(*self.recipe.beam)
         topologies = listed(network) if self.recipe.labels != "search" else None
-        cost = (len(topologies) if topologies else beam.width * beam.depth) * network.racks**2 / 64
-        cost *= 1 if score == Exact("ecmp") else SLOW_SCORE
-        most = max(ENOUGH_MATRICES, int(LABEL_SCORES / cost))
+        scores_each = len(topologies) if topologies else beam.width * beam.depth
+        most = max(ENOUGH_MATRICES, self._affordable(LABEL_SCORES, scores_each, score))
         training = self.training[-most:]
         demands = np.concatenate([training, self.held_out[: most // 10]])
         if topologies:
@@ -152,6 +162,11 @@ class Pipeline:
         else:
             labels = label_by_search(network, demands, score, beam, run)
         return labels.rows(slice(len(training))), labels.rows(slice(len(training), None))
+
+    def _affordable(self, budget: int, scores_each: int, score: Score) -> int:
+        """How many matrices a budget pays for."""
+        cost = scores_each * self.network.racks**2 / 64
+        return int(budget / cost / (1 if score == Exact("ecmp") else SLOW_SCORE))
 
     def train_paper(self, scnn: Scnn, score: Score, run: Run) -> Checkpoint:
         labels, held_out = self.label(score, run)
@@ -178,8 +193,8 @@ class Pipeline:
         network, rows = self.network, []
         proposers = proposer_of(fpnn), load_proposer(None, self.recipe.routing), edmonds
         every = listed(network) or ()
-        most = 64_000 // network.racks**2 // (1 if score == Exact("ecmp") else 5)
-        for demand in self.held_out[-max(most, 8) :]:
+        most = self._affordable(COMPARE_SCORES, len(every) + PROPOSING, score)
+        for demand in self.held_out[-max(most, LEAST_COMPARED) :]:
             proposals = [propose(network, demand) for propose in proposers]
             rows.append(log_of(score(network, demand, [*proposals, *every])))
         ours, shipped, matched, *others = np.transpose(rows)

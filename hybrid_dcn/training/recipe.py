@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from topologies.fabric import Routing
+if TYPE_CHECKING:
+    from topologies.fabric import Routing
 
 FpnnKind = Literal["auto", "paper", "size-free"]
 LabelMethod = Literal["auto", "brute-force", "search"]
@@ -27,3 +28,8 @@ class Recipe:
     steps: int | None = None
     measured: Path | None = None  # scores to learn in place of `objective`
     features: tuple[str, ...] = ()  # the user's CRF features, as FILE.py:FUNCTION
+
+    @property
+    def goal(self) -> str:
+        """What the model is trained to lower."""
+        return "measured scores" if self.measured else self.objective

@@ -74,14 +74,17 @@ def on_this_machine(run: Run) -> Iterator[Run]:
     """Takes a GPU if there is one, and joins the other ranks if `torchrun` started us."""
     one_thread()
     if torch.cuda.is_available():
-        run = replace(run, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        gpu = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+        run = replace(run, device=f"cuda:{gpu}")
         torch.cuda.set_device(run.device)
     if not distributed.is_torchelastic_launched():
         yield run
         return
-    distributed.init_process_group(timeout=PEER_TIMEOUT)
+    # The gradients are small, and unlike NCCL, Gloo lets ranks share a GPU or have none.
+    distributed.init_process_group("gloo", timeout=PEER_TIMEOUT)
     try:
         rank, ranks = distributed.get_rank(), distributed.get_world_size()
         yield replace(run, rank=rank, ranks=ranks, progress=None if rank else run.progress)
+        distributed.barrier()  # a rank that left now could cut off a message to another
     finally:
         distributed.destroy_process_group()

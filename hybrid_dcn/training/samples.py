@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from hybrid_dcn.errors import InputError
-from hybrid_dcn.planning.decode import Topology, Wiring, decode
+from hybrid_dcn.planning.decode import Draft, Topology, decode
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.training.run import Arrays, Run
@@ -39,7 +39,7 @@ class Scored(NamedTuple):
 
 def padded(network: Network, topologies: Sequence[Topology]) -> np.ndarray:
     """Packed with room for every circuit that the network could light, so that they stack."""
-    room = len(network.pinned) + int(Wiring(network).free.sum()) // 2
+    room = len(network.pinned) + int(Draft(network).free.sum()) // 2
     packed = pack(topologies).astype(np.int16)
     return np.pad(packed, ((0, 0), (0, room - packed.shape[1]), (0, 0)), constant_values=-1)
 
@@ -79,37 +79,43 @@ class _Measurement(BaseModel, coerce_numbers_to_str=True):
 
 
 def read_measurements(path: Path, network: Network, demands: np.ndarray) -> Scored:
-    """Lines like {"matrix": 0, "circuits": [["r0", "r5"]], "score": 41.2}."""
+    """Lines like {"matrix": 0, "circuits": [["r0", "r5"]], "score": 41.2}.
+
+    They come back in the matrices' order, so that the last are the newest in any file.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     rows = []
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                rows += [_measured(line, network, len(demands))] if line.strip() else []
+                if line.strip():
+                    rows.append(_measured(line, network, demands))
             except InputError as mistake:
                 raise InputError(f"{path}, line {number}: {mistake}") from None
     if len(rows) < MIN_MEASUREMENTS:
         cause = f"{len(rows)} measurements are too few; give at least {MIN_MEASUREMENTS}"
         raise InputError(f"{path}: {cause}")
-    matrices, topologies, scores = zip(*rows, strict=True)
+    matrices, topologies, scores = zip(*sorted(rows), strict=True)
     packed = padded(network, topologies)[:, None]
     return Scored(demands[list(matrices)], packed, np.array(scores, np.float32)[:, None])
 
 
-def _measured(line: str, network: Network, matrices: int) -> tuple[int, Topology, float]:
+def _measured(line: str, network: Network, demands: np.ndarray) -> tuple[int, Topology, float]:
     try:
         row = _Measurement.model_validate_json(line)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise InputError(": ".join([*map(str, error["loc"][:1]), error["msg"]])) from None
-    if row.matrix >= matrices:
-        raise InputError(f"the traffic has matrices 0 to {matrices - 1}, and no {row.matrix}")
+    if row.matrix >= len(demands):
+        raise InputError(f"the traffic has matrices 0 to {len(demands) - 1}, and no {row.matrix}")
+    if not demands[row.matrix].any():
+        raise InputError(f"matrix {row.matrix} has no bytes between racks; they count from 0")
     racks = {name: rack for rack, name in enumerate(network.names[: network.racks])}
     if unknown := [name for pair in row.circuits for name in pair if name not in racks]:
         raise InputError(f"the fabric has no rack {unknown[0]!r}")
     ends = np.array([[racks[name] for name in pair] for pair in row.circuits]).reshape(-1, 2)
-    wiring = Wiring(network)
+    wiring = Draft(network)
     if len(wiring.take(*ends.T)) < len(ends):
         raise InputError("the fabric cannot light these circuits together")
     return row.matrix, wiring.circuits(), row.score

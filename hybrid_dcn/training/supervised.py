@@ -124,10 +124,15 @@ def train_mapping(
 
 @torch.no_grad()
 def mapping_figures(mapping: Mapping, labels: Scored, device: str) -> dict[str, float]:
-    """How the model's pick compares with the best of each matrix's scored topologies."""
+    """How the model's pick compares with the best of each matrix's scored topologies.
+
+    The loss comes first, to choose weights by: a few rare misses swing the mean gap.
+    """
     parts = []
     for batch in _batches(labels, device, cost=16):
-        picks = mapping.crf(mapping.fpnn(batch.demands), batch.topologies).argmax(1, keepdim=True)
-        parts.append(batch.gaps.gather(1, picks))
-    gaps = torch.cat(parts)
-    return {"gap": gaps.mean().item(), "optimal": (gaps < TIED).double().mean().item()}
+        log_chance = mapping.crf(mapping.fpnn(batch.demands), batch.topologies)
+        picked = batch.gaps.gather(1, log_chance.argmax(1, keepdim=True))[:, 0]
+        losses = -(batch.labels * log_chance).sum(1)
+        parts.append(torch.stack([losses, picked, (picked < TIED).float()]))
+    loss, gap, optimal = torch.cat(parts, 1).mean(1).tolist()
+    return {"loss": loss, "gap": gap, "optimal": optimal}

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -56,6 +56,9 @@ def _pool(workers: int) -> Iterator[Executor]:
     pool = ProcessPoolExecutor(workers, context, _start_worker, (os.getpid(),))
     try:
         yield pool
+    except BrokenExecutor:
+        cause = "a worker process died, perhaps for lack of memory"
+        raise RunError(f"{cause}; run the command again with fewer --workers to resume") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -5,6 +5,7 @@ import pytest
 from helpers.learning import bytes_left_over, hot_pairs, ring, same_tensors, share_found
 
 from hybrid_dcn.errors import InputError
+from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.network import Circuit, CircuitLimit
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.paper import layout_of
@@ -71,7 +72,7 @@ def test_conflicts_and_pins_overrule_the_network(model):
     pinned = replace(NETWORK, pinned=(Circuit(*min(PAIRS[1] - PAIRS[0])),))
     for network in (forbidden, pinned):
         circuits = proposer_of(model)(network, DEMANDS[0])
-        assert len(circuits) == 3
+        assert not Draft(network, circuits).open_pairs().any()
         assert network.objection(circuits) is None
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from hybrid_dcn.errors import InputError
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE
 from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.training import adaptation
 from hybrid_dcn.training.adaptation import Adapter
 from hybrid_dcn.training.challenger import wins
 from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
@@ -20,6 +22,12 @@ from topologies import Control
 
 NETWORK = ring(8)
 WINDOW = 32
+
+
+@pytest.fixture(autouse=True)
+def fair_share(monkeypatch):
+    """At the lowest priority, tuning would take minutes on a busy machine."""
+    monkeypatch.setattr(adaptation, "NICENESS", 0)
 
 
 def feed(adapter, demands):
@@ -61,24 +69,28 @@ def test_a_challenger_that_does_not_win_is_rejected(tmp_path):
     assert adapter.model is None
 
 
+def nice_children(pid):
+    everyone = psutil.process_iter(["ppid", "nice"])
+    return [each for each in everyone if each.info == {"ppid": pid, "nice": 19}]
+
+
 def test_the_tuning_process_is_nice_and_dies_with_its_parent(tmp_path):
     script = f"""
-import time
 from helpers.learning import *
 from hybrid_dcn.training.adaptation import *
 adapter = Adapter(Path({str(tmp_path)!r}), ring(), Control(), window=16, steps=10**9)
 for demand in hot_pairs(6, 16)[0]:
     adapter.observe(ring(), demand)
-time.sleep(300)
+input()
 """
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as parent:
+    command, folder = [sys.executable, "-c", script], Path(__file__).parents[1]
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE) as parent:
         try:
-            eventually(psutil.Process(parent.pid).children)
-            (child,) = psutil.Process(parent.pid).children()
-            eventually(lambda: child.nice() == 19)
+            (child,) = eventually(lambda: nice_children(parent.pid))
         finally:
             parent.kill()
-    eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):
+        eventually(lambda: child.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_idle_traffic_and_other_planners_are_not_recorded(tmp_path):
@@ -86,6 +98,13 @@ def test_idle_traffic_and_other_planners_are_not_recorded(tmp_path):
     matching = Adapter(tmp_path / "b", NETWORK, Control(planner="edmonds"), WINDOW)
     assert feed(idle, np.zeros((WINDOW, 8, 8))) == feed(matching, np.ones((WINDOW, 8, 8))) == []
     assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_a_model_for_the_users_measurements_is_never_challenged(tmp_path):
+    model = Checkpoint(SIZE_FREE, contrary_weights(), {"objective": "measured scores"})
+    save_checkpoint(tmp_path / "mine", model)
+    control = Control(routing="ecmp", model=str(tmp_path / "mine"))
+    assert feed(Adapter(tmp_path, NETWORK, control, WINDOW), hot_pairs(8, WINDOW)[0]) == []
 
 
 def test_a_disk_that_refuses_is_reported_once_and_stops_nothing(tmp_path):

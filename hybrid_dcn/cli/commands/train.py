@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
 
+from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.training.recipe import FpnnKind, LabelMethod, Recipe, ScorerKind
-from topologies import load_fabric
-from topologies.fabric import Routing
 
 FIGURES = {
     "SCNN within 5%": "SCNN within 5% of the score on {:.1%}",
@@ -33,12 +31,12 @@ def register(app: typer.Typer) -> None:
 
 def train(
     fabric_file: FabricFile,
-    traffic: Annotated[Path, typer.Option(metavar="SERIES", help="The fabric's past traffic.")],
+    series_file: Annotated[
+        Path, typer.Option("--traffic", metavar="SERIES", help="The fabric's past traffic.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
-    routing: Annotated[Routing | None, typer.Option(help="Default: the fabric file's.")] = None,
-    objective: Annotated[
-        str | None, typer.Option(help="A name, or FILE.py:FUNCTION. Default: the fabric file's.")
-    ] = None,
+    routing: traffic.RoutingOption = None,
+    objective: traffic.ObjectiveName = None,
     measured: Annotated[
         Path | None, typer.Option(help="Your own scores, as JSON lines, in place of an objective.")
     ] = None,
@@ -65,49 +63,61 @@ def train(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
     as_json: AsJson = False,
+    interval_s: traffic.Interval = None,
+    unit: traffic.Unit = None,
+    scale: traffic.Scale = 1.0,
+    columns: traffic.Columns = None,
+    hosts_per_rack: traffic.HostsPerRack = 1,
 ) -> None:
     """Score, label and train a model for one fabric. After a kill, run it again to resume."""
     began = time.monotonic()
-    fabric = load_fabric(fabric_file)
     if min(beam) < 1:
         raise InputError("--beam takes three numbers of 1 or more")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")
+    fabric = traffic.load_with(fabric_file, routing=routing, objective=objective)
+    series = traffic.read_traffic(
+        series_file, fabric, interval_s, unit, scale, columns, hosts_per_rack
+    )
+    recipe = Recipe(
+        routing=fabric.control.routing,
+        objective=fabric.control.objective,
+        fpnn=fpnn,
+        labels=labels,
+        scorer=scorer,
+        beam=beam,
+        samples=samples,
+        steps=steps,
+        measured=measured,
+        features=tuple(feature or ()),
+    )
+    from rich.progress import Progress, TimeElapsedColumn
 
+    from hybrid_dcn.cli.console import notes
     from hybrid_dcn.planning.network import Network
-    from hybrid_dcn.planning.objectives import load_objective
-    from hybrid_dcn.traffic.files import read_series
     from hybrid_dcn.training.output import train_into
     from hybrid_dcn.training.pipeline import Pipeline
     from hybrid_dcn.training.run import Run, on_this_machine
 
-    recipe = Recipe(
-        routing or fabric.control.routing,
-        objective or fabric.control.objective,
-        fpnn,
-        labels,
-        scorer,
-        beam,
-        samples,
-        steps,
-        measured,
-        tuple(feature or ()),
+    pipeline = Pipeline(Network.of(fabric), series.matrices, recipe)
+    del series  # the pipeline has its own copy, at half the size
+    progress = Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=notes)
+    wanted = Run(
+        seed, progress=progress, workers=workers or len(os.sched_getaffinity(0)), dask=dask
     )
-    load_objective(recipe.objective)
-    pipeline = Pipeline(Network.of(fabric), read_series(traffic, fabric).matrices, recipe)
-    columns = *Progress.get_default_columns(), TimeElapsedColumn()
-    progress = Progress(*columns, console=Console(stderr=True))
-    wanted = Run(seed, None, progress, workers or len(os.sched_getaffinity(0)), dask)
     with progress, on_this_machine(wanted) as run:
         trained = train_into(out, pipeline, run)
-    if run.rank:
-        return
-    seconds, kind = round(time.monotonic() - began, 1), trained.fpnn.kind
-    if as_json:
-        print(json.dumps({"model": str(out), "kind": kind, "seconds": seconds, **trained.figures}))
-        return
-    print(f"Trained a {kind} in {seconds:.0f} s. On the newest matrices, held out:")
-    for name, text in FIGURES.items():
-        if name in trained.figures:
-            print(" ", text.format(trained.figures[name]))
-    print(f"Plan with it by adding: --model {out} --routing {recipe.routing}")
+    if run.rank == 0:
+        seconds = round(time.monotonic() - began, 1)
+        result = {"model": str(out), "kind": trained.fpnn.kind, "seconds": seconds}
+        result |= trained.figures
+        print(json.dumps(result) if as_json else _in_words(result, recipe))
+
+
+def _in_words(result: dict[str, Any], recipe: Recipe) -> str:
+    options = ["--model", result["model"], "--routing", recipe.routing]
+    # Refining would judge the model's proposal by an objective, and not by the measurements.
+    options += ["--planner", "fpnn"] if recipe.measured else ["--objective", recipe.objective]
+    lines = ["Trained a {kind} in {seconds:.0f} s. On the newest matrices:".format_map(result)]
+    lines += [f"  {text.format(result[name])}" for name, text in FIGURES.items() if name in result]
+    return "\n".join([*lines, f"Plan with it by adding: {shlex.join(options)}"])
