@@ -20,7 +20,7 @@ from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.routing import route
-from hybrid_dcn.planning.score import bottleneck_s
+from hybrid_dcn.planning.score import bottleneck_s, port_bound_s
 from hybrid_dcn.planning.search import all_topologies
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.pipeline import Pipeline
@@ -48,64 +48,73 @@ def row(*cells):
     print("".join(f"{c:>15.3f}" if isinstance(c, float) else f"{c:>15}" for c in cells), flush=True)
 
 
+def alone():
+    print("\nEdmonds' bottleneck time over fpnn's, with weighted routing, over patterns")
+    row("racks", "mean", "least")
+    for racks, patterns in ((128, PATTERNS), (512, PATTERNS[:2])):
+        network, rivals, gains = leaf_spine(racks), (load_proposer(None), edmonds), []
+        for demand in (generate(name, racks, seed=SEED)[0] for name in patterns):
+            ours, theirs = (routed_s(network, each(network, demand), demand) for each in rivals)
+            gains.append(theirs / ours)
+        row(racks, geometric_mean(gains), min(gains))
+
+
+def routed_s(network, circuits, demand):
+    return bottleneck_s(route(network, circuits, demand), demand)
+
+
+def under_ecmp():
+    print("\nEach one's bottleneck time over the shipped fpnn's: 16-port fat-tree, ECMP")
+    network, model = Network.of(fat_tree(16)), load_proposer(None, "ecmp")
+    row("pattern", "edmonds", "no circuits")
+    for name in ("random", "hot-spots:3,25", "hot-spots:20,5", "skewed:1.5", "training"):
+        demands = generate(name, 128, 20, SEED)
+        table = [
+            Exact("ecmp")(network, d, [model(network, d), edmonds(network, d), ()]) for d in demands
+        ]
+        ours, *others = np.transpose(table)
+        row(name, *(geometric_mean(each / ours) for each in others))
+
+
+def refined_s(start, effort, network, demand):
+    problem = PlanProblem(network, demand[None], effort=effort)
+    return bottleneck_s(problem.refine([start(network, demand)]), demand)
+
+
 def timed(function, *arguments):
     """The result, and the milliseconds of CPU time that it took."""
     began = time.process_time()
     return function(*arguments), (time.process_time() - began) * 1e3
 
 
-def speed():
-    print("\nfpnn alone beside Edmonds, 4 ports, weighted routing: geometric means over patterns")
-    row("racks", "fpnn ms", "edmonds ms", "x sooner", "x better plan", "least better")
-    for racks, patterns in ((128, PATTERNS), (512, PATTERNS[:2])):
-        network, rivals, taken_ms, seconds = (
-            leaf_spine(racks),
-            (load_proposer(None), edmonds),
-            [],
-            [],
-        )
-        rivals[0](network, np.ones((racks, racks)))
-        for demand in (generate(name, racks, seed=SEED)[0] for name in patterns):
-            topologies, ms = zip(*(timed(each, network, demand) for each in rivals), strict=True)
-            taken_ms.append(ms)
-            seconds.append([bottleneck_s(route(network, c, demand), demand) for c in topologies])
-        ours_ms, their_ms = np.exp(np.log(taken_ms).mean(axis=0))
-        gains = [theirs / ours for ours, theirs in seconds]
-        row(racks, ours_ms, their_ms, their_ms / ours_ms, geometric_mean(gains), min(gains))
-
-
-def from_start(start, effort, network, demand):
-    """Bottleneck times of the start alone and refined, and the milliseconds of both together."""
-    circuits, start_ms = timed(start, network, demand)
-    plan, refine_ms = timed(PlanProblem(network, demand[None], effort=effort).refine, [circuits])
-    alone_s = bottleneck_s(route(network, circuits, demand), demand)
-    return alone_s, bottleneck_s(plan, demand), start_ms + refine_ms
-
-
 def worth(draws):
-    print("\nBottleneck time from each start over that from the shipped model's, on sizes that it")
-    print("never saw. The others' searches get more work, to cover the time that the model takes.")
+    print(
+        "\nBottleneck time over the port bound from each start, on sizes that the model never saw."
+    )
+    print("The others' searches get more work, to cover the time that the model takes.")
     starts = [(load_proposer(None), 1), (greedy, 1.15), (lambda network, _: mesh(network), 1.15)]
-    row("racks", "greedy", "mesh", "greedy refined", "mesh refined", "won-lost", "ms", "greedy ms")
+    row(
+        "racks",
+        "fpnn",
+        "greedy",
+        "fpnn refined",
+        "greedy refined",
+        "mesh refined",
+        "won-lost",
+        "ms",
+        "greedy ms",
+    )
     for racks in UNSEEN_SIZES:
         network = leaf_spine(racks)
         Planner().warm_up(network)
         demands = np.concatenate([generate(name, racks, draws, SEED) for name in PATTERNS])
-        results = [[from_start(*each, network, demand) for each in starts] for demand in demands]
-        *seconds, ms = np.transpose(results)
-        leads = np.log([each[1:] / each[0] for each in seconds])
-        tally = f"{(leads[1, 0] > 0.005).sum()}-{(leads[1, 0] < -0.005).sum()}"
-        row(racks, *np.exp(leads.mean(axis=2)).ravel(), tally, *ms[:2].mean(axis=1))
-
-
-def simulator():
-    network, score = Network.of(fat_tree(4)), Exact("ecmp", "mean-fct")
-    topologies, demands = all_topologies(network, idle_ports=False), generate("random", 8, 31, SEED)
-    score(network, demands[0], topologies)
-    began = time.process_time()
-    count = sum(len(score(network, demand, topologies)) for demand in demands[1:])
-    per_hour = count / (time.process_time() - began) * 3600
-    print(f"\nAIMD simulator: {per_hour / 1e6:.1f} million samples an hour on one core")
+        plain = [[routed_s(network, s(network, d), d) for d in demands] for s, _ in starts[:2]]
+        runs = [[timed(refined_s, *each, network, d) for each in starts] for d in demands]
+        refined, ms = np.transpose(runs)
+        leads = refined[1] / refined[0]
+        tally = f"{(leads > 1.005).sum()}-{(leads < 0.995).sum()}"
+        over_bound = np.vstack([plain, refined]) / port_bound_s(network, demands)
+        row(racks, *map(geometric_mean, over_bound), tally, *ms[:2].mean(axis=1))
 
 
 def train(folder, k, matrices):
@@ -169,9 +178,9 @@ def main():
     parser.add_argument("--draws", type=int, default=2, help="matrices of each pattern and size")
     arguments = parser.parse_args()
     if arguments.train is None:
-        speed()
+        alone()
+        under_ecmp()
         worth(arguments.draws)
-        simulator()
         return
     for name in arguments.train or trainings:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,109 @@
+"""Proposing circuits, making samples, training, and recording traffic for adaptation."""
+
+import json
+from functools import partial
+
+import numpy as np
+from bench_learning import SEED, fat_tree, leaf_spine
+
+from hybrid_dcn.planning.matching import edmonds
+from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.proposal import load_proposer
+from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.training.adaptation import Adapter
+from hybrid_dcn.training.scoring import Exact
+from timing import Row, call, median_s, xweaver
+from topologies import Control, save_fabric
+
+SAMPLES_AN_HOUR = 2e6
+
+
+def choosing(choose, network):
+    demand = generate("skewed", network.racks, seed=SEED)[0]
+    return partial(choose, network, demand)
+
+
+def proposing(network, routing, model=None):
+    job = choosing(load_proposer(model, routing), network)
+    job()
+    return job
+
+
+def proposals():
+    for racks, routing in ((16, "weighted"), (128, "weighted"), (128, "ecmp"), (512, "weighted")):
+        network = leaf_spine(racks)
+        cost, peer_s = call(proposing, network, routing), median_s(choosing(edmonds, network))
+        yield Row("shipped FPNN", "Python", f"{racks} racks, {routing}", cost, "Edmonds", peer_s)
+        if (racks, routing) == (128, "weighted"):
+            limit_s = 100 * cost.seconds
+    cost = call(proposing, leaf_spine(1280), "weighted")
+    size = "1,280 racks, weighted"
+    yield Row("shipped FPNN", "Python", size, cost, "100 times the pairs of 128", limit_s)
+
+
+def sampling(count):
+    from hybrid_dcn.training.run import Run
+    from hybrid_dcn.training.samples import simulate
+
+    network, demands = Network.of(fat_tree(4)), generate("random", 8, count // 10, SEED)
+    job = partial(simulate, "simulating", network, demands, Exact("ecmp", "mean-fct"))
+    job(10, Run())
+    return partial(job, count, Run())
+
+
+def samples():
+    for count in (1000, 10_000):
+        limit = "2 million an hour", count / SAMPLES_AN_HOUR * 3600
+        yield Row("AIMD samples", "Python", f"{count:,}", call(sampling, count), *limit)
+
+
+def reading(path):
+    from hybrid_dcn.training.samples import read_measurements
+
+    return partial(read_measurements, path, Network.of(fat_tree(4)), generate("random", 8))
+
+
+def measurements(folder):
+    circuits = [[f"r{rack}", f"r{rack + 4}"] for rack in range(4)]
+    line, costs = json.dumps({"matrix": 0, "circuits": circuits, "score": 41.2}), []
+    for count in (2000, 20_000):
+        (folder / "measured.jsonl").write_text(f"{line}\n" * count)
+        costs.append(call(reading, folder / "measured.jsonl"))
+    limit = "11 times 2,000 lines", 11 * costs[0].seconds
+    yield Row("read measurements", "Python", "20,000 lines", costs[1], *limit)
+
+
+def training(folder, k, matrices, *options):
+    fabric, traffic = folder / "fabric.yaml", folder / "traffic.npy"
+    save_fabric(fat_tree(k), fabric)
+    np.save(traffic, generate("random", k * k // 2, matrices, SEED))
+    files = fabric, "--traffic", traffic, "--out", folder / f"model-{k}"
+    return xweaver("train", *files, "--routing", "ecmp", *options)
+
+
+def trainings(folder):
+    """Short ones; `bench_learning.py --train` has those of full length."""
+    cost = training(folder, 4, 600, "--steps", 200)
+    yield Row("train", "CLI", "8 racks, 200 steps", cost, "5 min for 3,000 steps", 20)
+    cost = training(folder, 16, 100, "--steps", 20)
+    yield Row("train", "CLI", "128 racks, 20 steps", cost, "30 min for 390 steps", 92)
+
+
+def observing(folder, racks):
+    network = leaf_spine(racks)
+    adapter = Adapter(folder / f"adapting-{racks}", network, Control(), window=10**6)
+    return choosing(adapter.observe, network)
+
+
+def recording(folder):
+    for racks in (16, 128, 1280):
+        cost = call(observing, folder, racks)
+        yield Row("record a matrix", "Python", f"{racks:,} racks", cost, "a tenth of a second", 0.1)
+
+
+def rows(folder):
+    yield from proposals()
+    yield from samples()
+    yield from measurements(folder)
+    yield from trainings(folder)
+    yield from recording(folder)
