@@ -9,19 +9,17 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from hybrid_dcn.breathing import breathe
 from hybrid_dcn.forwarding.messages import Message
 from ryu_apps import encoding
 
 log = logging.getLogger(__name__)
 
 MOST_BATCHES = 10_000
-MESSAGES_A_WRITE = 128
 
 
 class Datapaths:
     def __init__(self) -> None:
-        self._sessions: dict[int, tuple[Any, queue.Queue[list[Message] | None]]] = {}
+        self._sessions: dict[int, tuple[Any, queue.Queue[bytes | None]]] = {}
 
     def add(self, datapath: Any) -> bool:
         """False if another switch with the same id is still connected."""
@@ -30,7 +28,7 @@ class Datapaths:
             log.error("refused the switch at %s: dpid %#x is already in use", address, datapath.id)
             _cut(datapath)
             return False
-        batches: queue.Queue[list[Message] | None] = queue.Queue()
+        batches: queue.Queue[bytes | None] = queue.Queue()
         self._sessions[datapath.id] = datapath, batches
         threading.Thread(target=_write, args=(datapath, batches), daemon=True).start()
         return True
@@ -43,7 +41,7 @@ class Datapaths:
 
     def send(self, dpid: int, messages: list[Message]) -> None:
         if session := self._sessions.get(dpid):
-            session[1].put(messages)
+            session[1].put(b"".join(map(encoding.encode, messages)))
             if session[1].qsize() > MOST_BATCHES:
                 _cut(session[0])  # it is read back when it reconnects
 
@@ -57,13 +55,9 @@ def _cut(datapath: Any) -> None:
         datapath.socket.shutdown(socket.SHUT_RDWR)
 
 
-def _write(datapath: Any, batches: queue.Queue[list[Message] | None]) -> None:
+def _write(datapath: Any, batches: queue.Queue[bytes | None]) -> None:
     try:
         for batch in iter(batches.get, None):
-            for start in range(0, len(batch), MESSAGES_A_WRITE):
-                datapath.send(
-                    b"".join(map(encoding.encode, batch[start : start + MESSAGES_A_WRITE]))
-                )
-                breathe()
+            datapath.send(batch)
     finally:
         _cut(datapath)

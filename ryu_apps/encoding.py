@@ -1,9 +1,14 @@
-"""xWeaver's plain messages, as OpenFlow 1.3 bytes."""
+"""xWeaver's plain messages, as OpenFlow 1.3 bytes.
+
+What is sent by the hundred thousand is joined from parts that are each packed once. The
+frameworks' own classes would take seconds.
+"""
 
 from __future__ import annotations
 
 import struct
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Any
 
 from hybrid_dcn.forwarding import messages as m
@@ -12,48 +17,72 @@ from ryu_apps.framework import module, parser
 from ryu_apps.framework import ofproto as of
 
 _PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(of.OFP_VERSION)
-_GROUP_MOD = struct.Struct(of.OFP_HEADER_PACK_STR + of.OFP_GROUP_MOD_PACK_STR[1:])
-_FLOW_MOD = struct.Struct(of.OFP_HEADER_PACK_STR + of.OFP_FLOW_MOD_PACK_STR0[1:])
+_FIELDS = {field.name: field for field in of.oxm_types}
 _COOKIES_ASKED = {
     "rules": (m.COOKIE_TAG, m.COOKIE_TAG_MASK),
     "counters": (m.COOKIE_TAG | m.COOKIE_COUNTED, m.COOKIE_TAG_MASK | m.COOKIE_COUNTED),
     "leases": (m.COOKIE_TAG_LEASE, m.COOKIE_TAG_MASK),
 }
+_QUESTIONS = {
+    "barrier": parser.OFPBarrierRequest,
+    "groups": parser.OFPGroupDescStatsRequest,
+    "ports": parser.OFPPortDescStatsRequest,
+    "port_counters": parser.OFPPortStatsRequest,
+    "description": parser.OFPDescStatsRequest,
+    "features": parser.OFPGroupFeaturesStatsRequest,
+}
 _ALL_ONES = 2**64 - 1
+_UNBUFFERED = of.OFP_NO_BUFFER, of.OFPP_ANY, of.OFPG_ANY, 0  # how every flow-mod of ours ends
+_cached = lru_cache(maxsize=1 << 15)
 
 
 def encode(message: m.Message) -> bytes:
     match message:
-        case m.Rule():
-            return _flow_mod(message)
         case m.PutGroup(group, exists):
-            return _group_mod(group, of.OFPGC_MODIFY if exists else of.OFPGC_ADD)
+            return _put_group(group, of.OFPGC_MODIFY if exists else of.OFPGC_ADD)
+        case m.Rule():
+            return _put_rule(message)
         case m.DeleteGroup(group_id):
-            return _pack(parser.OFPGroupMod(_PROTOCOL, of.OFPGC_DELETE, 0, group_id))
+            head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, of.OFPGC_DELETE, 0, group_id)
+            return _message(of.OFPT_GROUP_MOD, head)
         case m.DeleteRule(cookie):
-            where = {"out_port": of.OFPP_ANY, "out_group": of.OFPG_ANY}
-            delete = cookie, _ALL_ONES, of.OFPTT_ALL, of.OFPFC_DELETE
-            return _pack(parser.OFPFlowMod(_PROTOCOL, *delete, **where))
+            entry = cookie, _ALL_ONES, of.OFPTT_ALL, of.OFPFC_DELETE, 0, 0, 0
+            head = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED)
+            return _message(of.OFPT_FLOW_MOD, head + _match(()))
         case m.PacketOut(frame, actions):
-            source = of.OFP_NO_BUFFER, of.OFPP_CONTROLLER
-            return _pack(parser.OFPPacketOut(_PROTOCOL, *source, _actions(actions), frame), xid=0)
-    return _pack(_question(message.subject), message.xid)
+            steps, source = _actions(actions), (of.OFP_NO_BUFFER, of.OFPP_CONTROLLER)
+            head = struct.pack(of.OFP_PACKET_OUT_PACK_STR, *source, len(steps))
+            return _message(of.OFPT_PACKET_OUT, head + steps + frame, xid=0)
+    return _message(*_question(message.subject), message.xid)
 
 
-def _group_mod(group: m.Group, command: int) -> bytes:
-    """Joined from buckets encoded once: the framework takes 3 ms for a group of 256."""
+def _message(kind: int, body: bytes, xid: int = m.CHANGE_XID) -> bytes:
+    length = of.OFP_HEADER_SIZE + len(body)
+    return struct.pack(of.OFP_HEADER_PACK_STR, of.OFP_VERSION, kind, length, xid) + body
+
+
+def _put_group(group: m.Group, command: int) -> bytes:
     if isinstance(group, m.SelectGroup):
         by_port = _select_buckets(group.relabel, group.stamps, group.watches)
         kind, buckets = of.OFPGT_SELECT, map(by_port.__getitem__, group.ports)
     else:
         kind, buckets = of.OFPGT_FF, map(_bucket, group.buckets)
-    body = b"".join(buckets)
-    header = of.OFP_VERSION, of.OFPT_GROUP_MOD, _GROUP_MOD.size + len(body), m.CHANGE_XID
-    return _GROUP_MOD.pack(*header, command, kind, group.id) + body
+    head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, command, kind, group.id)
+    return _message(of.OFPT_GROUP_MOD, head + b"".join(buckets))
+
+
+def _put_rule(rule: m.Rule) -> bytes:
+    entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, 0, rule.priority
+    body = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED) + _match(rule.match)
+    if rule.actions:
+        body += _padded(of.OFPIT_APPLY_ACTIONS, bytes(4) + _actions(rule.actions))
+    if rule.goto is not None:
+        body += _padded(of.OFPIT_GOTO_TABLE, bytes([rule.goto]))
+    return _message(of.OFPT_FLOW_MOD, body, xid=0 if rule.idle_s else m.CHANGE_XID)
 
 
 class _SelectBuckets(dict[int, bytes]):
-    """By port, each encoded when it is first asked for."""
+    """By port, each packed when it is first asked for."""
 
     def __init__(self, relabel: str | None, stamps: m.Stamps, watches: bool) -> None:
         self._like = m.SelectGroup(0, (), relabel, stamps, watches)
@@ -65,74 +94,65 @@ class _SelectBuckets(dict[int, bytes]):
 _select_buckets = lru_cache(maxsize=1 << 12)(_SelectBuckets)
 
 
-def _flow_mod(rule: m.Rule) -> bytes:
-    """Joined from parts encoded once, too: a large fabric has 100,000 different rules."""
-    fields = b"".join(sorted(map(_field, rule.match)))  # a field must follow those that it needs
-    match = struct.pack("!HH", of.OFPMT_OXM, 4 + len(fields)) + fields
-    body = match + bytes(-len(match) % 8) + _instructions(rule.actions, rule.goto)
-    xid = 0 if rule.idle_s else m.CHANGE_XID
-    header = of.OFP_VERSION, of.OFPT_FLOW_MOD, _FLOW_MOD.size + len(body), xid
-    entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, 0, rule.priority
-    return _FLOW_MOD.pack(*header, *entry, of.OFP_NO_BUFFER, of.OFPP_ANY, of.OFPG_ANY, 0) + body
-
-
-@lru_cache(maxsize=1 << 15)
-def _field(field: tuple[str, Any]) -> bytes:
-    buffer, match = bytearray(), parser.OFPMatch(**dict([field]))
-    match.serialize(buffer, 0)
-    return bytes(buffer[4 : match.length])
-
-
-@lru_cache(maxsize=1 << 15)
-def _instructions(actions: tuple[m.Action, ...], goto: int | None) -> bytes:
-    buffer = bytearray()
-    if actions:
-        parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, _actions(actions)).serialize(buffer, 0)
-    if goto is not None:
-        parser.OFPInstructionGotoTable(goto).serialize(buffer, len(buffer))
-    return bytes(buffer)
-
-
-def _pack(message: Any, xid: int = m.CHANGE_XID) -> bytes:
-    message.set_xid(xid)
-    message.serialize()
-    return bytes(message.buf)
-
-
-@lru_cache(maxsize=1 << 15)
+@_cached
 def _bucket(bucket: m.Bucket, weight: int = 0) -> bytes:
-    buffer, actions = bytearray(), _actions(bucket.actions)
-    parser.OFPBucket(weight, bucket.watch_port, bucket.watch_group, actions).serialize(buffer, 0)
-    return bytes(buffer)
+    steps, watched = _actions(bucket.actions), (bucket.watch_port, bucket.watch_group)
+    head = struct.pack(of.OFP_BUCKET_PACK_STR, of.OFP_BUCKET_SIZE + len(steps), weight, *watched)
+    return head + steps
 
 
-def _actions(actions: tuple[m.Action, ...]) -> list[Any]:
-    return [_action(action) for action in actions]
+def _actions(actions: tuple[m.Action, ...]) -> bytes:
+    return b"".join(map(_action, actions))
 
 
-def _action(action: m.Action) -> Any:
+@_cached
+def _action(action: m.Action) -> bytes:
     match action.kind:
         case "output":
-            return parser.OFPActionOutput(action.value, of.OFPCML_NO_BUFFER)
+            return _padded(of.OFPAT_OUTPUT, struct.pack("!IH", action.value, of.OFPCML_NO_BUFFER))
         case "group":
-            return parser.OFPActionGroup(action.value)
+            return _padded(of.OFPAT_GROUP, action.value.to_bytes(4))
         case "push_vlan":
-            return parser.OFPActionPushVlan(VLAN)
+            return _padded(of.OFPAT_PUSH_VLAN, VLAN.to_bytes(2))
         case "pop_vlan":
-            return parser.OFPActionPopVlan()
-    return parser.OFPActionSetField(**{action.kind: action.value})
+            return _padded(of.OFPAT_POP_VLAN, b"")
+    return _padded(of.OFPAT_SET_FIELD, _field(action))
 
 
-def _question(subject: m.Subject) -> Any:
+def _padded(kind: int, body: bytes) -> bytes:
+    """An action or an instruction. Its length counts its padding, which a match's does not."""
+    body += bytes(-(4 + len(body)) % 8)
+    return struct.pack("!HH", kind, 4 + len(body)) + body
+
+
+def _match(match: tuple[tuple[str, Any], ...]) -> bytes:
+    fields = b"".join(sorted(map(_field, match)))  # a field must follow those that it needs
+    return (
+        struct.pack("!HH", of.OFPMT_OXM, 4 + len(fields)) + fields + bytes(-(4 + len(fields)) % 8)
+    )
+
+
+@_cached
+def _field(named: tuple[str, Any]) -> bytes:
+    field, masked = _FIELDS[named[0]], isinstance(named[1], tuple)
+    parts = named[1] if masked else named[1:]
+    value = b"".join(_value(part, field.type.size) for part in parts)
+    return (field.oxm_type << 9 | masked << 8 | len(value)).to_bytes(4) + value
+
+
+def _value(value: int | str, size: int) -> bytes:
+    if isinstance(value, int):
+        return value.to_bytes(size)
+    return bytes.fromhex(value.replace(":", "")) if size == 6 else ip_address(value).packed
+
+
+@_cached
+def _question(subject: m.Subject) -> tuple[int, bytes]:
+    """Its type and its body."""
     if subject in _COOKIES_ASKED:
         cookie, mask = _COOKIES_ASKED[subject]
-        return parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
-    simple = {
-        "barrier": parser.OFPBarrierRequest,
-        "groups": parser.OFPGroupDescStatsRequest,
-        "ports": parser.OFPPortDescStatsRequest,
-        "port_counters": parser.OFPPortStatsRequest,
-        "description": parser.OFPDescStatsRequest,
-        "features": parser.OFPGroupFeaturesStatsRequest,
-    }
-    return simple[subject](_PROTOCOL)
+        request = parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
+    else:
+        request = _QUESTIONS[subject](_PROTOCOL)
+    request.serialize()
+    return request.msg_type, bytes(request.buf[of.OFP_HEADER_SIZE :])

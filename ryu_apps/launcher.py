@@ -28,8 +28,6 @@ def main() -> None:
     _configure()
     # A large fabric's tables are a million lasting objects, so sweep them seldom.
     gc.set_threshold(20_000, 20, 1000)
-    # Under os-ken a message passes through five threads, and each may wait this long for its turn.
-    sys.setswitchinterval(0.0005)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: main_thread.stop())
     framework.controller.OpenFlowController.server_loop = listener.server_loop

@@ -304,9 +304,12 @@ class Forwarder:
                 self._complain(name, "it does not answer a barrier")
         self._drop_untrusted()
 
-    def _write_host(self, address: Address, host: Host | None) -> None:
+    def _write_host(self, address: Address, host: Host | None, racks: set[str]) -> None:
+        """`racks` are where it was and where it is. While it stays at home, no other rack cares."""
         self._stale |= bool(self.steered)
-        for name, switch in self.programmed.items():
-            if switch.takes_hosts and self._is_current(switch):
+        at_home = {self._fabric.home_of(address)} == racks
+        for name in racks if at_home and address not in self._fabric.gateways else self.programmed:
+            switch = self.programmed.get(name)
+            if switch and switch.takes_hosts and self._is_current(switch):
                 switch.write_host(address, host)
                 self._switches.send(name, switch.installed.flush())

@@ -38,7 +38,7 @@ class Hosts:
         fabric: Fabric,
         clock: Clock,
         switches: Switches,
-        on_change: Callable[[Address, Host | None], None],
+        on_change: Callable[[Address, Host | None, set[str]], None],
     ) -> None:
         self._fabric, self._clock, self._switches = fabric, clock, switches
         self._on_change = on_change
@@ -63,10 +63,10 @@ class Hosts:
         if len(neighbours) >= MOST_HOSTS_A_RACK:
             oldest = next(iter(neighbours))  # it is looked for again when traffic comes for it
             del neighbours[oldest], self.known[oldest]
-            self._on_change(oldest, None)
+            self._on_change(oldest, None, {host.rack})
         self.known[host.address], neighbours[host.address] = host, None
         log.debug("host %s is at %s:%d", host.address, host.rack, host.port)
-        self._on_change(host.address, host)
+        self._on_change(host.address, host, {host.rack, (old or host).rack})
         search = self._searches.pop(host.address, None)
         for frame in search.held if search else ():
             self._deliver(frame, host)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import logging
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -15,6 +14,7 @@ import time
 from typing import Any
 
 from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.pickled import receive, send
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Worker:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._closed = False
-        self.error: str | None = "starting"  # why the last call failed, if it did
+        self.error: str | None = "starting"  # why the last call failed, bad arguments aside
 
     def start(self) -> None:
         with self._lock:
@@ -78,7 +78,8 @@ class Worker:
             self._stop(grace_s=0)
             late = isinstance(error, TimeoutError)
             failure = RunError(f"no answer in {timeout_s:g} s" if late else "the worker died")
-        self.error = str(failure) if failure else None
+        refused = isinstance(failure, InputError) and message is not self._recipe
+        self.error = str(failure) if failure and not refused else None
         if failure:
             raise failure
         return result
@@ -94,27 +95,6 @@ class Worker:
                 time.sleep(0.02)
             process.kill()
             process.wait()
-
-
-def send(channel: socket.socket, message: Any) -> None:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    channel.sendall(len(data).to_bytes(8) + data)
-
-
-def receive(channel: socket.socket, deadline: float | None = None) -> Any:
-    """Only for a socket pair shared with our own child: the other end is trusted."""
-
-    def exactly(size: int) -> bytearray:
-        data = bytearray()
-        while len(data) < size:
-            channel.settimeout(deadline and max(deadline - time.monotonic(), 1e-3))
-            part = channel.recv(min(size - len(data), 1 << 20))
-            if not part:
-                raise EOFError
-            data += part
-        return data
-
-    return pickle.loads(exactly(int.from_bytes(exactly(8))))
 
 
 def _serve(channel: socket.socket) -> None:

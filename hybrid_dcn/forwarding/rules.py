@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Any, NamedTuple
 
 from hybrid_dcn.forwarding import packets
@@ -122,7 +122,7 @@ class Pipeline:
         yield Rule(0, DELIVER_STRAY, self._arrived, PUNT)
 
     def host(self, host: Host) -> Iterator[Entry]:
-        to_host = _to(ip_network(host.address))
+        to_host = _to_host(host.address)
         if host.rack == self.switch:
             yield from self._delivery(host, to_host, TO_HOST, DELIVER)
             back = Rule(1, HAIRPIN, to_host, host.delivery(IN_PORT))
@@ -149,7 +149,7 @@ class Pipeline:
             if ports:
                 yield SelectGroup(label.direct_group, _slots(ports))
                 actions = Action("eth_dst", label.planned_mac), Action("group", label.direct_group)
-            match = (*_to(ip_network(host.address)), (f"ipv{source.version}_src", str(source)))
+            match = (*_to_host(host.address), (f"ipv{source.version}_src", str(source)))
             yield from self._from_hosts(Rule(1, STEERED, match, actions, counts=host.rack))
 
     def route(self, rack: str, planned: SelectGroup, fixed: tuple[int, ...]) -> Iterator[Entry]:
@@ -217,10 +217,14 @@ class Pipeline:
 
 @lru_cache(maxsize=1 << 14)
 def _to(network: IPv4Network | IPv6Network) -> Match:
-    kind, field = (packets.IPV4, "ipv4_dst") if network.version == 4 else (packets.IPV6, "ipv6_dst")
-    address = str(network.network_address)
-    value = address if network.num_addresses == 1 else (address, str(network.netmask))
-    return ("eth_type", kind), (field, value)
+    kind, (field, address) = _to_host(network.network_address)
+    whole = network.num_addresses == 1
+    return kind, (field, address if whole else (address, str(network.netmask)))
+
+
+def _to_host(address: Address) -> Match:
+    kind = packets.IPV4 if address.version == 4 else packets.IPV6
+    return ("eth_type", kind), (f"ipv{address.version}_dst", str(address))
 
 
 # Most switches get the same entries for a rack, so each is built, and later encoded, once.

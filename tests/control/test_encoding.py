@@ -1,0 +1,89 @@
+"""Our bytes, against those that os-ken's own classes give."""
+
+from ipaddress import ip_address
+
+import pytest
+from helpers.live import lab
+from helpers.plant import Plant
+from os_ken.ofproto import ofproto_v1_3 as of
+from os_ken.ofproto import ofproto_v1_3_parser as parser
+from os_ken.ofproto.ofproto_protocol import ProtocolDesc
+
+from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.forwarding.answers import answer_rule
+from hybrid_dcn.forwarding.rules import Host
+from topologies import make_fabric
+
+PROTOCOL = ProtocolDesc(of.OFP_VERSION)
+
+
+@pytest.fixture
+def encode(monkeypatch):
+    with monkeypatch.context() as patch:  # Ryu would patch this process with eventlet
+        patch.setenv("XWEAVER_FRAMEWORK", "os-ken")
+        from ryu_apps.encoding import encode
+    return encode
+
+
+def packed(message, xid=m.CHANGE_XID):
+    message.set_xid(xid)
+    message.serialize()
+    return bytes(message.buf)
+
+
+def actions(steps):
+    special = {
+        "output": lambda port: parser.OFPActionOutput(port, of.OFPCML_NO_BUFFER),
+        "group": parser.OFPActionGroup,
+        "push_vlan": lambda _: parser.OFPActionPushVlan(),
+        "pop_vlan": lambda _: parser.OFPActionPopVlan(),
+    }
+    return [
+        special[kind](value) if kind in special else parser.OFPActionSetField(**{kind: value})
+        for kind, value in steps
+    ]
+
+
+def flow_mod(rule):
+    steps = [parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, actions(rule.actions))]
+    steps = steps * bool(rule.actions) + [parser.OFPInstructionGotoTable(1)] * bool(rule.goto)
+    fields = {"priority": rule.priority, "idle_timeout": rule.idle_s, "instructions": steps}
+    fields |= {"match": parser.OFPMatch(**dict(rule.match))}
+    fields |= {"out_port": of.OFPP_ANY, "out_group": of.OFPG_ANY}
+    return parser.OFPFlowMod(PROTOCOL, rule.cookie, 0, rule.table, **fields)
+
+
+def group_mod(group):
+    select = isinstance(group, m.SelectGroup)
+    buckets = map(group.bucket, group.ports) if select else group.buckets
+    buckets = [parser.OFPBucket(select, *b[1:], actions(b.actions)) for b in buckets]
+    kind = of.OFPGT_SELECT if select else of.OFPGT_FF
+    return parser.OFPGroupMod(PROTOCOL, of.OFPGC_ADD, kind, group.id, buckets)
+
+
+def test_every_rule_and_group_of_a_rack(tmp_path, encode):
+    spec = lab().to_spec()
+    spec["racks"]["r0"] |= {"subnet6": "fd00::/64", "vlans": [7]}
+    switch = Plant(make_fabric(spec), tmp_path).start().settle().network.switches["r0"]
+    for rule in (flow.rule for flow in switch.flows.values()):
+        assert encode(rule) == packed(flow_mod(rule))
+    for group in switch.groups.values():
+        assert encode(m.PutGroup(group, exists=False)) == packed(group_mod(group))
+    assert any(getattr(group, "stamps", ()) for group in switch.groups.values())
+
+
+@pytest.mark.parametrize("asker, wanted", [("10.0.0.2", "10.0.0.1"), ("fd00::2", "fd00::1")])
+def test_answers_and_deliveries(encode, asker, wanted):
+    host = Host(ip_address(asker), "02:00:00:00:00:09", "r0", 3, vlan=7)
+    rule = answer_rule(host, ip_address(wanted))
+    assert encode(rule) == packed(flow_mod(rule), xid=0)
+    source = of.OFP_NO_BUFFER, of.OFPP_CONTROLLER
+    out = parser.OFPPacketOut(PROTOCOL, *source, actions(host.delivery()), b"a frame")
+    assert encode(m.PacketOut(b"a frame", host.delivery())) == packed(out, xid=0)
+
+
+def test_deletions(encode):
+    where = {"out_port": of.OFPP_ANY, "out_group": of.OFPG_ANY, "priority": 0}
+    rule = parser.OFPFlowMod(PROTOCOL, 77, 2**64 - 1, of.OFPTT_ALL, of.OFPFC_DELETE, **where)
+    assert encode(m.DeleteRule(77)) == packed(rule)
+    assert encode(m.DeleteGroup(9)) == packed(parser.OFPGroupMod(PROTOCOL, of.OFPGC_DELETE, 0, 9))
