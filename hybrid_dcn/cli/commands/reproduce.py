@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
 
 from hybrid_dcn.cli.options import AsJson
 from hybrid_dcn.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from hybrid_dcn.experiments.frame import Experiment, Row, Trial
 
 DEFAULT_SEEDS = 3
@@ -41,6 +43,8 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Redraw the papers' figures and tables, and print their values beside ours."""
+    from rich.console import Console
+
     from hybrid_dcn.experiments.frame import Trial, find_experiments
     from hybrid_dcn.planning.planners import Planner
     from hybrid_dcn.training.run import one_thread
@@ -84,7 +88,7 @@ def _run(experiment: Experiment, trials: list[Trial], out: Path, console: Consol
 
     if obstacle := experiment.obstacle():
         raise RunError(obstacle)
-    points = []
+    points, began = [], time.monotonic()
     for trial in trials:
         with console.status(f"seed {trial.seed + 1} of {len(trials)}"):
             points += list(experiment.measure(trial))
@@ -92,5 +96,6 @@ def _run(experiment: Experiment, trials: list[Trial], out: Path, console: Consol
     report.write_csv(rows, out / f"{experiment.name}.csv")
     report.draw(experiment, rows, out / f"{experiment.name}.png")
     console.print(report.table(experiment, rows))
-    console.print(f"{experiment.note} Written to {out / experiment.name}.*".lstrip(), markup=False)
+    ending = f"Took {time.monotonic() - began:.0f} s. Written to {out / experiment.name}.*"
+    console.print(f"{experiment.note} {ending}".lstrip(), markup=False)
     return rows

@@ -60,14 +60,19 @@ def adapted(trial: Trial, series: np.ndarray, objective: str = "bottleneck") -> 
     """That model, trained on for other traffic or another objective."""
     pipeline = Pipeline(fat_tree(), series, Recipe("ecmp", objective))
     mapping, run = copy.deepcopy(trained(trial)), Run(trial.seed)
-    schedule = Schedule(trial.size(500, 60), BATCH, RATE / 2, checks=4)
+    schedule = Schedule(trial.size(200, 60), BATCH, RATE / 2, checks=4)
     train_mapping(mapping, *pipeline.label(pipeline.exact, run), schedule, run)
     return mapping.propose
 
 
+def adapted_to(trial: Trial, objective: str) -> Proposer:
+    """For random traffic, under a simulated objective."""
+    return adapted(trial, generate("random", 8, trial.size(400, 100), trial.seed), objective)
+
+
 def size_free(trial: Trial, network: Network, series: np.ndarray) -> Proposer:
     """The shipped model, fine-tuned as `xweaver train` does where topologies cannot be listed."""
-    pipeline = Pipeline(network, series, Recipe("ecmp", steps=trial.size(None, 40)))
+    pipeline = Pipeline(network, series, Recipe("ecmp", steps=trial.size(100, 20)))
     return proposer_of(pipeline.train_size_free(pipeline.exact, Run(trial.seed)))
 
 

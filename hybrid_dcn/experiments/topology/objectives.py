@@ -15,7 +15,6 @@ from hybrid_dcn.planning.objectives import small_time_and_large_gbps
 from hybrid_dcn.planning.proposal import proposer_of
 from hybrid_dcn.planning.score import link_loads
 from hybrid_dcn.planning.simulator import aimd_s, flows_of
-from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
@@ -28,9 +27,9 @@ COMPUTE_S_A_GB = 0.05
 
 def small_and_large_flows(trial: Trial) -> Iterator[Point]:
     network, objective = lab.fat_tree(), "small-large"
-    ours = lab.adapted(trial, generate("random", 8, trial.size(1000, 100), trial.seed), objective)
-    rivals = {OPTIMAL: lab.optimal(objective)} | lab.solutions(trial, ours, objective, False)
-    demands, results = lab.unseen(trial, trial.size(300, 40)), {}
+    ours = lab.adapted_to(trial, objective)
+    rivals = {OPTIMAL: lab.optimal(objective)} | lab.solutions(trial, ours, objective, sample=False)
+    demands, results = lab.unseen(trial, trial.size(150, 40)), {}
     for name, propose in rivals.items():
         figures, use = [], []
         for demand in demands:
@@ -57,14 +56,16 @@ def shuffles(seed: int, count: int) -> np.ndarray:
 
 def shuffle_jobs(trial: Trial) -> Iterator[Point]:
     """As in the paper, the SCNN learns the score from samples, and labels in its place."""
-    series = shuffles(trial.seed, trial.size(2500, 300)) * 1e9
-    samples, steps = trial.size(50_000, 6000), trial.size(1000, 200)
+    series = shuffles(trial.seed, trial.size(1500, 300)) * 1e9
+    samples, steps = trial.size(50_000, 6000), trial.size(600, 200)
     recipe = Recipe("ecmp", "completion", "paper", scorer="scnn", samples=samples, steps=steps)
     pipeline, run = Pipeline(lab.fat_tree(), series, recipe), Run(trial.seed)
     scnn, _ = pipeline.train_scnn(run)
     ours = proposer_of(pipeline.train_paper(scnn, Learned(scnn), run))
-    rivals = {OPTIMAL: lab.optimal("completion")} | lab.solutions(trial, ours, "completion", False)
-    demands = shuffles(lab.TEST_SEEDS + trial.seed, trial.size(300, 40)) * 1e9
+    rivals = {OPTIMAL: lab.optimal("completion")} | lab.solutions(
+        trial, ours, "completion", sample=False
+    )
+    demands = shuffles(lab.TEST_SEEDS + trial.seed, trial.size(150, 40)) * 1e9
     shuffle_s_a_gb = lab.scores(rivals, lab.fat_tree(), demands, "completion")
     for megabytes in JOB_MB:
         job_s = {

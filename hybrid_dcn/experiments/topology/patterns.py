@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,7 +31,8 @@ TABLE_1 = {
 HOT_SPOTS = ("3,25", "3,50", "10,10", "10,25")
 UNLIKE = ("skewed", "data-mining")  # beyond the paper, whose six patterns are much alike
 LARGE_FLOWS, LARGE_BYTES = 0.013, 0.847
-CLOSE = 0.002  # a model has arrived when its mean gap is this near the fresh start's last
+CLOSE = 0.002  # mean gaps this near each other count as the same
+FRESH, ADAPTING = "fresh start", "adapting"
 
 
 def stand_in_trace(seed: int, steps: int) -> np.ndarray:
@@ -43,7 +45,7 @@ def stand_in_trace(seed: int, steps: int) -> np.ndarray:
 
 
 def other_patterns(trial: Trial) -> Iterator[Point]:
-    training, test = trial.size(5000, 700), trial.size(1000, 80)
+    training, test = trial.size(2500, 700), trial.size(300, 80)
 
     def compare(series: np.ndarray) -> dict[str, np.ndarray]:
         ours = lab.adapted(trial, series[:training])
@@ -65,32 +67,38 @@ def other_patterns(trial: Trial) -> Iterator[Point]:
 
 
 def adaptation(trial: Trial) -> Iterator[Point]:
-    """The paper's patterns in its order; `--quick` takes the first three."""
-    names = [f"hot-spots:{spots}" for spots in TABLE_1][: trial.size(6, 3)]
-    steps, carried = trial.size(1000, 250), None
-    for nth, name in enumerate([*names, *UNLIKE[: trial.size(2, 1)]]):
+    """The paper's patterns in its order, each from the last one's model; then the unlike ones."""
+    first, *alike = (f"hot-spots:{spots}" for spots in list(TABLE_1)[: trial.size(6, 3)])
+    unlike, steps = UNLIKE[: trial.size(2, 1)], trial.size(500, 250)
+    from_nothing, onward = (
+        Schedule(steps, lab.BATCH, RATE),
+        Schedule(steps // 10, lab.BATCH, RATE, 5),
+    )
+    for nth, name in enumerate([first, *alike, *unlike]):
         series = generate(name, 8, trial.size(8000, 2500), trial.seed * 10 + nth)
         pipeline, run = Pipeline(lab.fat_tree(), series, Recipe("ecmp")), Run(trial.seed)
         labels = pipeline.label(pipeline.exact, run)
         with seeded(trial.seed):
             fresh = Mapping(layout_of(lab.fat_tree()), torch.zeros(0, 8, 8))
-        alone = train_mapping(fresh, *labels, Schedule(steps, lab.BATCH, RATE), run)
-        goal, onward = alone[-1]["gap"] + CLOSE, alone
-        if carried is None:
+        curves = {FRESH: train_mapping(fresh, *labels, from_nothing, run)}
+        if name == first:
             carried = fresh
         else:
-            onward = train_mapping(carried, *labels, Schedule(steps // 5, lab.BATCH, RATE / 4), run)
-        label = name.removeprefix("hot-spots:")
-        for series_name, curve in (("fresh start", alone), ("adapting", onward)):
-            yield Point("steps", series_name, label, _steps_to(goal, curve, steps))
-            yield Point("gap", series_name, label, min(point["gap"] for point in curve))
-        if nth:
-            share = _steps_to(goal, onward, steps) / _steps_to(goal, alone, steps)
-            yield Point("share", "adapting", label, share)
+            model = carried if name in alike else copy.deepcopy(carried)
+            curves[ADAPTING] = train_mapping(model, *labels, onward, run)
+        yield from _race(name.removeprefix("hot-spots:"), curves)
 
 
-def _steps_to(goal: float, curve: Curve, never: int) -> float:
-    return next((point["step"] for point in curve if point["gap"] <= goal), never)
+def _race(pattern: str, curves: dict[str, Curve]) -> Iterator[Point]:
+    """The gap that each reaches, and its steps to the least gap that all of them reach."""
+    gaps = {name: min(point["gap"] for point in curve) for name, curve in curves.items()}
+    goal, steps = max(gaps.values()) + CLOSE, {}
+    for name, curve in curves.items():
+        steps[name] = next(point["step"] for point in curve if point["gap"] <= goal)
+        yield Point("steps", name, pattern, steps[name])
+        yield Point("gap", name, pattern, gaps[name])
+    if ADAPTING in steps:
+        yield Point("share", ADAPTING, pattern, steps[ADAPTING] / max(steps[FRESH], 1))
 
 
 EXPERIMENTS = [
@@ -117,12 +125,12 @@ EXPERIMENTS = [
         {
             "steps": Panel("bars", "Iterations", "pattern", "steps"),
             "share": Panel("table", "Over a fresh start's"),
-            "gap": Panel("table", "Mean gap to the optimum"),
+            "gap": Panel("bars", "Mean gap to the optimum", "pattern", "gap"),
         },
-        {("steps", "fresh start", spots): fresh for spots, (fresh, _) in TABLE_1.items()}
-        | {("steps", "adapting", spots): onward for spots, (_, onward) in TABLE_1.items()}
-        | {("share", "adapting", spots): "<0.13" for spots in TABLE_1},
-        "Steps until the mean gap is within 0.2 points of where a fresh start ends. An adapting "
-        "model that never gets there is charged the whole fresh run.",
+        {("steps", FRESH, spots): fresh for spots, (fresh, _) in TABLE_1.items()}
+        | {("steps", ADAPTING, spots): onward for spots, (_, onward) in TABLE_1.items()}
+        | {("share", ADAPTING, spots): "<0.13" for spots in TABLE_1},
+        "Adapting gets a tenth of a fresh start's steps. Iterations are counted until the mean gap "
+        "is within 0.2 points of the least that both reach.",
     ),
 ]

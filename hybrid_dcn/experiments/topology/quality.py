@@ -25,11 +25,11 @@ def completion_times(trial: Trial) -> Iterator[Point]:
     yield from _at_scale(4, lab.scores(small, lab.fat_tree(), demands))
     network = lab.fat_tree(16)
     tuned = lab.size_free(trial, network, generate("random", 128, trial.size(200, 40), trial.seed))
-    demands = lab.unseen(trial, trial.size(40, 6), racks=128)
-    yield from _at_scale(16, lab.scores(lab.solutions(trial, tuned), network, demands))
+    demands = lab.unseen(trial, trial.size(20, 6), racks=128)
+    large = lab.solutions(trial, tuned) | {"no circuits": lab.planner("static")}
+    yield from _at_scale(16, lab.scores(large, network, demands))
     for objective in PAPER_LEADS:
-        series = generate("random", 8, trial.size(1000, 100), trial.seed)
-        rivals = lab.solutions(trial, lab.adapted(trial, series, objective), objective, False)
+        rivals = lab.solutions(trial, lab.adapted_to(trial, objective), objective, sample=False)
         demands = lab.unseen(trial, trial.size(500, 100))
         found = lab.scores(rivals, lab.fat_tree(), demands, objective)
         yield Point("leads", LEAD, objective, (found[MATCHING] / found[OURS]).mean())
@@ -43,7 +43,7 @@ def _at_scale(k: int, seconds: dict[str, np.ndarray]) -> Iterator[Point]:
 
 
 def structures(trial: Trial) -> Iterator[Point]:
-    network, demands = lab.fat_tree(), lab.unseen(trial, trial.size(2000, 300))
+    network, demands = lab.fat_tree(), lab.unseen(trial, trial.size(1000, 300))
     table, every = lab.every_score(demands), lab.every_topology()
     solutions = lab.solutions(trial, lab.trained(trial).propose)
     for name, ratios in lab.over_optimum(solutions, demands).items():

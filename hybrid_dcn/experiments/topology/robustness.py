@@ -12,12 +12,11 @@ import numpy as np
 
 from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial
 from hybrid_dcn.experiments.topology import lab
-from hybrid_dcn.experiments.topology.lab import MATCHING, OPTIMAL, OURS
+from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
 from hybrid_dcn.planning.graph import FAR, fixed_graph
 from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.search import Beam, algorithm_1, all_topologies
-from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.scoring import Exact
 from hybrid_dcn.training.supervised import TIED
 
@@ -32,7 +31,7 @@ def labelling(trial: Trial) -> Iterator[Point]:
         "10-rack ring": Network.of(lab.fabric(10, kind="ring")),
     }
     for name, network in networks.items():
-        demands = lab.unseen(trial, trial.size(500, 50), racks=network.racks)
+        demands = lab.unseen(trial, trial.size(200, 50), racks=network.racks)
         scorers = [partial(Exact("ecmp"), network, demand) for demand in demands]
         best = np.array([score(all_topologies(network, False)).min() for score in scorers])
         for setting, beam in BEAMS.items():
@@ -55,18 +54,16 @@ def _without_links(network: Network, count: int, rng: np.random.Generator) -> Ne
 
 def failures(trial: Trial) -> Iterator[Point]:
     whole, score, rng = lab.fat_tree(), Exact("ecmp", "mean-fct"), np.random.default_rng(trial.seed)
-    series = generate("random", 8, trial.size(1000, 100), trial.seed)
-    blind = lab.adapted(trial, series, "mean-fct")
-    rivals = lab.solutions(trial, lambda _, demand: blind(whole, demand), "mean-fct", False)
-    rivals |= {SIZE_FREE: load_proposer(None, "ecmp"), OPTIMAL: lab.optimal("mean-fct")}
+    blind = lab.adapted_to(trial, "mean-fct")
+    rivals = lab.solutions(trial, lambda _, demand: blind(whole, demand), "mean-fct", sample=False)
+    rivals[SIZE_FREE], optimal = load_proposer(None, "ecmp"), lab.optimal("mean-fct")
     ratios: dict[tuple[str, str], list[float]] = {}
-    for demand in lab.unseen(trial, trial.size(150, 20)):
+    for demand in lab.unseen(trial, trial.size(100, 20)):
         chosen = {name: propose(whole, demand) for name, propose in rivals.items()}
-        ideal = score(whole, demand, [chosen.pop(OPTIMAL)])[0]
+        ideal = score(whole, demand, [optimal(whole, demand)])[0]
         for count in (1, 2, 3):
-            for name, value in lab.scores(
-                rivals, _without_links(whole, count, rng), demand[None], "mean-fct"
-            ).items():
+            damaged = _without_links(whole, count, rng)
+            for name, value in lab.scores(rivals, damaged, demand[None], "mean-fct").items():
                 ratios.setdefault((name, f"{count} fixed"), []).append(value[0] / ideal)
         for count in (1, 2):
             for name, circuits in chosen.items():
@@ -90,11 +87,11 @@ def running_time(trial: Trial) -> Iterator[Point]:
         network = Network.of(lab.fabric(racks, kind="leaf-spine", spines=2))
         for name, propose in solutions.items():
             taken_ms = []
-            for demand in lab.unseen(trial, trial.size(8, 3), racks=racks):
+            for demand in lab.unseen(trial, trial.size(5, 3), racks=racks):
                 began = time.process_time()
                 propose(network, demand)
                 taken_ms.append((time.process_time() - began) * 1e3)
-            yield Point("time", name, str(racks), min(taken_ms))
+            yield Point("time", name, str(racks), float(np.median(taken_ms)))
 
 
 EXPERIMENTS = [
