@@ -9,7 +9,7 @@ from hybrid_dcn.planning.decision import Situation
 from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.peers import best_routing, follower
 from hybrid_dcn.planning.policy import Policy
-from hybrid_dcn.planning.score import bottleneck_s
+from hybrid_dcn.planning.score import bottleneck_s, bottlenecks_s
 from hybrid_dcn.traffic.patterns import generate
 from topologies import Control, demo_fabric
 
@@ -107,3 +107,23 @@ def test_no_plan_knows_the_matrix_that_it_is_scored_on():
     past = noisy(FIRST, 4)
     one, other = (steps(np.concatenate([past, noisy(pairs, 1)]))[-1] for pairs in (FIRST, SECOND))
     assert np.array_equal(one.plan.weights, other.plan.weights)
+
+
+def test_with_time_to_think_the_routes_also_allow_for_a_shift():
+    network, policy = Network.of(leaf_spine(16, ports=3)), Policy(Control(planner="mesh"))
+    history = generate("training", 16, 8, seed=2, hold=8, noise=0.3)
+    quick_s, thorough_s = (
+        bottlenecks_s(
+            policy.decide(Situation(network, history, period_s, 0.4, None, ())).plan,
+            generate("training", 16, 100, seed=11),
+        ).mean()
+        for period_s in (1, 60)
+    )
+    assert thorough_s < 0.97 * quick_s
+
+
+def test_routes_that_only_fit_their_own_scenarios_better_are_no_gain():
+    network, policy = Network.of(leaf_spine(32, ports=3)), Policy(Control(planner="mesh"))
+    history = generate("skewed:1", 32, 16, hold=16, noise=0.6)
+    good = policy.decide(Situation(network, history, 60, 0.4, None, ())).plan
+    assert policy.decide(Situation(network, history, 1, 0.4, good, good.circuits)).plan is None

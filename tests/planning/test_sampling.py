@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers.networks import hot, leaf_spine
 
 from hybrid_dcn.control.replay import replay
+from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.peers import follower, paper_routing
 from hybrid_dcn.planning.score import bottleneck_s
+from hybrid_dcn.report.entrants import cabled
 from hybrid_dcn.report.findings import Findings
 from hybrid_dcn.report.trace import Entrant, Run, Trace
 
@@ -62,3 +66,22 @@ def test_slowdown_is_the_mean_over_the_busy_periods_after_the_first_two():
     assert trace.scored.tolist() == [2, 4]
     run = trace.run(Entrant("", "", FABRIC, follower(paper_routing, periods=2)))
     assert run.slowdown == pytest.approx(125 / 100)
+
+
+def test_every_stretch_of_a_sample_is_shown_the_periods_before_it():
+    seen, decide = [], follower(paper_routing)
+
+    def watching(situation):
+        seen.append(len(situation.history))
+        return decide(situation)
+
+    trace = replace(Trace.of(FABRIC, LONG, 60, whole=False), stretches=(range(100, 103),))
+    trace.run(Entrant("", "", FABRIC, watching))
+    assert seen == [8, 9, 10]
+
+
+def test_the_spines_peer_has_the_same_ports_at_the_same_rates():
+    fabric = leaf_spine(4, ports=3)
+    spines = Network.of(cabled(fabric))
+    assert not spines.optics
+    assert spines.fixed[:4].sum(axis=1).tolist() == [325] * 4

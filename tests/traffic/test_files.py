@@ -168,3 +168,11 @@ def test_inputs_past_a_limit_are_refused(read, monkeypatch):
     for content in (b"0" * (2 << 20), gzip.compress(b"0" * (2 << 20))):
         with pytest.raises(InputError, match="the limit is 1 MB"):
             read(content)
+
+
+def test_bins_after_long_flows_have_ended_hold_exactly_nothing(read):
+    rng = np.random.default_rng(0)
+    flows = "".join(f"{t},{d},r0,r1,{b}\n" for t, d, b in rng.uniform(3, 40, (50, 3)))
+    flows += flows.replace("r0,r1", "r1,r2").replace("\n", "e3\n") + flows.replace("r0,r1", "r2,r0")
+    series = read(f"time,duration,src,dst,bytes\n{flows}99,0,r0,r2,1\n", interval_s=1)
+    assert series.matrices[-15:].sum(axis=0).tolist() == [[0, 0, 1], [0, 0, 0], [0, 0, 0]]
