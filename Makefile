@@ -2,7 +2,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 AS_ROOT := bash scripts/as-root.sh
 # As root if that can be had; without it, the tests of the emulation are skipped.
-PYTEST = if $(AS_ROOT); then $(AS_ROOT) pytest -n 2 $(1); else pytest -n 2 $(1); fi
+SEEDED := env PYTHONHASHSEED=0 pytest -n 2
+PYTEST = if $(AS_ROOT); then $(AS_ROOT) $(SEEDED) $(1); else $(SEEDED) $(1); fi
 
 .PHONY: demo test install install-dev lint faults bench reproduce weights
 

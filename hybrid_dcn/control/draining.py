@@ -20,7 +20,7 @@ def see_drained(clock: Clock, switches: Switches, request: Drain, wait_s: float)
         return True
     before = None
     for _ in range(DRAIN_ROUNDS):
-        replies = yield from switches.ask({port.switch for port in lit}, "port_counters")
+        replies = yield from switches.ask(sorted({port.switch for port in lit}), "port_counters")
         if any(port.switch not in replies for port in lit):
             return False
         sent = [dict(replies[port.switch]).get(port.number) for port in lit]

@@ -3,8 +3,14 @@
 from itertools import permutations
 
 import pytest
+from helpers.chaos import shift_traffic
 
-from hybrid_dcn.forwarding.messages import PacketOut
+from hybrid_dcn.control.prober import Prober
+from hybrid_dcn.control.requests import Probe
+from hybrid_dcn.control.tasks import Until
+from hybrid_dcn.forwarding.messages import PacketOut, PutGroup, SelectGroup
+from hybrid_dcn.forwarding.packets import Frame
+from hybrid_dcn.simulation.switch import number
 from ocs_drivers import Patch
 from topologies import Port
 
@@ -76,13 +82,37 @@ def test_a_switch_that_does_not_answer_is_no_reason_to_doubt_its_links(plant):
     assert problems(plant) == {}
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_fibres_moved_while_the_controller_is_away_lose_nothing(plant, seed):
-    plant.rng.seed(seed)
-    plant.set_intent(pinned=(("r0", "r1"), ("r2", "r3")))
-    plant.settle().kill()
-    plant.lossless = True
-    for a, b in (("1", "3"), ("2", "4"), ("1", "4"), ("2", "3")):
-        plant.drivers["main"].patch(add=[Patch(a, b), Patch(b, a)])
+@pytest.mark.parametrize("meant_for, label", [("r0", "planned_mac"), ("r2", "fixed_mac")])
+def test_only_what_a_circuit_was_meant_to_bring_follows_the_plan(plant, meant_for, label):
+    labels = plant.controller.forwarder.labels
+    macs = {"eth_dst": labels["r3"].planned_mac, "eth_src": labels[meant_for].stamp_mac}
+    headers = {"in_port": 5} | {field: number(mac) for field, mac in macs.items()}
+    switch = plant.network.switches["r0"]
+    switch.apply(PutGroup(SelectGroup(labels["r3"].planned_group, (3,)), exists=True), plant.now)
+    leaving = {output.headers["eth_dst"] for output in switch.forward(headers)}
+    assert leaving == {number(getattr(labels["r3"], label))}
+
+
+def test_fibres_moved_while_the_controller_is_away_lose_nothing(plant):
+    for nth in range(12):
+        plant.set_intent(frozen=False)
+        shift_traffic(plant)
+        plant.settle().set_intent(frozen=True)
+        plant.kill()
+        plant.lossless = True
+        for a, b in (("12", "34"), ("13", "24"), ("14", "23"))[nth % 3]:
+            plant.drivers["main"].patch(add=[Patch(a, b), Patch(b, a)])
         plant.run(1)
-    plant.start().settle()
+        plant.start().settle()
+
+
+def test_a_probe_sent_before_the_light_went_out_proves_nothing(plant):
+    controller, (ends, *_) = plant.controller, sorted(plant.lit_wires())
+    prober = Prober(controller.clock, controller.switches)
+    wait = next(probing := prober.probe(Probe(frozenset([ends]), hold_s=0, timeout_s=1)))
+    sent = [send.messages[0].frame for send in controller.take_commands()]
+    prober.on_port(ends[0], up=False)
+    for port, frame in zip(ends[::-1], sent, strict=True):
+        prober.on_frame(port, Frame.parse(frame))
+    assert wait.ready()
+    assert isinstance(probing.send(True), Until), "it should go on probing"

@@ -26,6 +26,13 @@ def test_a_second_controller_touches_nothing_until_the_first_has_gone(make_plant
     assert not plant.settle().controller.lease.taken
 
 
+def test_the_lease_never_goes_stale(plant):
+    for _ in range(3 * LEASE_S):
+        plant.run(1)
+        [renewed] = plant.network.switches["s0"].leases.values()
+        assert plant.now - renewed < LEASE_S / 2
+
+
 def test_a_restart_does_not_wait_for_its_own_lease(plant):
     plant.start().run(3)
     assert plant.controller.forwarder.ready

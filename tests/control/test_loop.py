@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from helpers.chaos import darken, shift_traffic
 
+from hybrid_dcn.control import pacing
 from hybrid_dcn.control.loop import Proposal
+from hybrid_dcn.forwarding.messages import PutGroup
 from hybrid_dcn.planning.policy import Policy
 from ocs_drivers import Patch
 from topologies import Control, Port
@@ -119,7 +121,7 @@ def test_the_caps_on_moves_hold(make_plant):
     shift_traffic(plant)
     plant.run(5)
     changes = [change for _, change in plant.store.changes(100)]
-    assert [len(set(c.after) - set(c.before)) for c in changes] == [1] * 10
+    assert [pacing.moves(c.before, c.after) for c in changes] == [1] * 10
     plant.skew_s += 3600
     shift_traffic(plant)
     plant.run(5)
@@ -219,3 +221,34 @@ def test_expected_traffic_gets_its_circuits_before_it_starts(make_plant, policy)
     plant.controller.loop.expect("a job", demand, seconds=60)
     plant.run(5)
     assert lit(plant) == pairs
+
+
+def test_a_link_gets_time_to_empty_before_it_reverses(make_plant):
+    """A packet still on it would be sent back out of the port that it came in by, and dropped."""
+    plant, last_used, reversals = make_plant(), {}, []
+    network, apply = plant.network, plant.network.apply
+    racks = {label.planned_group for label in plant.controller.forwarder.labels.values()}
+
+    def watch(name, message, now):
+        if isinstance(message, PutGroup) and message.group.id in racks:
+            rack = message.group.id
+            old, new = network.switches[name].groups[rack].ports, message.group.ports
+            last_used.update({(Port(name, number), rack): now for number in old})
+            for port in {Port(name, n) for n in new if n not in old} - {Port(name, 5)}:
+                reversals.append(now - last_used.get((network.paths[port], rack), -np.inf))
+        apply(name, message, now)
+
+    network.apply = watch
+    for _ in range(20):
+        shift_traffic(plant)
+        plant.run(5)
+    assert plant.fabric.control.drain_s <= min(reversals) < 0.2
+
+
+def test_a_restart_finishes_the_change_that_was_approved(make_plant):
+    plant = make_plant(mode="approve")
+    plant.controller.loop.order = Proposal(PAIRINGS[1], "a test", who="the operator")
+    plant.run(5, until=lambda: plant.store.changes(1))
+    plant.start().settle()
+    assert lit(plant) == PAIRINGS[1]
+    assert [change.state for _, change in plant.store.changes(5)] == ["done", "interrupted"]

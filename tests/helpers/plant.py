@@ -200,6 +200,7 @@ class Plant:
         self._pass_events()
         self.run(0.05)
         self.check(self.fabric.racks, delivery=True)
+        self._check_stamps()
         return self
 
     def relight(self):
@@ -235,6 +236,15 @@ class Plant:
                 groups = self.network.switches[port.switch].groups.values()
                 used = any(port.number in getattr(group, "ports", ()) for group in groups)
                 assert not used, f"the controller darkened {port} with a route into it"
+
+    def _check_stamps(self):
+        labels = self.controller.forwarder.labels
+        for ends in self.lit_wires():
+            for near, far in (ends, ends[::-1]):
+                groups = self.network.switches[near.switch].groups
+                for group in (groups.get(label.planned_group) for label in labels.values()):
+                    if group and near.number in group.ports:
+                        assert dict(group.stamps)[near.number] == labels[far.switch].stamp_mac
 
     def _is_settled(self):
         controller = self.controller
