@@ -92,7 +92,8 @@ def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
         mean, _, high = _bounds(rows)
         axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
     labels = [str(group) for group in groups]
-    axes.set_xticks(range(len(groups)), labels, rotation=20 * (len("".join(labels)) > 40))
+    crowded = len(labels) * max(map(len, labels)) > 50
+    axes.set_xticks(range(len(groups)), labels, rotation=30 if crowded else 0)
     axes.margins(y=0.3)
 
 
