@@ -70,12 +70,12 @@ def compare(name, table, start):
         print(f"  {peer:48}{error:10.4g}  xWeaver {ours / error - 1:+.1%}")
 
 
-def job_accuracy(seeds=30, days=25, known_days=20):
+def job_accuracy(others, seeds=30, days=25, known_days=20):
     """The paper's tables I and II, on more seeds than `xweaver reproduce` takes."""
     start, columns = known_days * DAY_PERIODS, [KEYS.index(key) for key in PAPERS_SERIES]
     print(f"\nOnline accuracy on the paper's workload, % with 95% intervals, {seeds} seeds")
     print(f"  {'':36}" + "".join(f"{key.metric + ' ' + key.vm[-6:]:>16}" for key in PAPERS_SERIES))
-    for name, jobs in ({"recurring": Jobs()} | OTHER_JOBS).items():
+    for name, jobs in ({"recurring": Jobs()} | others).items():
         scores = defaultdict(list)
         for seed in range(seeds):
             table = aggregate(cluster_reports(days, seed, jobs))
@@ -122,14 +122,16 @@ def planner_gains(racks=12, hours=8 * 24):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--table", nargs=2, action="append", metavar=("CSV", "ROW"))
-    tables = parser.parse_args().table
+    parser.add_argument("--unscheduled", action="store_true", help="add jobs at random times")
+    options = parser.parse_args()
+    tables = options.table
     torch.set_num_threads(1)
     for path, start in tables or ():
         compare(path, read_series_table(Path(path)).values, int(start))
     if not tables:
         generated = mixed_series(np.random.default_rng(99), DAY, 300, DAY)
         compare("generated", generated / (np.nanstd(generated, axis=0) + 1e-9), 200)
-        job_accuracy()
+        job_accuracy(OTHER_JOBS if options.unscheduled else {})
         planner_gains()
 
 

@@ -100,7 +100,7 @@ PARTS = {
 
 def main(parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None):
     warm_up()
-    for part in parts or ["small", "large", "testbed", "harder"]:
+    for part in parts or ["small", "large", "testbed"]:
         PARTS[part]()
 
 

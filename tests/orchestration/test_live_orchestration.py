@@ -88,15 +88,36 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
             service.close()
 
 
+def test_no_vm_moves_before_its_circuits_are_lit_nor_while_frozen(nova, tmp_path, monkeypatch):
+    monkeypatch.setattr("hybrid_dcn.orchestration.service.CIRCUIT_PATIENCE_S", 0.1)
+    keys = {"telemetry": TELEMETRY, "orchestration": SECTION | {"act": True}}
+    with served(tmp_path, **keys, control=FABRIC["control"] | {"planner": "static"}) as lab:
+        runtime = lab.simulation.runtime
+        runtime.telemetry.close()
+        runtime.telemetry.snapshot = steady_forecast
+        monkeypatch.setattr(type(runtime.controller.loop), "reserve", lambda *_: None)
+        with closing(OrchestrationService(runtime)) as service:
+            service.start(on_mistake=pytest.fail)
+            eventually(lambda: any(m.state != "waiting" for m in service.status().migrations))
+            assert "not lit in time" in service.status().migrations[-1].detail
+
+            lab.send("PATCH", "/v1/intent", {"frozen": True})
+            eventually(lambda: service.status().decision.awaits_approval)
+            with pytest.raises(InputError, match="frozen"):
+                service.approve(service.status().decision.id, "a test")
+    assert not nova.records
+
+
 @pytest.fixture
 def decide(nova, tmp_path):
     """One cycle of a conductor in this process, given changes to the steady forecast."""
     fabric = make_fabric(FABRIC | {"telemetry": TELEMETRY, "orchestration": SECTION})
+    whole = Network.of(fabric)
     with closing(conductor.Conductor(fabric, tmp_path)) as deciding:
 
-        def cycle(**changes):
+        def cycle(network=whole, **changes):
             forecasts = replace(steady_forecast(), **changes)
-            deciding.decide(Conditions(forecasts, Network.of(fabric), (), acting=False))
+            deciding.decide(Conditions(forecasts, network, (), acting=False))
             return deciding
 
         yield cycle
@@ -113,6 +134,13 @@ def test_nothing_moves_on_old_or_missing_knowledge(decide, nova, monkeypatch):
     monkeypatch.setattr(conductor, "ADVICE_LASTS_S", -60)
     with pytest.raises(InputError, match="too old"):
         deciding.approve(number, "a test")
+
+
+def test_no_vm_leaves_a_rack_that_is_cut_off(decide):
+    network = Network.of(make_fabric(FABRIC))
+    fixed = network.fixed.copy()
+    fixed[0] = fixed[:, 0] = 0
+    assert "web" in decide(replace(network, fixed=fixed)).state()["pinned"]
 
 
 def test_names_that_telemetry_does_not_share_are_pointed_out(decide):

@@ -52,6 +52,14 @@ def test_every_page_is_read_and_an_expired_token_renewed(nova):
     assert (list(seen.servers), list(seen.vms)) == (["h0", "h1", "h2"], ["web", "db", "log"])
 
 
+def test_a_cloud_that_was_down_at_the_start_is_used_once_it_is_up(nova):
+    driver, nova.down = open_driver(SETTINGS), True
+    with pytest.raises(RunError, match="Nova"):
+        driver.inventory()
+    nova.down = False
+    assert "web" in driver.inventory().vms
+
+
 def test_an_affinity_group_stays_since_nova_would_refuse_its_first_move(nova):
     nova.groups = [("affinity", ["web", "db"], {}), ("affinity", ["log"], {})]
     assert [name for name, vm in open_driver(SETTINGS).inventory().vms.items() if vm.movable] == [
