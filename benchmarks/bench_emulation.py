@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from concurrent import futures
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from hybrid_dcn.traffic.patterns import generate
 from ocs_drivers.emulator import Faults
 from topologies import make_fabric
 
-ROUND_BYTES, FLOWS, FLOW_BYTES = 30e6, 8, 40_000
+ROUND_BYTES, BYTES_A_SENDER = 30e6, 250_000
 SEEDS = 11, 12, 13
 PROBES_PER_S = 500
 FAT_TREE = {"fixed": {"kind": "fat-tree", "k": 4, "gbps": 10}, "optical": {"ports": 1, "gbps": 10}}
@@ -32,12 +31,14 @@ def matrix(seed):
 
 
 def finish_s(controller, traffic, demand, announce):
-    sizes = {(f"r{a}", f"r{b}"): demand[a, b] for a, b in np.argwhere(demand)}
     if announce:
-        said = [{"src": a, "dst": b, "bytes": size * 1e9} for (a, b), size in sizes.items()]
+        said = [
+            {"src": f"r{a}", "dst": f"r{b}", "bytes": demand[a, b] * 1e9}
+            for a, b in np.argwhere(demand)
+        ]
         controller.request("/v1/announcements/job", "PUT", {"traffic": said, "seconds": 600})
         await_rest(controller)
-    return max(each.result(600) for each in traffic.start(sizes, FLOWS, FLOW_BYTES).values())
+    return max(traffic.shuffle_s(demand, BYTES_A_SENDER, timeout_s=600))
 
 
 def on_poor_switches(fabric):

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
+
+import numpy as np
 
 from hybrid_dcn.emulation import agent
 from hybrid_dcn.emulation.layout import EmulatedHost
@@ -23,6 +27,7 @@ from hybrid_dcn.errors import RunError
 ANSWER_TIMEOUT_S = 60
 PROBES_PER_S = 200
 IN_FLIGHT_S = 2.0
+SHORT_FLOW_BYTES = 40_000
 
 Pair = tuple[str, str]  # racks, or hosts by name
 
@@ -65,6 +70,21 @@ class Traffic:
             (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows, flow_bytes)
             for (a, b), size in sizes.items()
         }
+
+    def shuffle_s(self, demand: np.ndarray, bytes_a_sender: float, timeout_s: float) -> list[float]:
+        """Each rack pair's seconds for its bytes, in short flows that follow the plan's weights.
+
+        A pair with more to send has more senders at once, as with the tasks of a shuffle.
+        """
+        racks, transfers = list(self._testbed.layout.fabric.racks), list[Future[float]]()
+        for a, b in np.argwhere(demand):
+            senders = math.ceil(demand[a, b] / bytes_a_sender)
+            transfers += self.start(
+                {(racks[a], racks[b]): demand[a, b]}, senders, SHORT_FLOW_BYTES
+            ).values()
+        if futures.wait(transfers, timeout_s).not_done:
+            raise RunError(f"the transfers took over {timeout_s:g} s")
+        return [transfer.result() for transfer in transfers]
 
     def stop_transfers(self) -> None:
         self._ask_all("stop_transfers")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from concurrent import futures
 
 import numpy as np
 
@@ -23,7 +22,8 @@ from hybrid_dcn.traffic.patterns import generate
 
 RACKS = 10
 HOT_PERCENTS = (10, 25, 50)
-FLOWS, FLOW_BYTES = 2, 20_000  # at a time for each pair, and short, so that ECMP has many to spread
+BYTES_SENT = 0.6  # of each matrix, so that a run takes seconds
+BYTES_A_SENDER = 250_000
 TIMEOUT_S = 120
 SAMPLE_S = 0.2
 SAMPLES = 25
@@ -38,14 +38,6 @@ def _light(controller: OwnController, circuits: Topology, wait: bool = True) -> 
         if time.monotonic() > deadline:
             raise RunError(f"the controller did not light the circuits:\n{controller.log}")
         time.sleep(0.1)
-
-
-def _transfer(traffic: Traffic, demand: np.ndarray) -> list[float]:
-    sizes = {(f"r{a}", f"r{b}"): demand[a, b] for a, b in np.argwhere(demand)}
-    transfers = traffic.start(sizes, FLOWS, FLOW_BYTES).values()
-    if futures.wait(transfers, TIMEOUT_S).not_done:
-        raise RunError(f"the transfers took over {TIMEOUT_S} s")
-    return [transfer.result() for transfer in transfers]
 
 
 def _across_a_change(controller: OwnController, traffic: Traffic) -> Iterator[Point]:
@@ -78,19 +70,24 @@ def on_mininet(trial: Trial) -> Iterator[Point]:
     ours = lab.size_free(trial, network, series.reshape(-1, RACKS, RACKS))
     rivals = lab.solutions(trial, ours, sample=False)
     times: dict[str, dict[str, list[list[float]]]] = {name: {} for name in rivals}
+    modelled = []
     with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
         controller.wait_ready()
         with traffic_on(testbed) as traffic:
             if not traffic.all_reachable():
                 raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
             for share, pattern in patterns.items():
-                for demand in lab.unseen(trial, trial.size(3, 1), pattern, RACKS):
+                for demand in lab.unseen(trial, trial.size(6, 1), pattern, RACKS):
+                    sizes = demand * layout.scale * BYTES_SENT
+                    modelled.append(lab.scores(rivals, network, demand[None]))
                     for name, propose in rivals.items():
                         _light(controller, propose(network, demand))
-                        taken_s = _transfer(traffic, demand * layout.scale * trial.size(0.5, 0.3))
+                        taken_s = traffic.shuffle_s(sizes, BYTES_A_SENDER, TIMEOUT_S)
                         times[name].setdefault(share, []).append(taken_s)
             yield from _across_a_change(controller, traffic)
     yield from _completion({name: np.array(list(runs.values())) for name, runs in times.items()})
+    saved = [1 - scores[OURS] / scores[MATCHING] for scores in modelled]
+    yield Point("saved", "the fluid model", "mean", float(np.mean(saved)))
 
 
 def _completion(seconds: dict[str, np.ndarray]) -> Iterator[Point]:
