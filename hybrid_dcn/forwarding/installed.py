@@ -18,7 +18,7 @@ from hybrid_dcn.forwarding.messages import (
 from hybrid_dcn.forwarding.rules import Entry
 
 # What refers to a group must come after it and go before it.
-_SELECT_GROUPS, _FAILOVER_GROUPS, _RULES, _OLD_RULES, _OLD_FAILOVER, _OLD_SELECT = range(6)
+_TURNS, _SELECT_GROUPS, _FAILOVER_GROUPS, _RULES, _OLD_RULES, _OLD_FAILOVER, _OLD_SELECT = range(7)
 
 
 class Installed:
@@ -72,7 +72,8 @@ class Installed:
             self.counted[rule.cookie] = rule.counts
         if rule.cookie not in self._cookies:
             self._cookies.add(rule.cookie)
-            self._pending[_RULES].append(rule)
+            early = rule.turns_back and _FAILOVER_GROUPS not in self._pending
+            self._pending[_TURNS if early else _RULES].append(rule)
 
     def _delete_rules(self, cookies: set[int]) -> None:
         for cookie in sorted(cookies):

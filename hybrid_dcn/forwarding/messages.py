@@ -39,6 +39,7 @@ class Rule:
     counts: str | None = None  # the rack that this rule's bytes are bound for
     idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
     tag: int = COOKIE_TAG
+    turns_back: bool = False  # it must be there before a group leads out of the port it matches
 
     @cached_property
     def cookie(self) -> int:

@@ -257,11 +257,11 @@ def _planned_route(
     What comes by a `fixed` port may have to go `back` through it.
     """
     match, onward = (("eth_dst", label.planned_mac),), (Action("group", group),)
-    by_port = dict.fromkeys(trusted or (), onward) | dict.fromkeys(fixed if back else (), back)
-    return (
-        *(Rule(0, FROM_FIXED_LINK, (("in_port", n), *match), way) for n, way in by_port.items()),
-        Rule(0, ROUTE, match, onward if trusted is None else _by_fixed_links(label)),
-    )
+    rules = {n: Rule(0, FROM_FIXED_LINK, (("in_port", n), *match), onward) for n in trusted or ()}
+    for n in fixed if back else ():
+        rules[n] = Rule(0, FROM_FIXED_LINK, (("in_port", n), *match), back, turns_back=True)
+    others = Rule(0, ROUTE, match, onward if trusted is None else _by_fixed_links(label))
+    return *rules.values(), others
 
 
 @lru_cache(maxsize=1 << 14)

@@ -285,3 +285,19 @@ def test_steered_pairs_take_the_circuit_or_the_fixed_links_and_drain_too(plant):
     plant.set_intent(forbidden=((a, b),))
     plant.settle()
     assert Port(a, 5) not in plant.network.trace(a, b).sent
+
+
+def test_a_switch_with_no_failover_loses_nothing_as_it_falls_back(make_plant):
+    """What came in by one of its two ways round the ring may have to go back out of it."""
+
+    def prepare(plant):
+        for switch in plant.network.switches.values():
+            switch.features = m.GroupFeatures(True, False, 99)
+
+    plant = make_plant(prepare=prepare, fixed={"kind": "ring", "gbps": 10})
+    plant.lossless = True
+    for rack in [*plant.fabric.racks] * 5:
+        plant.set_intent(drained=(rack,))
+        plant.run(2)
+        plant.set_intent(drained=())
+        plant.run(2)
