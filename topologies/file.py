@@ -119,9 +119,12 @@ def read_file(path: Path) -> bytes:
 
 def _hint(text: bytes, line: int) -> str:
     """The parser's own words do not name what cannot be seen. The line may hold a secret."""
-    near = b"".join(text.split(b"\n")[max(line - 2, 0) : line])
-    found = [name for mark, name in STRAYS.items() if mark.encode() in near]
-    return f"; remove the {found[0]}" if found else ""
+    lines = text.split(b"\n")[:line]
+    for number, written in reversed(list(enumerate(lines, 1))):
+        for mark, name in STRAYS.items():
+            if mark.encode() in written.partition(b"#")[0]:
+                return f"; remove the {name}" + (f" (line {number})" if number != line else "")
+    return ""
 
 
 def _refuse_bombs(text: bytes) -> None:

@@ -23,7 +23,7 @@ from topologies.base import Strict
 
 blueprint = APIBlueprint("controls", __name__, url_prefix="/v1")
 
-CIRCUITS_A_PAGE = 25_000  # a large fabric's changes are long, so fewer come at once
+CIRCUITS_A_PAGE = 10_000  # a large fabric's changes are long, so fewer come at once
 _editing = threading.Lock()
 
 

@@ -84,7 +84,7 @@ def test_examples_survive_saving(path, tmp_path):
         ("gbps: 100", "gbps: .nan", "line 13: ocs.main.gbps"),
         ("gbps: 100", "gbps: -1", "line 13: ocs.main.gbps"),
         ("    gbps", "\tgbps", "remove the tab"),
-        ("name: site", "name:\xa0site", "remove the no-break space"),
+        ("name: site", "name:\xa0site\n\n# far above", "remove the no-break space (line 1)"),
         ("name: site", "gateways: [192.0.2.1]", "line 1: gateways.0: 192.0.2.1 is in no rack's"),
         ("name: site", "conflicts: [{pairs: [[left, up]], limit: 1}]", "conflicts.0.pairs.0"),
         ("admin@", "admin:hunter2@", "line 12: ocs.main.url: a URL must not hold a password"),

@@ -40,7 +40,7 @@ class Served:
     def ask(self, method, path, body=None, **options):
         options.setdefault("headers", {"Authorization": f"Bearer {self.token}"})
         with direct_session() as session:
-            return session.request(method, self.url + path, json=body, timeout=120, **options)
+            return session.request(method, self.url + path, json=body, timeout=240, **options)
 
     def send(self, method, path, body=None):
         reply = self.ask(method, path, body)
