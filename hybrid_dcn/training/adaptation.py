@@ -76,7 +76,7 @@ class Adapter:
         self._window = window or int(
             np.clip(WINDOW_CELLS // network.racks**2, LEAST_WINDOW, WINDOW)
         )
-        base = self._base and load_fpnn(self._base, control.routing)
+        base = load_fpnn(self._base, control.routing) if self._base else None
         self._adapts = control.planner in ("xweaver", "fpnn") and _same_objective(base, control)
         self._folder = folder / _digest(network, control, base)
         for stale in set(folder.glob("*/matrices")) - {self._folder / "matrices"}:

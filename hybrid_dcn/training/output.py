@@ -44,7 +44,7 @@ def _fingerprint(pipeline: Pipeline, run: Run) -> str:
     digest = hashlib.sha256(repr((identity(network), rates(network), limits)).encode())
     digest.update(repr((recipe, run.seed)).encode())
     for array in (pipeline.series, pipeline.own_features, *(pipeline.measured or ())):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     if (objective_file := Path(recipe.objective.rpartition(":")[0]).expanduser()).is_file():
         digest.update(objective_file.read_bytes())
     return digest.hexdigest()[:16]

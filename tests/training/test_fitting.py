@@ -55,3 +55,9 @@ def test_finished_jobs_are_not_run_again(tmp_path):
     with pytest.raises(ZeroDivisionError):
         spread("jobs", [job(1), job(0)], Run(scratch=tmp_path))
     assert spread("jobs", [job(0), job(-1)], Run(scratch=tmp_path))["value"].tolist() == [1, -1]
+
+
+def test_each_step_follows_the_gradients_of_all_the_ranks(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "all_reduce", torch.Tensor.zero_)  # they cancel out
+    _, curve = fit_a_line(Run(ranks=2))
+    assert curve[-1]["error"] == curve[0]["error"]

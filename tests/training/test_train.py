@@ -18,6 +18,7 @@ from hybrid_dcn.planning.search import Beam
 from hybrid_dcn.training import workers
 from hybrid_dcn.training.fitting import seeded
 from hybrid_dcn.training.labelling import label_by_search
+from hybrid_dcn.training.output import train_into
 from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
@@ -213,3 +214,17 @@ def test_a_bad_measurement_names_its_line(tmp_path, line, cause):
 def test_hopeless_requests_are_refused_at_once(network, demand, recipe, cause):
     with pytest.raises(InputError, match=cause):
         Pipeline(network, demand[None], recipe)
+
+
+def test_work_is_resumed_only_for_the_same_inputs(tmp_path, monkeypatch):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Pipeline, "train", stopped)
+    others = [(2 * DEMANDS, 1, 0), (DEMANDS, 2, 0), (DEMANDS, 1, 1)]
+    for demands, steps, seed in [(DEMANDS, 1, 0), *others, (DEMANDS, 1, 0)]:
+        with pytest.raises(KeyboardInterrupt):
+            train_into(
+                tmp_path / "model", Pipeline(NETWORK, demands, Recipe(steps=steps)), Run(seed)
+            )
+    assert len(list((tmp_path / "model").iterdir())) == 4

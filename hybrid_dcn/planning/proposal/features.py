@@ -236,7 +236,7 @@ def _left_on_fixed(scene: Scene, sums: _Sums) -> tuple[np.ndarray, float]:
 
 
 @compiled(inline="always", fastmath=True)
-def _squash(value: float) -> float:
+def _squash(value: float | np.float32) -> float:
     """Like a root near zero, 1 at 1, and never over 3."""
     root = np.sqrt(float(value))
     return 3 * root / (2 + root)
