@@ -32,6 +32,7 @@ SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
 SIMULATED_MATRICES = 3
 QUICK_ROUNDS = 30
 FINISH_ROUNDS = 170  # finishing a plan takes about as long as this many rounds
+CHEAP_ROUNDS_S = 0.01  # below this a plan gets twice its rounds, which gains up to 1%
 CLOSE_SECOND = 1.03
 NEAR_BOUND = 1.01
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
@@ -130,7 +131,8 @@ class PlanProblem:
         one_round_s, starts, budget = self._round_s(), iter(starts), self._budget()
         first, *others = self._search(starts, budget)
         left_rounds = (self.deadline - time.perf_counter()) / one_round_s - FINISH_ROUNDS / 2
-        rounds = int(np.clip(left_rounds, 0, self.rounds - TRIAL_ROUNDS))
+        most = self.rounds * (2 if self.rounds * one_round_s < CHEAP_ROUNDS_S else 1)
+        rounds = int(np.clip(left_rounds, 0, most - TRIAL_ROUNDS))
         plans = [finish(first.circuits, first.splits, rounds)]
         plan_s = FINISH_ROUNDS * one_round_s
         if self.move_cost or budget.late() or plan_s > SEARCH_S:
