@@ -34,7 +34,7 @@ from hybrid_dcn.orchestration.state import state_of
 from hybrid_dcn.planning.network import Circuit
 from topologies import make_fabric
 
-seeds = st.sampled_from(range(100))
+seeds = st.sampled_from(range(40))  # few enough that every run tries them all
 EXACT = ("kdno", "milp", "exhaustive")
 
 

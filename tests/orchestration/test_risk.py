@@ -29,7 +29,7 @@ from hybrid_dcn.orchestration.risk import expected_cost
 from hybrid_dcn.orchestration.scenarios import draw_problem
 from hybrid_dcn.orchestration.state import state_of
 
-seeds = st.sampled_from(range(100))
+seeds = st.sampled_from(range(40))  # few enough that every run tries them all
 
 
 def with_periods_ahead(asked, rng, periods=3):
