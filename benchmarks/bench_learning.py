@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from timing.learning import SEED, fat_tree, leaf_spine
 
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.network import Network
@@ -27,21 +28,10 @@ from hybrid_dcn.training.pipeline import Pipeline
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run, one_thread
 from hybrid_dcn.training.scoring import Exact
-from topologies import make_fabric, save_fabric
+from topologies import save_fabric
 
-SEED = 777
 PATTERNS = ("hot-spots:20,5", "skewed:1.5", "skewed:2.5", "data-mining", "training", "experts:12")
 UNSEEN_SIZES = (20, 48, 96, 128, 200)
-
-
-def leaf_spine(racks):
-    fixed, optical = {"kind": "leaf-spine", "spines": 2, "gbps": 25}, {"ports": 4, "gbps": 100}
-    return Network.of(make_fabric({"racks": racks, "fixed": fixed, "optical": optical}))
-
-
-def fat_tree(k):
-    fixed, optical = {"kind": "fat-tree", "k": k, "gbps": 10}, {"ports": 1, "gbps": 10}
-    return make_fabric({"racks": k * k // 2, "fixed": fixed, "optical": optical})
 
 
 def row(*cells):

@@ -4,7 +4,6 @@ import json
 from functools import partial
 
 import numpy as np
-from bench_learning import SEED, fat_tree, leaf_spine
 
 from hybrid_dcn.planning.matching import edmonds
 from hybrid_dcn.planning.network import Network
@@ -13,9 +12,20 @@ from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.adaptation import Adapter
 from hybrid_dcn.training.scoring import Exact
 from timing import Row, call, median_s, xweaver
-from topologies import Control, save_fabric
+from topologies import Control, make_fabric, save_fabric
 
+SEED = 777
 SAMPLES_AN_HOUR = 2e6
+
+
+def leaf_spine(racks):
+    fixed, optical = {"kind": "leaf-spine", "spines": 2, "gbps": 25}, {"ports": 4, "gbps": 100}
+    return Network.of(make_fabric({"racks": racks, "fixed": fixed, "optical": optical}))
+
+
+def fat_tree(k):
+    fixed, optical = {"kind": "fat-tree", "k": k, "gbps": 10}, {"ports": 1, "gbps": 10}
+    return make_fabric({"racks": k * k // 2, "fixed": fixed, "optical": optical})
 
 
 def choosing(choose, network):

@@ -79,7 +79,8 @@ class Pipeline:
         load_objective(recipe.objective)  # so that a mistake in it shows before any work
         self.exact = Exact(recipe.routing, recipe.objective)
         self.own_features = _own_features(network, recipe.features)
-        self.measured = recipe.measured and read_measurements(recipe.measured, network, self.series)
+        path = recipe.measured
+        self.measured = read_measurements(path, network, self.series) if path else None
         self._check_recipe()
 
     def _check_recipe(self) -> None:
