@@ -75,7 +75,7 @@ def _simulate(network: Network, score: Score, demands: np.ndarray, seed: int) ->
 class _Measurement(BaseModel, coerce_numbers_to_str=True):
     matrix: Annotated[int, Field(ge=0)]
     circuits: list[tuple[str, str]]
-    score: Annotated[float, Field(gt=1e-30, lt=1e30)]
+    score: Annotated[float, Field(gt=1e-30, lt=1e30, allow_inf_nan=False)]
 
 
 def read_measurements(path: Path, network: Network, demands: np.ndarray) -> Scored:
