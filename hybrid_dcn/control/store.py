@@ -8,6 +8,7 @@ import socket
 import sqlite3
 import threading
 import time
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 from hybrid_dcn.control.intent import Intent
 from hybrid_dcn.control.requests import Change
 from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.database import open_database
 from hybrid_dcn.errors import InputError, RunError
 from topologies.fabric import Mode
 
@@ -22,17 +24,14 @@ FORMAT_VERSION = 1
 ROWS_KEPT = 100_000  # in each log
 RECENT_CHANGES = 1000  # that a restart counts against the hourly cap
 
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE intents (id INTEGER PRIMARY KEY, time REAL, who TEXT, intent TEXT, file_mode TEXT);
 CREATE TABLE topologies (id INTEGER PRIMARY KEY, time REAL, circuits TEXT);
 CREATE INDEX topologies_by_time ON topologies (time);
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY, who TEXT, reason TEXT, before TEXT, after TEXT, expected_gain REAL,
     state TEXT, detail TEXT, seconds REAL, measured_gain REAL, time REAL
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+)
 """
 
 
@@ -59,24 +58,15 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / "state.sqlite", threading.Lock()
         self.error: str | None = None  # why the last write failed, if it did
-        self._claim = (folder / "lock").open("a")
-        try:
-            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._open()
-        except (BlockingIOError, sqlite3.Error, InputError) as error:
-            self._claim.close()
-            taken = isinstance(error, BlockingIOError)
-            cause = "another controller is running this fabric" if taken else error
-            raise InputError(f"{self._path}: {cause}") from None
-
-    def _open(self) -> None:
-        self._db = sqlite3.connect(self._path, check_same_thread=False, timeout=1)
-        version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise InputError(f"a newer xWeaver wrote it (format {version}); upgrade this one")
-        self._db.execute("PRAGMA journal_mode = WAL")
-        if not version:
-            self._db.executescript(_SCHEMA)
+        with ExitStack() as undo:
+            self._claim = undo.enter_context((folder / "lock").open("a"))
+            try:
+                fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"{folder}: another controller is running this fabric") from None
+            self._db = open_database(self._path, "state store", _SCHEMA, FORMAT_VERSION)
+            undo.pop_all()
+        self._db.execute("PRAGMA busy_timeout = 1000")  # a change is waiting for the answer
 
     def close(self) -> None:
         with self._lock:

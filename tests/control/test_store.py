@@ -58,10 +58,10 @@ def test_a_second_controller_is_refused(tmp_path):
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
     path = tmp_path / "state.sqlite"
     sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close()
-    with pytest.raises(InputError, match="a newer xWeaver"):
+    with pytest.raises(InputError, match="format 99, but this xWeaver reads format 1"):
         Store(tmp_path)
     path.write_text("not a database" * 100)
-    with pytest.raises(InputError, match=r"state\.sqlite: file is not a database"):
+    with pytest.raises(InputError, match=r"state\.sqlite: .* file is not a database"):
         Store(tmp_path)
     assert path.read_text() == "not a database" * 100
 
