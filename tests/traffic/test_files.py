@@ -34,7 +34,7 @@ def saved(save, array):
 
 SAME = {
     "clean": CLEAN,
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
@@ -95,7 +95,7 @@ def test_each_form_gives_the_clean_files_matrix(read, form):
         (",r0,r1\nr0,0,1\nr1,1,0\nr2,1,1\n", "line 1: a matrix needs one row and one column"),
         ("", "is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "ended before"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "ended before"),
         (saved(np.save, -MATRIX), r"at \[0, 1\] is not a number of zero or more"),
         (saved(np.save, np.ones((4, 4))), "not matrices for 3 racks"),
         (saved(np.save, np.array([{}])), "not .* of object"),
@@ -165,7 +165,7 @@ def test_inputs_past_a_limit_are_refused(read, monkeypatch):
     with pytest.raises(InputError, match="the limit is 200,000; use a longer --interval"):
         read("time,src,dst,bytes\n0,r0,r1,1\n1e9,r0,r1,1\n", interval_s=1)
     monkeypatch.setattr(table, "MAX_BYTES", 1 << 20)
-    for content in (b"0" * (2 << 20), gzip.compress(b"0" * (2 << 20))):
+    for content in (b"0" * (2 << 20), gzip.compress(b"0" * (2 << 20), mtime=0)):
         with pytest.raises(InputError, match="the limit is 1 MB"):
             read(content)
 
