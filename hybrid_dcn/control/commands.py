@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid_dcn.control.intent import Intent
 from hybrid_dcn.forwarding import messages
 from hybrid_dcn.planning.plan import Plan
 from topologies import Port
@@ -38,6 +39,14 @@ class Learn:
 
     demand: np.ndarray
     down: frozenset[Port]
+
+
+@dataclass(frozen=True)
+class Remember:
+    """Store an intent that the controller gave itself."""
+
+    intent: Intent
+    who: str
 
 
 @dataclass(eq=False)

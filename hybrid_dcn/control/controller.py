@@ -11,7 +11,17 @@ from typing import Any
 
 from hybrid_dcn.control import requests
 from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.commands import Call, Command, Compare, Event, HangUp, Learn, Returned, Send
+from hybrid_dcn.control.commands import (
+    Call,
+    Command,
+    Compare,
+    Event,
+    HangUp,
+    Learn,
+    Remember,
+    Returned,
+    Send,
+)
 from hybrid_dcn.control.draining import see_drained
 from hybrid_dcn.control.forwarder import Forwarder
 from hybrid_dcn.control.intent import Intent
@@ -31,6 +41,7 @@ from topologies import Fabric, Port
 log = logging.getLogger(__name__)
 
 PACKET_INS_PER_S = 500  # from each port
+HEIR = f"{OURSELVES}, taking over from a controller that had other orders"
 
 
 class Controller:
@@ -92,6 +103,7 @@ class Controller:
 
     def set_intent(self, intent: Intent, who: str = OURSELVES) -> None:
         self.loop.set_intent(intent, who)
+        self.lease.declare(intent)
         self.forwarder.drained = intent.drained_ports(self.fabric)
         self.forwarder.wake()
 
@@ -134,13 +146,20 @@ class Controller:
     def _greet(self, connection: Connection) -> Task[None]:
         if not (
             (yield from self.switches.examine(connection))
-            and (yield from self.lease.take(connection))
+            and (yield from self.lease.take(connection, self._freeze_as_heir))
         ):
             return
         connection.greeted = True
         log.info("switch %s connected", connection.name)
         self.forwarder.wake()
         self.loop.recheck()
+
+    def _freeze_as_heir(self) -> None:
+        """The last controller may have been told to leave the optics, or some of them, alone."""
+        if not self.loop.intent.frozen:
+            log.error("frozen, since the last controller had other orders; give them, and unfreeze")
+            self.set_intent(self.loop.intent.model_copy(update={"frozen": True}))
+            self._commands.append(Call(Remember(self.loop.intent, HEIR)))
 
     def _refuse(self, dpid: int) -> None:
         self.counts["unknown_switches"] += 1

@@ -17,7 +17,16 @@ from typing import Any, Protocol, TypeVar
 
 from hybrid_dcn.breathing import breathe
 from hybrid_dcn.control import requests
-from hybrid_dcn.control.commands import Call, Compare, Event, HangUp, Learn, Returned, Send
+from hybrid_dcn.control.commands import (
+    Call,
+    Compare,
+    Event,
+    HangUp,
+    Learn,
+    Remember,
+    Returned,
+    Send,
+)
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.counters import ReadSamples
 from hybrid_dcn.control.fabric_file import load_for_control
@@ -223,6 +232,9 @@ class Runtime:
                 future = self.on_optics(lambda optics: optics.switch(request))
             case requests.Record(change):
                 future = self._pools["store"].submit(self.store.record, change)
+            case Remember(intent, who):
+                mode = self.controller.fabric.mode
+                future = self._pools["store"].submit(self.store.save_intent, intent, who, mode)
             case ReadSamples() if self.telemetry:
                 future = self._pools["telemetry"].submit(self.telemetry.rack_traffic)
             case TopologyVersion():

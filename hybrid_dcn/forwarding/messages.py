@@ -22,6 +22,7 @@ COOKIE_TAG_LEASE = 0x7879 << 48
 COOKIE_TAG_MASK = 0xFFFF << 48
 COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
 COOKIE_DELIVERS = 1 << 46  # it says where a host is
+COOKIE_ORDERS = 1 << 47  # under the lease's tag: it stands for the operator's orders
 
 
 class Action(NamedTuple):

@@ -58,7 +58,7 @@ class SimulatedSwitch:
             return m.Reply(self.dpid, message.xid, self._answer(message.subject, now))
         error = None
         match message:
-            case m.Rule(tag=m.COOKIE_TAG_LEASE):
+            case m.Rule() if message.tag & m.COOKIE_TAG_MASK == m.COOKIE_TAG_LEASE:
                 self.leases[message.cookie] = now
             case m.Rule() if not message.idle_s:  # simulated hosts ask no ARP twice
                 error = self._add_rule(message, now)

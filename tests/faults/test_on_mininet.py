@@ -132,5 +132,8 @@ def test_a_second_controller_stands_by_and_then_takes_over():
             assert not second.request("/healthz")["ready"]
             first.stop()
             second.wait_ready()
+            assert second.request("/v1/intent")["frozen"]
+            assert circuits(second) == set(map(frozenset, PAIRINGS[1]))
+            second.request("/v1/intent", "PATCH", {"frozen": False})
             pin(second, PAIRINGS[0])
             assert not traffic.end_probes()[1]

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from hybrid_dcn.control import requests
-from hybrid_dcn.control.commands import Call, Compare, Learn, Returned, Send
+from hybrid_dcn.control.commands import Call, Compare, Learn, Remember, Returned, Send
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.optics import OpticalSwitches
 from hybrid_dcn.control.store import Store, TopologyVersion
@@ -338,6 +338,8 @@ class Plant:
                 result = self._optics.switch(call.request)
             case requests.Record(change):
                 result = not self.disk_full and self.store.record(change)
+            case Remember(intent, who):
+                result = self.store.save_intent(intent, who, self.fabric.mode)
             case TopologyVersion():
                 result = not self.disk_full and self.store.record_topology(call.request)
         done = Returned(call, result)
