@@ -17,7 +17,7 @@ from ocs_drivers.emulator import Faults
 from topologies import make_fabric
 
 ROUND_BYTES, BYTES_A_SENDER = 30e6, 250_000
-SEEDS = 11, 12, 13
+SEEDS = range(11, 16)
 PROBES_PER_S = 500
 FAT_TREE = {"fixed": {"kind": "fat-tree", "k": 4, "gbps": 10}, "optical": {"ports": 1, "gbps": 10}}
 LEAF_SPINE = {"optical": {"ports": 2, "gbps": 40}}
@@ -49,20 +49,20 @@ def on_poor_switches(fabric):
 
 
 def print_race(title, fabrics, manners):
-    """Each contender's seconds for all the matrices, and how many times the first's they are."""
-    print(f"{title:26}" + "".join(f"{manner:>20}" for manner in manners))
-    first = None
+    """The median is there because one flow in TCP's back-off can hold a round up for 20 s."""
+    print(f"{title}: seconds in all, and the median round over its port bound")
+    print(f"{'':26}" + "".join(f"{manner:>20}" for manner in manners))
+    demands = np.stack(list(map(matrix, SEEDS)))
     for name, fabric in fabrics.items():
         with live(fabric) as (controller, testbed, traffic):
-            seconds = [
-                sum(finish_s(controller, traffic, matrix(s), manner == "announced") for s in SEEDS)
+            rounds = [
+                np.array([finish_s(controller, traffic, d, manner == "announced") for d in demands])
                 for manner in manners
             ]
-        first = first or seconds
-        cells = (f"{s:11.1f} s{s / base:6.2f}x" for s, base in zip(seconds, first, strict=True))
+        bound_s = port_bound_s(Network.of(fabric), demands) / testbed.layout.scale
+        cells = (f"{s.sum():11.1f} s{np.median(s / bound_s):7.2f}" for s in rounds)
         print(f"  {name:24}" + "".join(cells), flush=True)
-    bound_s = port_bound_s(Network.of(fabric), np.stack(list(map(matrix, SEEDS)))).sum()
-    print(f"  {'the port bound':24}{bound_s / testbed.layout.scale:11.1f} s")
+    print(f"  {'the port bound':24}{bound_s.sum():11.1f} s")
 
 
 def print_planners():
@@ -82,6 +82,9 @@ def print_planners():
         "on poor switches": on_poor_switches(lab(8, **LEAF_SPINE)),
         "with Ethernet spines": lab(8, switches=ethernet, **LEAF_SPINE),
         "Edmonds, ECMP": lab(8, {"planner": "edmonds", "routing": "ecmp"}, **LEAF_SPINE),
+        "Edmonds, our routing": lab(8, {"planner": "edmonds"}, **LEAF_SPINE),
+        "a mesh, our routing": lab(8, {"planner": "mesh"}, **LEAF_SPINE),
+        "no circuits": lab(8, {"planner": "static"}, **LEAF_SPINE),
     }
     print_race("Leaf-spine", leaves, ("from counters",))
 

@@ -180,12 +180,12 @@ def restart(path):
     return lambda: Pipeline(Telemetry(), SampleStore(path)).catch_up(time.time())
 
 
-def cluster(vms):
+def cluster(vms, seed=2):
     """The fabric's keys, and a made-up problem on it."""
     racks, servers = CLUSTERS[vms]
     keys = {"racks": racks, "fixed": {"kind": "leaf-spine", "spines": 1, "gbps": 1}}
     keys["optical"] = {"ports": 1, "gbps": 10}
-    return keys, draw_problem(np.random.default_rng(2), star(racks), servers, vms)
+    return keys, draw_problem(np.random.default_rng(seed), star(racks), servers, vms)
 
 
 def orchestration_rows(folder):
@@ -194,8 +194,8 @@ def orchestration_rows(folder):
         (folder / "state.json").write_text(json.dumps(state))
         return xweaver("orchestrate", folder / "fabric.yaml", folder / "state.json", exits=exits)
 
-    ours, highs = (call(decision, 12, planner) for planner in ("kdno", "milp"))
-    yield Row("decide", "Python", "12 VMs", ours, "HiGHS", highs.seconds)
+    ours, highs = (call(decision, 12, planner, 20) for planner in ("kdno", "milp"))
+    yield Row("decide", "Python", "20 states of 12 VMs", ours, "HiGHS", highs.seconds)
     greedy = call(decision, 1000, "greedy").seconds
     yield Row(
         "decide, the agent alone",
@@ -222,13 +222,13 @@ def orchestration_rows(folder):
         )
 
 
-def decision(vms, planner):
+def decision(vms, planner, states=1):
     from hybrid_dcn.orchestration.deciders import Decider
 
-    keys, problem = cluster(vms)
-    decider = Decider(make_fabric(keys), planner)
+    keys, problems = zip(*(cluster(vms, seed) for seed in range(2, 2 + states)), strict=True)
+    decider = Decider(make_fabric(keys[0]), planner)
     decider.decide(cluster(12)[1])
-    return partial(decider.decide, problem)
+    return lambda: list(map(decider.decide, problems))
 
 
 def cycle(vms):

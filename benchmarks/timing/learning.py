@@ -76,11 +76,11 @@ def reading(path):
 def measurements(folder):
     circuits = [[f"r{rack}", f"r{rack + 4}"] for rack in range(4)]
     line, costs = json.dumps({"matrix": 0, "circuits": circuits, "score": 41.2}), []
-    for count in (2000, 20_000):
+    for count in (10_000, 100_000):
         (folder / "measured.jsonl").write_text(f"{line}\n" * count)
         costs.append(call(reading, folder / "measured.jsonl"))
-    limit = "11 times 2,000 lines", 11 * costs[0].seconds
-    yield Row("read measurements", "Python", "20,000 lines", costs[1], *limit)
+    limit = "11 times the tenth", 11 * costs[0].seconds
+    yield Row("read measurements", "Python", "100,000 lines", costs[1], *limit)
 
 
 def training(folder, k, matrices, *options):
