@@ -10,9 +10,14 @@ from flask import Response, request
 
 from hybrid_dcn.api import dashboard
 from hybrid_dcn.api.listening import CHALLENGE, is_loopback
+from hybrid_dcn.api.scopes import Scope, lesser_token
 
 MOST_BODY_BYTES = 1 << 20
 READS = ("GET", "HEAD", "OPTIONS")
+ENDPOINTS = {
+    Scope.ANNOUNCE: ("traffic.announce", "traffic.withdraw", "traffic.get_announcements"),
+    Scope.TELEMETRY: ("telemetry.collectd",),
+}
 POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 
@@ -24,6 +29,11 @@ def admit(token: str, on_loopback: bool) -> Response | None:
         return None
     if request.endpoint == "dashboard.page":  # it holds no data, and asks for the token
         return None if on_loopback and _called_on_loopback() else _challenge(dashboard.page())
+    for scope in Scope:
+        if _shows(lesser_token(token, scope)):
+            if _is_within(scope):
+                return None
+            raise HTTPError(403, f"a token of scope {scope} does not allow this")
     if request.method not in READS or not on_loopback or "Authorization" in request.headers:
         message = "this needs the controller's bearer token, which `xweaver token` prints"
         raise HTTPError(401, message, headers={"WWW-Authenticate": CHALLENGE})
@@ -47,6 +57,12 @@ def _shows(token: str) -> bool:
     scheme, _, shown = request.headers.get("Authorization", "").partition(" ")
     right = hmac.compare_digest(shown.strip().encode(), token.encode())
     return right and scheme.lower() == "bearer"
+
+
+def _is_within(scope: Scope) -> bool:
+    if scope is Scope.READ:  # not of other Ryu apps' pages, which might act on a GET
+        return request.method in READS and bool(request.blueprint)
+    return request.endpoint in ENDPOINTS[scope]
 
 
 def _challenge(page: Response) -> Response:

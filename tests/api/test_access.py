@@ -20,6 +20,7 @@ from hybrid_dcn.api import server
 from hybrid_dcn.api.access import MOST_BODY_BYTES
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.events import MOST_STREAMS
+from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.emulation.own_controller import free_port
 
 OPENFLOW_HELLO = 0
@@ -49,6 +50,27 @@ def test_no_write_goes_through_without_the_token(api, shown):
         reply = api.ask(method, path, {"frozen": True}, headers=headers)
         assert (reply.status_code, list(reply.json())) == (401, ["error"])
     assert api.get("/v1/intent/log") == {"intents": []}
+
+
+@pytest.mark.parametrize(
+    ("scope", "allows"),
+    [
+        (Scope.READ, lambda method, _path: method == "GET"),
+        (Scope.ANNOUNCE, lambda _method, path: path.startswith("/v1/announcements")),
+        (Scope.TELEMETRY, lambda *_: False),
+    ],
+    ids=list(Scope),
+)
+def test_a_lesser_token_allows_its_scope_and_no_more(api, scope, allows):
+    app = make_app(api.simulation.runtime, api.token, on_loopback=False)
+    app.add_url_rule("/another-app", view_func=lambda: "done")
+    client, shown = app.test_client(), {"Authorization": f"Bearer {lesser_token(api.token, scope)}"}
+    for method, path in operations(api):
+        with client.open(path, method=method, headers=shown) as reply:
+            assert (reply.status_code not in (401, 403)) == allows(method, path), (method, path)
+    assert client.get("/another-app", headers=shown).status_code == 403
+    stale = {"Authorization": f"Bearer {lesser_token('an earlier token', scope)}"}
+    assert client.get("/v1/announcements", headers=stale).status_code == 401
 
 
 def test_off_loopback_only_the_dashboards_code_is_open(api):

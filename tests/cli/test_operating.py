@@ -101,6 +101,8 @@ def test_mistakes_say_what_to_do(xweaver, tmp_path):
     assert "no token" in xweaver(f"freeze --token-file {tmp_path}/token", code=2)
     (tmp_path / "token").write_text("wrong\n")
     assert "is not the token" in xweaver(f"freeze --token-file {tmp_path}/token", code=2)
+    (tmp_path / "token").write_text(xweaver("token --scope read"))
+    assert "scope read does not" in xweaver(f"freeze --token-file {tmp_path}/token", code=2)
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
         port = unserved.getsockname()[1]

@@ -15,6 +15,7 @@ from helpers.waiting import eventually
 from werkzeug.serving import make_server
 
 from hybrid_dcn.api.app import make_app
+from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.telemetry.collector import Collector
 from hybrid_dcn.telemetry.service import TelemetryService
@@ -116,7 +117,7 @@ def test_collectds_write_http_plugin(site, tmp_path):
         <Plugin write_http>
           <Node "xweaver">
             URL "{site.url}/v1/telemetry/collectd"
-            Header "Authorization: Bearer {TOKEN}"
+            Header "Authorization: Bearer {lesser_token(TOKEN, Scope.TELEMETRY)}"
             Format "JSON"
           </Node>
         </Plugin>

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.cli import remote
 from hybrid_dcn.cli.remote import Answer, some, table, times
 
@@ -168,9 +169,12 @@ def watch(
             remote.show(Answer({"event": name, "data": data}, [line]), as_json)
 
 
-def token(client: "Client") -> Answer:
+def token(
+    client: "Client",
+    scope: Annotated[Scope | None, typer.Option(help="A token that allows only this.")] = None,
+) -> Answer:
     """Print the API's token, for the dashboard or for curl."""
-    secret = client.token()
+    secret = lesser_token(client.token(), scope) if scope else client.token()
     return Answer({"token": secret}, [secret])
 
 
