@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybrid_dcn.traffic.cells import numbers, seconds
-from hybrid_dcn.traffic.table import Source, Table, split
+from hybrid_dcn.traffic.table import Column, Source, Table, split
 
 MAX_COLUMNS = 20_000
 MAX_CELLS = 20_000_000
@@ -102,7 +102,19 @@ def _time_column(table: Table) -> int | None:
 
 
 def _values(table: Table, time_column: int | None) -> NDArray[np.float64]:
-    block = table.block([at for at in range(len(table.names)) if at != time_column])
+    """A column of remarks, in which nothing starts like a number, has no samples."""
+    columns = np.array([at for at in range(len(table.names)) if at != time_column])
+    block = table.block(columns.tolist())
+    words = np.array([not cell or cell[0].isalpha() for cell in block.text], bool)
+    remarks = words[block.codes].all(axis=0)
+    if remarks.all() or not remarks.any():
+        return _samples(block)
+    values = np.full(block.codes.shape, np.nan)
+    values[:, ~remarks] = _samples(table.block(columns[~remarks].tolist()))
+    return values
+
+
+def _samples(block: Column) -> NDArray[np.float64]:
     text = np.array(["" if cell.lower() in _MISSING else cell for cell in block.text], object)
     values = numbers(replace(block, text=text), blank=np.nan)
     too_large = np.bincount(block.codes[np.abs(values) > LARGEST], minlength=len(text)) > 0

@@ -57,6 +57,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, text):
         ('cpu load\n1\n\n""\n4\n\n', ["cpu load"], [[1], [NAN], [NAN], [4]]),
         ("0,1\n5,6\n", ["0", "1"], [[5, 6]]),
         ("10.0.0.1,10.0.0.2\n5,6\n", ["10.0.0.1", "10.0.0.2"], [[5, 6]]),
+        ("a,note\n1,checked\n2,\n", ["a", "note"], [[1, NAN], [2, NAN]]),
         ("a,a\n,\nnan,nan\n5,6\n", ["a", "a"], [[NAN, NAN], [NAN, NAN], [5, 6]]),
     ],
 )
@@ -72,12 +73,14 @@ def test_odd_but_sound_tables(saved, text, names, values):
         ("a,b\n1,2\n3,x\n", "line 3: 'x' is not a number"),
         ("a,b\n1,x\n3,4\n", "line 2: 'x' is not a number"),
         ("a,b\n1,2\n3,1e99\n", "line 3: '1e99' is too large"),
+        ("a,b\n1,$2\n3,$4\n", "line 2: '.2' is not a number"),
+        ("a\nlow\nhigh\n", "line 2: 'low' is not a number"),
         ("a,b\n", "no rows"),
         ("1.5,2\n3,4\n", "line 1: expected a header"),
         ("time,a\n9,1\n8,1\n", "line 3: time goes backward"),
         (",".join(["a"] * 20_001) + "\n1,2\n", "the limit is 20,000 columns"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_mistakes_name_the_line_and_the_cause(saved, text, message):
     with pytest.raises(InputError, match=message):
