@@ -157,6 +157,8 @@ class ControlLoop:
         if self.is_at_rest():
             return
         self._news = False
+        if self._planned_for != self._conditions():
+            self._planned_for = None  # a circuit that comes back has to be routed over anew
         if not (yield from self._replan()):
             self._news, self._retry_at = True, self._clock.now + RETRY_S
 
@@ -252,7 +254,7 @@ class ControlLoop:
 
     def _decide(self, network: Network, order: Proposal | None) -> Steps[bool]:
         situation, before = self.situation(network), (self._conditions(), self.intent)
-        decision: Decision | None = yield Decide(situation)
+        decision = _checked(network, (yield Decide(situation)))
         if decision is None:
             if situation.current is None:  # the plan in force may lean on what has gone
                 self._planned_for = None
@@ -264,9 +266,6 @@ class ControlLoop:
         asker, self._asker = self._asker, OURSELVES
         if decision.plan is None:
             return situation.current is not None
-        if objection := _objection(network, decision, decision.plan):
-            log.error("the planner's answer was refused: %s", objection)
-            return False
         conditions = before[0]
         demand = situation.history[-1] if len(situation.history) else None
         if decision.plan.circuits == situation.lit:
@@ -315,7 +314,7 @@ class ControlLoop:
 
     def _advise(self, free: Network) -> Steps[bool]:
         situation = self.situation(free)
-        decision: Decision | None = yield Decide(situation)
+        decision = _checked(free, (yield Decide(situation)))
         if decision is None:
             return False
         if decision.plan is None or decision.plan.circuits == situation.lit:
@@ -332,8 +331,15 @@ class ControlLoop:
         return True
 
 
-def _objection(network: Network, decision: Decision, plan: Plan) -> str | None:
+def _checked(network: Network, decision: Decision | None) -> Decision | None:
     """A model or a user's planner may answer anything."""
+    if decision and decision.plan and (why := _objection(network, decision, decision.plan)):
+        log.error("the planner's answer was refused: %s", why)
+        return None
+    return decision
+
+
+def _objection(network: Network, decision: Decision, plan: Plan) -> str | None:
     if math.isnan(decision.gain):
         return "its gain is not a number"
     if plan.has_loop() or (decision.drain and decision.drain.has_loop()):

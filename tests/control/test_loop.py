@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers.chaos import darken, shift_traffic
+from helpers.chaos import darken, reboot_optics, shift_traffic
 
 from hybrid_dcn.control import pacing
 from hybrid_dcn.control.loop import Proposal
@@ -201,6 +201,18 @@ def test_a_bad_answer_is_refused(plant, spoil, caplog):
     assert plant.controller.loop.plan is plan
     assert plant.moves == moves
     assert "refused" in caplog.text
+
+
+def test_a_circuit_that_comes_back_while_answers_are_refused_is_used_again(plant):
+    driver, circuits = plant.drivers["main"], plant.controller.topology.circuits
+    patches = list(driver.table)
+    plant.spoil = lambda decision: replace(decision, gain=np.nan)
+    reboot_optics(plant)
+    plant.run(2)
+    driver.patch(add=patches)
+    plant.run(10)
+    plant.spoil = None
+    assert plant.settle(60).controller.topology.circuits == circuits
 
 
 def test_nothing_moves_that_cannot_be_logged(plant):

@@ -72,7 +72,7 @@ class WireSwitch(asyncio.Protocol):
         elif kind == ECHO + 1 and self.echoed_at:
             fleet.echoes_s.append(time.monotonic() - self.echoed_at)
             self.echoed_at = None
-        elif kind == FLOW_MOD and body[2] & 0x80:
+        elif kind == FLOW_MOD and body[:2] == b"\x78\x77" and body[2] & 0x80:
             label = body.find(b"\x0e\x78\x02")
             self.counting[int.from_bytes(body[:8])] = fleet.racks[body[label : label + 6].hex(":")]
         elif kind == MULTIPART:
