@@ -167,6 +167,8 @@ class Forwarder:
         new = {name: c for name, c in online.items() if c.greeted and name not in self.programmed}
         if not new:
             return
+        # One that was too busy to list its features was taken as capable, and may not be.
+        yield from self._switches.learn_features(c for c in new.values() if c.refusal)
         rules = yield from self._switches.ask(new, "rules")
         groups = yield from self._switches.ask(rules, "groups")
         for name, connection in new.items():

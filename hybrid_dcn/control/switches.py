@@ -124,11 +124,15 @@ class Switches:
             ports[state.number] = state.up
             self._on_port(Port(name, state.number), state.up)
 
+    def learn_features(self, connections: Iterable[Connection]) -> Task[None]:
+        unknown = {c.name: c for c in connections if not c.features}
+        for name, features in (yield from self.ask(unknown, "features")).items():
+            unknown[name].features = features[0] if features else None
+
     def examine(self, connection: Connection) -> Task[bool]:
         """Learn its features and ports. False if it went away first."""
         name = connection.name
-        features = (yield from self.ask([name], "features")).get(name)
-        connection.features = features[0] if features else None
+        yield from self.learn_features([connection])
         while self.online.get(name) is connection:
             description = (yield from self.ask([name], "description")).get(name)
             ports = (yield from self.ask([name], "ports")).get(name)

@@ -248,6 +248,15 @@ def test_a_switch_whose_groups_cannot_watch_ports_is_not_asked_to(make_plant):
     assert all(isinstance(group, m.SelectGroup) for group in groups)
 
 
+def test_a_switch_that_was_too_busy_to_list_its_features_is_asked_again(make_plant):
+    plant = make_plant(settle=False)
+    plant.network.switches["r0"].features = m.GroupFeatures(True, False, 99, watches=False)
+    plant.deaf.add("r0")
+    plant.run(5)
+    plant.deaf.clear()
+    assert not plant.settle(60).controller.forwarder.problems
+
+
 def test_a_full_table_is_reported_and_mended(make_plant):
     plant = make_plant(settle=False)
     plant.network.switches["r1"].most_rules = 5
