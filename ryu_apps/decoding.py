@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -38,7 +39,14 @@ def read_long_replies_quickly() -> None:
         reply.items = list(read(bytes(data[of.OFP_MULTIPART_REPLY_SIZE :])))
         return reply
 
-    parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY] = parse
+    # os-ken has a thread for each switch. If all parsed at once, a REST read would wait for them.
+    turn = threading.Lock()
+
+    def parse_in_turn(*message: Any) -> Any:
+        with turn:
+            return parse(*message)
+
+    parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY] = parse_in_turn
 
 
 def items_of(reply: Any) -> list[Any]:
