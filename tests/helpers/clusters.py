@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from hypothesis import strategies as st
 
 from hybrid_dcn.orchestration.deciders import Decider
 from hybrid_dcn.orchestration.explain import explain
@@ -17,6 +18,7 @@ SPEC = {
 }
 FABRIC = make_fabric(SPEC)
 RESOURCES = ("ram", "cpu", "disk")
+seeds = st.sampled_from(range(40))  # few enough that every run tries them all
 
 
 def server(rack, ram=16, cpu_limit=2, **keys):

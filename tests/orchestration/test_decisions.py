@@ -13,13 +13,13 @@ from helpers.clusters import (
     flow,
     problem,
     ruled_state,
+    seeds,
     server,
     state,
     vm,
 )
 from helpers.networks import random_network
 from hypothesis import given
-from hypothesis import strategies as st
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.orchestration import ledger
@@ -34,7 +34,6 @@ from hybrid_dcn.orchestration.state import state_of
 from hybrid_dcn.planning.network import Circuit
 from topologies import make_fabric
 
-seeds = st.sampled_from(range(40))  # few enough that every run tries them all
 EXACT = ("kdno", "milp", "exhaustive")
 
 

@@ -11,13 +11,13 @@ from helpers.clusters import (
     flow,
     problem,
     ruled_state,
+    seeds,
     server,
     state,
     vm,
 )
 from helpers.networks import random_network
 from hypothesis import given
-from hypothesis import strategies as st
 
 from hybrid_dcn.errors import InputError
 from hybrid_dcn.orchestration import ledger
@@ -28,8 +28,6 @@ from hybrid_dcn.orchestration.problem import Ahead
 from hybrid_dcn.orchestration.risk import expected_cost
 from hybrid_dcn.orchestration.scenarios import draw_problem
 from hybrid_dcn.orchestration.state import state_of
-
-seeds = st.sampled_from(range(40))  # few enough that every run tries them all
 
 
 def with_periods_ahead(asked, rng, periods=3):
