@@ -10,7 +10,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from helpers.live import POOR, await_rest, lab, live, pin
 
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.score import port_bound_s
 from hybrid_dcn.traffic.patterns import generate
 from ocs_drivers.emulator import Faults

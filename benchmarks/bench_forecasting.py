@@ -10,19 +10,19 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.stats import sem
 
-from hybrid_dcn.control.replay import replay
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.experiments.kdno_forecasts import OTHER_JOBS, SHUFFLE
 from hybrid_dcn.forecasting.backtest import backtest
 from hybrid_dcn.forecasting.baselines import accuracy, baselines, best_of, mean_error
 from hybrid_dcn.forecasting.candidates import Candidates
 from hybrid_dcn.forecasting.choice import LSTM
-from hybrid_dcn.forecasting.foresight import Foresight
 from hybrid_dcn.forecasting.jobs import DAY_PERIODS, KEYS, VMS, Jobs, aggregate, cluster_reports
 from hybrid_dcn.forecasting.synthetic import mixed_series
 from hybrid_dcn.forecasting.table import read_series_table
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.matrix_forecast import MatrixForecaster
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import port_bound_s
+from hybrid_dcn.runtime.replay import replay
 from hybrid_dcn.traffic.patterns import generate
 from topologies import make_fabric
 
@@ -99,7 +99,7 @@ def planner_gain(name, fabric, matrices, period_s):
         slowdown = np.mean([step.bottleneck_s for step in steps] / bounds_s[half:])
         return f"{slowdown:.3f} with {sum(step.moves for step in steps):3} moves"
 
-    with patch.object(Foresight, "inform", lambda _, situation: situation):
+    with patch.object(MatrixForecaster, "inform", lambda _, situation: situation):
         without = run()
     print(f"  {name:32} without forecasts {without}; with them {run()}")
 

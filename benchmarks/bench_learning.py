@@ -15,8 +15,8 @@ from statistics import geometric_mean
 import numpy as np
 from timing.learning import SEED, fat_tree, leaf_spine
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.proposal import load_proposer
@@ -24,7 +24,7 @@ from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s, port_bound_s
 from hybrid_dcn.planning.search import all_topologies
 from hybrid_dcn.traffic.patterns import generate
-from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run, one_thread
 from hybrid_dcn.training.scoring import Exact
@@ -146,7 +146,7 @@ def small_fabric(folder):
 def scoring_network(folder):
     began, recipe = time.process_time(), Recipe("ecmp", "mean-fct")
     one_thread()
-    _, figures = Pipeline(
+    _, figures = TrainingStages(
         Network.of(fat_tree(4)), generate("random", 8, 20_000), recipe
     ).train_scnn(Run())
     print(f"SCNN within 5% of the simulated mean FCT: {figures['SCNN within 5%']:.2%}", end=", ")

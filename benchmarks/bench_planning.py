@@ -6,8 +6,8 @@ from statistics import geometric_mean
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.matching import edmonds, greedy
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.peers import paper_routing
 from hybrid_dcn.planning.planners import Planner, refine
 from hybrid_dcn.planning.score import bottleneck_s, port_bound_s

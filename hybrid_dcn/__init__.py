@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hybrid_dcn.cli.client import Client
-    from hybrid_dcn.errors import InputError, RunError
+    from hybrid_dcn.base.errors import InputError, RunError
+    from hybrid_dcn.client import Client
     from hybrid_dcn.library import Planned, generate_demand, plan, read_demand, route
     from topologies import Fabric, FabricError, load_fabric, make_fabric, save_fabric
     from topologies.graphs import from_networkx, to_networkx
@@ -28,8 +28,8 @@ __all__ = [
     "to_networkx",
 ]
 _HOMES = {
-    "hybrid_dcn.cli.client": ("Client",),
-    "hybrid_dcn.errors": ("InputError", "RunError"),
+    "hybrid_dcn.client": ("Client",),
+    "hybrid_dcn.base.errors": ("InputError", "RunError"),
     "hybrid_dcn.library": ("Planned", "generate_demand", "plan", "read_demand", "route"),
     "topologies": ("Fabric", "FabricError", "load_fabric", "make_fabric", "save_fabric"),
     "topologies.graphs": ("from_networkx", "to_networkx"),

@@ -12,12 +12,12 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hybrid_dcn.control.intent import pin
-from hybrid_dcn.control.wiring import RackPair, rack_pairs
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.intent import pin
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.wiring import RackPair, rack_pairs
 from hybrid_dcn.planning.export import plan_json
-from hybrid_dcn.planning.network import Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.traffic.patterns import generate

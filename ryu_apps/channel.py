@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from hybrid_dcn.forwarding.messages import Message
+from hybrid_dcn.dataplane.openflow.messages import Message
 from ryu_apps import encoding
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.forwarding.labels import is_our_group
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.labels import is_our_group
 from ryu_apps.framework import ofproto as of
 from ryu_apps.framework import parser
 

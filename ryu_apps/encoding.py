@@ -11,8 +11,8 @@ from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.forwarding.packets import VLAN
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.packets import VLAN
 from ryu_apps.framework import module, parser
 from ryu_apps.framework import ofproto as of
 

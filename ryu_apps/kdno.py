@@ -8,8 +8,8 @@ import logging
 from typing import Any
 
 from hybrid_dcn.api.orchestration import orchestration_blueprint
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration.service import OrchestrationService
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.runtime.orchestration import OrchestrationService
 from ryu_apps import main_thread
 
 log = logging.getLogger("kdno")

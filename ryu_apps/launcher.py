@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from ryu_apps import listener, main_thread
 from ryu_apps.framework import CONF, module
 from topologies import FabricError

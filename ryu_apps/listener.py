@@ -13,8 +13,8 @@ import time
 from contextlib import closing
 from typing import Any
 
-from hybrid_dcn.api.listening import listen, tls_context
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.listening import listen, tls_context
 from ryu_apps import main_thread
 from ryu_apps.framework import CONF, controller
 

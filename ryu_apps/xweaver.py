@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from hybrid_dcn.api.server import ApiServer
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.runtime.runtime import Runtime
 from ryu_apps import decoding, main_thread
 from ryu_apps.channel import Datapaths
 from ryu_apps.framework import CONF, ofp_event, ofproto

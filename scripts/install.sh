@@ -66,7 +66,7 @@ python_packages() {
   say "Compiling the planner, once"
   .venv/bin/python -m compileall -q hybrid_dcn models ocs_drivers ryu_apps topologies
   .venv/bin/python -c '
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.policy import Policy
 from topologies import demo_fabric
 Policy(demo_fabric().control).warm_up(Network.of(demo_fabric()))'

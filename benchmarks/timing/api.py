@@ -23,8 +23,7 @@ OTHERS = (
 
 
 def write_history(runtime, changes):
-    from hybrid_dcn.control.requests import Change
-    from hybrid_dcn.control.store import TopologyVersion
+    from hybrid_dcn.domain.requests import Change, TopologyVersion
 
     store, lit = runtime.store, runtime.controller.topology.circuits
     for nth in range(2, changes + 1):
@@ -43,7 +42,7 @@ def serve(folder, racks, pipe):
     gc.set_threshold(20_000, 20, 1000)  # as ryu-manager does
     with simulate(folder / "fabric.yaml") as simulation:
         controller = simulation.runtime.controller
-        simulation.wait_until(lambda: len(controller.forwarder.hosts.known) == racks, 200)
+        simulation.wait_until(lambda: len(controller.dataplane.forwarder.hosts.known) == racks, 200)
         simulation.wait_until(lambda: controller.at_rest, 200)
         while changes := pipe.recv():
             write_history(simulation.runtime, changes)

@@ -10,8 +10,8 @@ from helpers.live import change_states
 from helpers.waiting import eventually
 from helpers.wire import wire_fleet
 
-from hybrid_dcn.control.runtime import MOST_QUEUED
 from hybrid_dcn.emulation.own_controller import own_controller
+from hybrid_dcn.runtime.runtime import MOST_QUEUED
 from hybrid_dcn.traffic.patterns import generate
 from timing import Cost, Row, peak_mb
 from topologies import make_fabric

@@ -13,10 +13,10 @@ import yaml
 from helpers import datagrams as wire
 from helpers.waiting import eventually
 
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.forecasting.synthetic import mixed_series
 from hybrid_dcn.orchestration.scenarios import draw_problem, star
 from hybrid_dcn.orchestration.state import MAX_VMS, state_of
-from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.service import TelemetryService
 from hybrid_dcn.telemetry.snapshot import ForecastQuery
 from hybrid_dcn.telemetry.store import SampleStore
@@ -173,11 +173,11 @@ def restart(path):
     import torch
 
     from hybrid_dcn.forecasting.forecaster import warm_up
-    from hybrid_dcn.telemetry.pipeline import Pipeline
+    from hybrid_dcn.telemetry.forecasts import VmForecasts
 
     torch.set_num_threads(1)
     warm_up()
-    return lambda: Pipeline(Telemetry(), SampleStore(path)).catch_up(time.time())
+    return lambda: VmForecasts(Telemetry(), SampleStore(path)).catch_up(time.time())
 
 
 def cluster(vms, seed=2):
@@ -236,7 +236,7 @@ def cycle(vms):
     from hybrid_dcn.orchestration.deciders import Decider, warm_up
     from hybrid_dcn.orchestration.drivers.base import Guest, Hypervisor, Inventory
     from hybrid_dcn.orchestration.explain import explain
-    from hybrid_dcn.orchestration.outlook import Prospects, state_for
+    from hybrid_dcn.orchestration.forecast_state import Prospects, state_for
     from hybrid_dcn.orchestration.state import problem_of
 
     keys, made_up = cluster(vms)

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.matching import edmonds
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.adaptation import Adapter

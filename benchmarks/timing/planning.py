@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hybrid_dcn.planning.decision import HISTORY_PERIODS, Situation
+from hybrid_dcn.domain.decision import HISTORY_PERIODS, Situation
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.matching import edmonds
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.simulator import aimd_s, flows_of, max_min_s

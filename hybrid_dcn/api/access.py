@@ -9,8 +9,8 @@ from apiflask import HTTPError
 from flask import Response, request
 
 from hybrid_dcn.api import dashboard
-from hybrid_dcn.api.listening import CHALLENGE, is_loopback
 from hybrid_dcn.api.scopes import Scope, lesser_token
+from hybrid_dcn.base.listening import CHALLENGE, is_loopback
 
 MOST_BODY_BYTES = 1 << 20
 READS = ("GET", "HEAD", "OPTIONS")

@@ -10,15 +10,16 @@ import numpy as np
 from apiflask import APIBlueprint, HTTPError
 from pydantic import BaseModel, Field
 
+from hybrid_dcn.api.background_cache import BackgroundCache
 from hybrid_dcn.api.context import kept, runtime
-from hybrid_dcn.api.lately import Lately
 from hybrid_dcn.api.traffic import MOST_TRANSFERS, Transfer, matrix_of
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.intent import Intent
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.control.wiring import RackPair
-from hybrid_dcn.control.worker import Worker
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.runtime.runtime import Runtime
 from topologies import Fabric, Port
 from topologies.base import Strict
 
@@ -59,7 +60,7 @@ class BusyLink(BaseModel):
     seconds: float
 
 
-class Outcome(BaseModel):
+class WhatIfResult(BaseModel):
     circuits: list[RackPair]
     bottleneck_s: float = Field(description="The longest that any link would need for its bytes.")
     in_force_s: float | None = Field(description="The same traffic, as things stand.")
@@ -74,7 +75,7 @@ class _Analysis:
         self._live, self._turn = live, threading.Lock()
         self._running: tuple[Fabric, Worker] | None = None
         self.places = threading.BoundedSemaphore(MOST_WAITING)
-        self.gains = Lately(self._gains, GAINS_REST_S)
+        self.gains = BackgroundCache(self._gains, GAINS_REST_S)
 
     def ask(self, fabric: Fabric, method: str, *arguments: Any) -> Any:
         with self._turn:
@@ -102,7 +103,7 @@ def get_gains() -> Gains:
 
 @blueprint.post("/what-if")
 @blueprint.input(Supposition)
-@blueprint.output(Outcome)
+@blueprint.output(WhatIfResult)
 def what_if(json_data: Supposition) -> Any:
     """Score other circuits, other traffic or a failure; nothing changes"""
     controller, analysis = runtime().controller, kept(_Analysis)
@@ -130,10 +131,9 @@ def _supposed_down(fabric: Fabric, supposed: Supposition) -> frozenset[Port]:
 
 
 def _last_period(controller: Controller) -> np.ndarray:
-    meter = controller.meter
-    return meter.latest.estimated * controller.fabric.control.period_s / meter.scale
+    return controller.estimator.estimated * controller.fabric.control.period_s / controller.scale
 
 
 def _out_of_use(controller: Controller) -> frozenset[Port]:
-    forwarder = controller.forwarder
+    forwarder = openflow_of(controller).forwarder
     return forwarder.links.failed | forwarder.drained | controller.loop.optics.unusable

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_dcn.control.intent import Intent, network_for, pin
-from hybrid_dcn.control.wiring import RackPair, rack_pairs
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.intent import Intent, network_for, pin
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Network
+from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.wiring import RackPair, rack_pairs
 from hybrid_dcn.planning.matching import edmonds
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.problem import PlanProblem, deliverable
 from hybrid_dcn.planning.score import link_loads

@@ -24,8 +24,8 @@ from hybrid_dcn.api import (
     traffic,
 )
 from hybrid_dcn.api.telemetry import telemetry_blueprint
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.runtime.runtime import Runtime
 from topologies import FabricError
 
 PARTS = health, topology, routes, traffic, devices, analysis, controls, model, events, dashboard

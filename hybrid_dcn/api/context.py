@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from flask import current_app, request
 
-from hybrid_dcn.api.listening import OPERATOR_HEADER
-from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.base.listening import OPERATOR_HEADER
+from hybrid_dcn.runtime.runtime import Runtime
 
 _Kept = TypeVar("_Kept")
 

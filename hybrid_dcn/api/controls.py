@@ -14,11 +14,12 @@ from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, who
-from hybrid_dcn.control import operations, requests
-from hybrid_dcn.control.intent import Intent
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.control.loop import ControlLoop
-from hybrid_dcn.control.wiring import RackPair
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.domain import requests
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.runtime import operations
 from topologies.base import Strict
 
 blueprint = APIBlueprint("controls", __name__, url_prefix="/v1")

@@ -8,13 +8,14 @@ from typing import Any, Literal
 from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
+from hybrid_dcn.api.background_cache import BackgroundCache
 from hybrid_dcn.api.context import kept, runtime
 from hybrid_dcn.api.health import own_problems
-from hybrid_dcn.api.lately import Lately
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.optics import OpticalSwitches
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.errors import RunError
+from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.runtime import Runtime
 from ocs_drivers import Alarm, Health, Power
 
 blueprint = APIBlueprint("devices", __name__, url_prefix="/v1")
@@ -68,18 +69,18 @@ def get_devices() -> dict[str, Any]:
     return {
         "switches": [_switch(controller, name) for name in controller.fabric.nodes],
         "optical": list(_optical(controller, health or {})),
-        "refused": [f"{dpid:016x}" for dpid in sorted(controller.strangers.copy())],
+        "refused": [f"{dpid:016x}" for dpid in sorted(openflow_of(controller).strangers.copy())],
         "controller": list(own_problems(runtime())),
     }
 
 
 def _switch(controller: Controller, name: str) -> dict[str, Any]:
-    fabric, forwarder = controller.fabric, controller.forwarder
-    switch, connection = fabric.nodes[name], controller.switches.online.get(name)
+    fabric, forwarder = controller.fabric, openflow_of(controller).forwarder
+    switch, connection = fabric.nodes[name], openflow_of(controller).switches.online.get(name)
     problem, programmed = forwarder.problems.get(name), forwarder.programmed.get(name)
     if not connection:
         state = "disconnected" if switch.managed else "unmanaged"
-    elif name in controller.lease.taken:
+    elif name in openflow_of(controller).lease.taken:
         state = "held"
     elif problem:
         state = "unfit"
@@ -110,7 +111,7 @@ def _optical(controller: Controller, health: dict[str, Health]) -> Iterator[dict
         | {port: "lit" for ends in optics.report.wires | optics.proved for port in ends}
         | {port: "fixed" for link in fabric.links if link.via for port in (link.a, link.b)}
         | dict.fromkeys(optics.set_aside, "set aside")
-        | dict.fromkeys(controller.forwarder.drained, "drained")
+        | dict.fromkeys(openflow_of(controller).forwarder.drained, "drained")
         | dict.fromkeys(optics.report.blocked, "blocked")
     )
     for name, ocs in fabric.ocs.items():
@@ -124,11 +125,11 @@ def _optical(controller: Controller, health: dict[str, Health]) -> Iterator[dict
         yield {"name": name, "problem": problem, "ports": ports, "alarms": read and read.alarms}
 
 
-def _power(live: Runtime) -> Lately[dict[str, Health]]:
+def _power(live: Runtime) -> BackgroundCache[dict[str, Health]]:
     def read() -> dict[str, Health]:
         try:
             return live.on_optics(OpticalSwitches.health).result(POWER_TIMEOUT_S)[0]
         except TimeoutError:
             raise RunError("the optical switches gave no light levels in time") from None
 
-    return Lately(read, POWER_REST_S)
+    return BackgroundCache(read, POWER_REST_S)

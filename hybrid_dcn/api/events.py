@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from hybrid_dcn.api.context import answers_with, kept, runtime
 from hybrid_dcn.api.controls import intent_of, logged
 from hybrid_dcn.api.health import health_of
-from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.runtime.runtime import Runtime
 from topologies.base import Strict
 
 blueprint = APIBlueprint("events", __name__, url_prefix="/v1")

@@ -16,9 +16,10 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import answers_with, runtime
 from hybrid_dcn.api.controls import Change, Proposal, intent_of, logged
-from hybrid_dcn.control.intent import Intent
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.runtime.runtime import Runtime
 from topologies.fabric import Mode
 
 blueprint = APIBlueprint("health", __name__)
@@ -58,13 +59,15 @@ class Status(BaseModel):
 
 def problems(live: Runtime) -> Iterator[str]:
     controller = live.controller
-    forwarder, optics = controller.forwarder, controller.loop.optics
-    online = controller.switches.online
-    missing = [name for name in controller.switches.names.values() if name not in online]
+    forwarder, optics = openflow_of(controller).forwarder, controller.loop.optics
+    online = openflow_of(controller).switches.online
+    missing = [
+        name for name in openflow_of(controller).switches.names.values() if name not in online
+    ]
     if missing:
         yield f"not connected: {', '.join(missing)}"
     yield from (f"switch {name}: {why}" for name, why in forwarder.problems.copy().items())
-    if taken := sorted(controller.lease.taken.intersection(online)):
+    if taken := sorted(openflow_of(controller).lease.taken.intersection(online)):
         yield f"standing by, since another controller holds: {', '.join(taken)}"
     yield from (f"link {k.a} - {k.b} {why}" for k, why in forwarder.links.problems().items())
     yield from (f"optical switch {name}: {why}" for name, why in optics.report.errors.items())
@@ -88,9 +91,9 @@ def health_of(live: Runtime) -> Health:
     started = controller.started
     return Health(
         status="starting" if not started else "degraded" if found else "ok",
-        ready=started and controller.forwarder.ready,
-        switches=len(controller.switches.names),
-        switches_connected=len(controller.switches.online),
+        ready=started and controller.dataplane.ready,
+        switches=len(openflow_of(controller).switches.names),
+        switches_connected=len(openflow_of(controller).switches.online),
         problems=found,
     )
 
@@ -107,7 +110,7 @@ def get_health() -> Health:
 def get_status() -> dict[str, Any]:
     """The controller at a glance"""
     live = runtime()
-    controller, latest = live.controller, live.controller.meter.latest
+    controller, latest = live.controller, live.controller.dataplane.latest
     advice, order = controller.loop.advice, controller.loop.order
     return controller.topology._asdict() | {
         "time": datetime.now(UTC),
@@ -128,15 +131,24 @@ class _Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         live = runtime()
         controller = live.controller
-        loop, latest, advice = controller.loop, controller.meter.latest, controller.loop.advice
+        loop, latest, advice = controller.loop, controller.dataplane.latest, controller.loop.advice
         failed = any(change.state == "failed" for _, change in live.store.changes(limit=1))
         gauges = {
-            "ready": ("1 while every switch holds its rules.", controller.forwarder.ready),
+            "ready": ("1 while every switch holds its rules.", controller.dataplane.ready),
             "at_rest": ("1 while no decision or change is due.", controller.at_rest),
             "problems": ("Problems that /healthz lists.", len(list(problems(live)))),
-            "switches": ("Managed switches in the fabric.", len(controller.switches.names)),
-            "switches_connected": ("Switches connected.", len(controller.switches.online)),
-            "links_down": ("Fixed links down.", len(controller.forwarder.links.failed) / 2),
+            "switches": (
+                "Managed switches in the fabric.",
+                len(openflow_of(controller).switches.names),
+            ),
+            "switches_connected": (
+                "Switches connected.",
+                len(openflow_of(controller).switches.online),
+            ),
+            "links_down": (
+                "Fixed links down.",
+                len(openflow_of(controller).forwarder.links.failed) / 2,
+            ),
             "circuits": ("Circuits that carry traffic.", len(controller.topology.circuits)),
             "ports_set_aside": (
                 "Optical ports resting after a failure.",

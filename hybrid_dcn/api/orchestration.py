@@ -7,7 +7,7 @@ from pydantic import Field
 
 from hybrid_dcn.api.context import who
 from hybrid_dcn.orchestration.report import Status
-from hybrid_dcn.orchestration.service import OrchestrationService
+from hybrid_dcn.runtime.orchestration import OrchestrationService
 from topologies.base import Strict
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ipaddress import ip_address
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.forwarding.packets import Address
+from hybrid_dcn.domain.host import Address
+from hybrid_dcn.runtime.dataplanes import openflow_of
 
 
 def locate(controller: Controller, text: str, key: str) -> tuple[str, Address | None]:
@@ -17,7 +18,7 @@ def locate(controller: Controller, text: str, key: str) -> tuple[str, Address | 
         address = ip_address(text)
     except ValueError:
         raise InputError(f"{key}: {text!r} is neither a rack nor an IP address") from None
-    host = controller.forwarder.hosts.known.get(address)
+    host = openflow_of(controller).forwarder.hosts.known.get(address)
     if not (rack := host.rack if host else controller.fabric.home_of(address)):
         raise InputError(f"{key}: {address} is in no rack's subnet")
     return rack, address

@@ -15,10 +15,11 @@ from pydantic import BaseModel, Field
 from hybrid_dcn.api.context import runtime
 from hybrid_dcn.api.places import locate
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.wiring import RackPair
-from hybrid_dcn.forwarding.lanes import NOWHERE
+from hybrid_dcn.dataplane.trunks import NOWHERE
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.planning.export import plan_json
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.runtime.dataplanes import openflow_of
 from topologies import Port
 from topologies.base import Strict
 from topologies.fabric import Routing
@@ -96,7 +97,7 @@ def get_plan(query_data: Offset) -> Response:
 @blueprint.output(Hosts)
 def get_hosts(query_data: Offset) -> Response:
     """The hosts that have been seen, and where"""
-    known = list(runtime().controller.forwarder.hosts.known.values())
+    known = list(openflow_of(runtime().controller).forwarder.hosts.known.values())
     end = query_data.offset + HOSTS_A_PAGE
     hosts = [
         {"address": str(h.address), "mac": h.mac, "port": f"{h.rack}:{h.port}", "vlan": h.vlan}
@@ -113,7 +114,7 @@ def get_path(query_data: Ends) -> dict[str, Any]:
     controller = runtime().controller
     src, a = locate(controller, query_data.src, "src")
     dst, b = locate(controller, query_data.dst, "dst")
-    steered = controller.forwarder.steered.get((a, b)) if a and b else None
+    steered = openflow_of(controller).forwarder.steered.get((a, b)) if a and b else None
     tracer = _Tracer(controller, dst)
     way: Way = "planned" if steered is None else "circuit" if steered else "fixed"
     shares, delivered = tracer.spread(src, way)
@@ -130,7 +131,11 @@ class _Tracer:
     """Follows the installed groups towards one rack."""
 
     def __init__(self, controller: Controller, rack: str) -> None:
-        self._fabric, self._forwarder, self._rack = controller.fabric, controller.forwarder, rack
+        self._fabric, self._forwarder, self._rack = (
+            controller.fabric,
+            openflow_of(controller).forwarder,
+            rack,
+        )
         ends = [(link.a, link.b) for link in self._fabric.links]
         ends += controller.loop.optics.proved
         self.far = dict(ends) | {b: a for a, b in ends}
@@ -162,23 +167,25 @@ class _Tracer:
         if switch == self._rack:
             return
         buckets, way = self._buckets(switch, way)
-        lanes, counts = np.unique(buckets, return_counts=True)
-        for lane, count in zip(lanes.tolist(), counts.tolist(), strict=True):
-            if (port := self._forwarder.lanes.ports[lane]) in self.far:
+        trunks, counts = np.unique(buckets, return_counts=True)
+        for trunk, count in zip(trunks.tolist(), counts.tolist(), strict=True):
+            if (port := self._forwarder.trunks.ports[trunk]) in self.far:
                 yield port, count / len(buckets), way
 
     def _buckets(self, switch: str, way: Way) -> tuple[list[int], Way]:
-        """The lane of each bucket. A packet that has once taken the fixed way keeps to it."""
-        fabric, lanes, rack = self._fabric, self._forwarder.lanes, self._fabric.index[self._rack]
-        own = range(len(lanes.ports))[lanes.of(fabric.index[switch])]
-        direct = [n for n in own if (p := self.far.get(lanes.ports[n])) and p.switch == self._rack]
+        """The trunk of each bucket. A packet that has once taken the fixed way keeps to it."""
+        fabric, trunks, rack = self._fabric, self._forwarder.trunks, self._fabric.index[self._rack]
+        own = range(len(trunks.ports))[trunks.of(fabric.index[switch])]
+        direct = [n for n in own if (p := self.far.get(trunks.ports[n])) and p.switch == self._rack]
         if not fabric.nodes[switch].managed:
             return direct, way
         programmed = self._forwarder.programmed.get(switch)
         if programmed is None:
             return [], way
         if way == "circuit":
-            if circuits := [lane for lane in direct if lanes.ports[lane] in fabric.circuit_ports]:
+            if circuits := [
+                trunk for trunk in direct if trunks.ports[trunk] in fabric.circuit_ports
+            ]:
                 return circuits, way
         elif way == "planned" and programmed.planned[rack, 0] != NOWHERE:
             return programmed.planned[rack].tolist(), way

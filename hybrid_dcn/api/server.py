@@ -15,9 +15,9 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from hybrid_dcn.api.access import MOST_BODY_BYTES
 from hybrid_dcn.api.app import make_app
-from hybrid_dcn.api.listening import is_loopback, listen, tls_context
-from hybrid_dcn.control.runtime import Runtime
-from hybrid_dcn.control.state_folder import load_token
+from hybrid_dcn.base.listening import is_loopback, listen, tls_context
+from hybrid_dcn.base.state_folder import load_token
+from hybrid_dcn.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

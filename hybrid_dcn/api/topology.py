@@ -11,9 +11,10 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import answers_with, runtime
 from hybrid_dcn.api.controls import set_intent
-from hybrid_dcn.control import store
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.wiring import RackPair
+from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.runtime import store
+from hybrid_dcn.runtime.dataplanes import openflow_of
 from topologies import Port, graphs
 from topologies.base import Strict
 from topologies.fabric import Mode
@@ -100,7 +101,11 @@ def get_graphml(query_data: When) -> Response:
 def get_links() -> Response:
     """Every fixed link, and every circuit that carries traffic, with its load"""
     controller = runtime().controller
-    fabric, forwarder, loads = controller.fabric, controller.forwarder, _loads(controller)
+    fabric, forwarder, loads = (
+        controller.fabric,
+        openflow_of(controller).forwarder,
+        _loads(controller),
+    )
     states = dict.fromkeys(forwarder.drained, "drained")
     states |= dict.fromkeys(forwarder.links.failed, "down")
 
@@ -110,11 +115,11 @@ def get_links() -> Response:
 
     problems = {link.a: {"problem": why} for link, why in forwarder.links.problems().items()}
     links = [describe(k.a, k.b, "fixed") | problems.get(k.a, {}) for k in fabric.links]
-    lanes = forwarder.lanes
+    trunks = forwarder.trunks
     circuits = sorted(
-        sorted(map(lanes.index.__getitem__, ends)) for ends in forwarder.carrying or ()
+        sorted(map(trunks.index.__getitem__, ends)) for ends in forwarder.carrying or ()
     )
-    links += [describe(lanes.ports[a], lanes.ports[b], "circuit") for a, b in circuits]
+    links += [describe(trunks.ports[a], trunks.ports[b], "circuit") for a, b in circuits]
     return jsonify(links=links)
 
 
@@ -126,15 +131,15 @@ def get_ports() -> Response:
     loads: dict[Any, float] = _loads(controller)
     ports = {
         f"{name}:{number}": {"up": up, "load": loads.get((name, number))}
-        for name, connection in controller.switches.online.copy().items()
+        for name, connection in openflow_of(controller).switches.online.copy().items()
         for number, up in connection.ports.copy().items()
     }
     return jsonify(ports=ports)
 
 
 def _loads(controller: Controller) -> dict[Port, float]:
-    loads = controller.meter.latest.loads.round(4).tolist()
-    return dict(zip(controller.forwarder.lanes.ports, loads, strict=True))
+    loads = controller.dataplane.latest.loads.round(4).tolist()
+    return dict(zip(openflow_of(controller).forwarder.trunks.ports, loads, strict=True))
 
 
 def _topology_at(at: datetime | None) -> store.TopologyVersion:

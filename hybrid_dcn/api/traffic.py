@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime
 from hybrid_dcn.api.places import locate
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.errors import InputError, RunError
 from topologies.base import Strict
 
 blueprint = APIBlueprint("traffic", __name__, url_prefix="/v1")
@@ -63,14 +63,14 @@ class Announcements(BaseModel):
 def get_demand() -> Response:
     """The rack-to-rack traffic"""
     controller = runtime().controller
-    latest = controller.meter.latest
+    latest = controller.dataplane.latest
     return jsonify(
         racks=list(controller.fabric.racks),
         period_s=controller.fabric.control.period_s,
-        scale=controller.meter.scale,
+        scale=controller.scale,
         bytes=_whole(latest.total_bytes),
         bytes_per_s=_whole(latest.rates),
-        estimated_bytes_per_s=_whole(latest.estimated),
+        estimated_bytes_per_s=_whole(controller.estimator.estimated),
     )
 
 

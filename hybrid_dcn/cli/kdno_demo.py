@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from rich.progress import Progress
 
 from hybrid_dcn.cli.console import notes
-from hybrid_dcn.emulation.kdno import SPEED, Outcome, hadoop_site
+from hybrid_dcn.emulation.kdno import SPEED, KdnoResult, hadoop_site
 from hybrid_dcn.forecasting.jobs import DAY_S
 from hybrid_dcn.orchestration.hadoop import draw_jobs, draw_placement
 
@@ -32,7 +32,7 @@ def run(plot: Path, seed: int, as_json: bool) -> None:
     notes.print(f"The plot is in {plot}")
 
 
-def _race(name: str, seed: int) -> Outcome:
+def _race(name: str, seed: int) -> KdnoResult:
     jobs = draw_jobs("mixed", seed, DAYS)
     with Progress(console=notes, refresh_per_second=2) as bar:
         task = bar.add_task(f"{TITLES[name]:>20}", total=len(jobs))
@@ -41,13 +41,13 @@ def _race(name: str, seed: int) -> Outcome:
     return site.outcome
 
 
-def _job_s(outcome: Outcome, day: int | None = None) -> float:
+def _job_s(outcome: KdnoResult, day: int | None = None) -> float:
     days = [min(max(job.start_s // DAY_S, 0), DAYS - 1) for job in outcome.jobs]
     jobs = (job for job, on in zip(outcome.jobs, days, strict=True) if day in (None, on))
     return round(fmean((job.end_s - job.start_s) / SPEED for job in jobs), 3)
 
 
-def _summary(outcomes: dict[str, Outcome]) -> dict[str, Any]:
+def _summary(outcomes: dict[str, KdnoResult]) -> dict[str, Any]:
     ours = outcomes["kdno"]
     return {
         "job_s": {name: _job_s(outcome) for name, outcome in outcomes.items()},
@@ -73,7 +73,7 @@ def _in_words(summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _plot(outcomes: dict[str, Outcome], path: Path) -> None:
+def _plot(outcomes: dict[str, KdnoResult], path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for offset, (name, outcome) in zip((0.2, -0.2), outcomes.items(), strict=True):

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli import commands
-from hybrid_dcn.errors import InputError, RunError
 
 PANELS = {  # of the help, each with its modules
     "See it work": ("demo", "emulate", "reproduce"),

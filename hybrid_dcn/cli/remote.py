@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.text import some
 from hybrid_dcn.cli.options import AsJson
-from hybrid_dcn.errors import InputError
 
 if TYPE_CHECKING:
-    from hybrid_dcn.cli.client import Client
+    from hybrid_dcn.client import Client
 
-MOST_NAMED = 12
 ApiUrl = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Default: $XWEAVER_API, or http://127.0.0.1:8080."),
@@ -54,7 +54,7 @@ def _with_client(command: Callable[..., Answer | None]) -> Callable[..., None]:
         ca_file: CaFile = None,
         **given: Any,
     ) -> None:
-        from hybrid_dcn.cli.client import Client
+        from hybrid_dcn.client import Client
 
         given |= {"as_json": as_json} if wants_json else {}
         if answer := command(Client(api, token_file, ca_file), **given):
@@ -84,13 +84,6 @@ def pairs_of(racks: Sequence[str]) -> list[list[str]]:
     if len(racks) % 2:
         raise InputError("name two racks for each circuit, as in: r0 r5")
     return [list(racks[nth : nth + 2]) for nth in range(0, len(racks), 2)]
-
-
-def some(items: Sequence[str | Sequence[str]]) -> str:
-    """Names, or circuits."""
-    names = [item if isinstance(item, str) else " - ".join(item) for item in items]
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more or "none"
 
 
 def times(gain: float | None) -> str:

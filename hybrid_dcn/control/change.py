@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.control.clock import Clock
+from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.control.optical_state import OpticalState
-from hybrid_dcn.control.requests import Drain, Install, Steps
-from hybrid_dcn.control.wiring import Wiring, ports_of
-from hybrid_dcn.planning.decision import Decision
+from hybrid_dcn.domain.decision import Decision
+from hybrid_dcn.domain.requests import Drain, Install, Steps
+from hybrid_dcn.domain.wiring import Wiring, ports_of
 from topologies import Fabric
 
 

@@ -14,12 +14,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.control import change
-from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.intent import Intent, hold, network_for, pin, rack_indices
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
-from hybrid_dcn.control.requests import (
+from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.requests import (
     Change,
     ChangeState,
     Decide,
@@ -28,7 +31,7 @@ from hybrid_dcn.control.requests import (
     Record,
     Steps,
 )
-from hybrid_dcn.control.wiring import (
+from hybrid_dcn.domain.wiring import (
     RackPair,
     Wire,
     Wiring,
@@ -37,9 +40,6 @@ from hybrid_dcn.control.wiring import (
     rack_pairs,
     rewire,
 )
-from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
-from hybrid_dcn.planning.network import Circuit, Network
-from hybrid_dcn.planning.plan import Plan
 from topologies import Fabric, Port
 from topologies.fabric import Mode
 
@@ -178,7 +178,7 @@ class ControlLoop:
 
     def situation(self, network: Network) -> Situation:
         lit = circuits_of(self.fabric, self.wires)
-        fits = self._planned_for == self._conditions() and not network.objection(lit)
+        fits = self._planned_for == self._conditions() and not network.violation(lit)
         return Situation(
             network=network,
             history=self._outlook(),
@@ -333,15 +333,15 @@ class ControlLoop:
 
 def _checked(network: Network, decision: Decision | None) -> Decision | None:
     """A model or a user's planner may answer anything."""
-    if decision and decision.plan and (why := _objection(network, decision, decision.plan)):
+    if decision and decision.plan and (why := _violation(network, decision, decision.plan)):
         log.error("the planner's answer was refused: %s", why)
         return None
     return decision
 
 
-def _objection(network: Network, decision: Decision, plan: Plan) -> str | None:
+def _violation(network: Network, decision: Decision, plan: Plan) -> str | None:
     if math.isnan(decision.gain):
         return "its gain is not a number"
     if plan.has_loop() or (decision.drain and decision.drain.has_loop()):
         return "its forwarding has a loop"
-    return network.objection(plan.circuits)
+    return network.violation(plan.circuits)

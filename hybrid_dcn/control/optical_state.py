@@ -6,15 +6,15 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.requests import OpticsReport, Probe, Proof, Steps, SwitchOptics
-from hybrid_dcn.control.wiring import Wire, Wiring, circuit_of, ports_of, standing_wires
+from hybrid_dcn.base.clock import Clock
+from hybrid_dcn.domain.requests import OpticsReport, Probe, Proof, Steps, SwitchOptics
+from hybrid_dcn.domain.wiring import Wire, Wiring, circuit_of, ports_of, standing_wires
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
 
-FIRST_REST_S = 5.0
-LONGEST_REST_S = 600.0
+FIRST_BACKOFF_S = 5.0
+LONGEST_BACKOFF_S = 600.0
 # Transceivers may flap as they lock. Until these have been watched once, assume that they do.
 FIRST_HOLD_S = 2.0
 SHORTEST_HOLD_S = 0.01
@@ -22,7 +22,7 @@ LOCK_TIMEOUT_S = 12.0
 
 
 @dataclass(frozen=True)
-class Rest:
+class PortBackoff:
     until: float
     length_s: float
 
@@ -37,7 +37,7 @@ class OpticalState:
         self._dark_s = fabric.control.drain_s + max(
             (ocs.dark_s for ocs in fabric.ocs.values()), default=0
         )
-        self._rests: dict[Port, Rest] = {}
+        self._backoffs: dict[Port, PortBackoff] = {}
         self._lost: set[Wire] = set()
 
     @property
@@ -48,7 +48,7 @@ class OpticalState:
     @property
     def set_aside(self) -> frozenset[Port]:
         return frozenset(
-            port for port, rest in self._rests.copy().items() if rest.until > self._clock.now
+            port for port, rest in self._backoffs.copy().items() if rest.until > self._clock.now
         )
 
     @property
@@ -61,18 +61,18 @@ class OpticalState:
         self._lost.add(ends)
 
     def fail(self, wires: Iterable[Wire]) -> None:
-        """Rest both ports, since either may be at fault: twice as long each time in a row."""
+        """Set both ports aside, since either may be at fault: twice as long at each repeat."""
         now = self._clock.now
         for ends in wires:
             log.warning("the circuit %s - %s carries nothing; its ports are set aside", *ends)
             self.proved -= {ends}
             for port in ends:
-                last = self._rests.get(port)
-                again = last is not None and now < last.until + LONGEST_REST_S
+                last = self._backoffs.get(port)
+                again = last is not None and now < last.until + LONGEST_BACKOFF_S
                 length_s = (
-                    min(2 * last.length_s, LONGEST_REST_S) if last and again else FIRST_REST_S
+                    min(2 * last.length_s, LONGEST_BACKOFF_S) if last and again else FIRST_BACKOFF_S
                 )
-                self._rests[port] = Rest(now + length_s, length_s)
+                self._backoffs[port] = PortBackoff(now + length_s, length_s)
 
     @property
     def reachable(self) -> frozenset[str]:

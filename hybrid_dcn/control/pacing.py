@@ -7,9 +7,9 @@ from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from hybrid_dcn.control.clock import Clock
-from hybrid_dcn.control.requests import Change
-from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.base.clock import Clock
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.requests import Change
 from topologies import Control
 
 HOUR_S = 3600.0
@@ -65,7 +65,7 @@ class Pacing:
         step = [*(old & new).elements(), *arriving[:room]]
         staying: list[Circuit] = []
         for circuit in leaving if arriving else leaving[2 * room :]:
-            if not network.objection([*step, *staying, circuit]):
+            if not network.violation([*step, *staying, circuit]):
                 staying.append(circuit)
         if not self.allows(lit, step + staying):
             # Link conflicts push out too many at once: break some first, and make none.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from hybrid_dcn.control import requests
+from hybrid_dcn.domain import requests
 
 _STEPS = {
     requests.Decide: "decide",

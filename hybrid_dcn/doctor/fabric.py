@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from hybrid_dcn.api.listening import is_loopback
-from hybrid_dcn.cli.remote import some
-from hybrid_dcn.control.emulated import is_local
-from hybrid_dcn.control.fabric_file import load_for_control
-from hybrid_dcn.control.worker import Worker
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.listening import is_loopback
+from hybrid_dcn.base.text import some
+from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.doctor.finding import Finding
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.domain.emulated import is_local
+from hybrid_dcn.runtime.fabric_file import load_for_control
 from topologies import Control, Fabric
 
 POLICY = "hybrid_dcn.planning.policy:Policy"

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from hybrid_dcn.control.state_folder import state_folder, token_file
+from hybrid_dcn.base.state_folder import state_folder, token_file
 from hybrid_dcn.doctor.finding import Finding
 from hybrid_dcn.emulation.namespaces import PACKAGES, environment
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from hybrid_dcn.cli.remote import some
+from hybrid_dcn.base.text import some
 from hybrid_dcn.doctor.finding import Finding
 from ocs_drivers import Health, Light, SharedSwitch, Transceiver, errors, open_driver
 from topologies import Fabric, Ocs

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from hybrid_dcn.cli.client import Client, Unreachable
-from hybrid_dcn.cli.remote import some
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.text import some
+from hybrid_dcn.client import Client, Unreachable
 from hybrid_dcn.doctor.finding import Finding
-from hybrid_dcn.errors import InputError, RunError
 from topologies import Fabric, Port
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from time import time
 from typing import Any
 
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import own_controller, with_control
 from hybrid_dcn.emulation.testbed import emulate
 from hybrid_dcn.emulation.traffic import traffic_on
 from hybrid_dcn.emulation.workloads import Phase, Run, run_phases
-from hybrid_dcn.errors import RunError
 
 PHASES = 5
 CONTENDERS = {"xweaver": "xWeaver", "mesh": "circuits that never move", "static": "no circuits"}
@@ -22,12 +22,12 @@ COLOURS = {"xweaver": "#0072b2", "mesh": "#e69f00", "static": "#777777"}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RaceResult:
     run: Run
     changes_at_s: list[float]
 
     @classmethod
-    def of(cls, run: Run, changes_at_s: Iterable[float]) -> Outcome:
+    def of(cls, run: Run, changes_at_s: Iterable[float]) -> RaceResult:
         """The circuits that were lit before the traffic began are not a move."""
         return cls(run, sorted(at_s for at_s in changes_at_s if at_s > 0))
 
@@ -42,7 +42,7 @@ def race(
     phases: list[Phase],
     on_start: Callable[[str], None],
     on_progress: Callable[[Run], None],
-) -> Outcome:
+) -> RaceResult:
     """A fresh controller and a fresh network. The controller is told nothing of the phases."""
     fabric = with_control(layout.fabric, planner=planner)
     with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
@@ -55,10 +55,10 @@ def race(
             run = run_phases(traffic, phases, on_progress=on_progress)
         changes = [c for c in controller.request("/v1/changes")["changes"] if c["state"] == "done"]
     times = (datetime.fromisoformat(change["time"]).timestamp() - started for change in changes)
-    return Outcome.of(run, times)
+    return RaceResult.of(run, times)
 
 
-def summary(layout: Layout, outcomes: dict[str, Outcome]) -> dict[str, Any]:
+def summary(layout: Layout, outcomes: dict[str, RaceResult]) -> dict[str, Any]:
     ours = outcomes["xweaver"]
     return {
         "reconfigurations": len(ours.changes_at_s),
@@ -71,7 +71,7 @@ def summary(layout: Layout, outcomes: dict[str, Outcome]) -> dict[str, Any]:
     }
 
 
-def plot(layout: Layout, outcomes: dict[str, Outcome], path: Path, how: str) -> None:
+def plot(layout: Layout, outcomes: dict[str, RaceResult], path: Path, how: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.2), layout="constrained")

@@ -16,11 +16,11 @@ from mininet.log import setLogLevel
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
 
+from hybrid_dcn.base.pickled import receive, send
 from hybrid_dcn.emulation.buffers import enlarge_packet_sockets
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, OVS_FOLDER
 from hybrid_dcn.emulation.shaping import shaping_commands
-from hybrid_dcn.pickled import receive, send
 
 # Emulated links hold a few frames. BBR, if the machine has it, or the usual first burst would swamp
 # them, and leave some flows in time-outs for many seconds. Every kernel has Reno.

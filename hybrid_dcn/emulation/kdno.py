@@ -16,6 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation import agent
 from hybrid_dcn.emulation.kdno_inside import PATIENCE_S
 from hybrid_dcn.emulation.kdno_sflow import INSIDE, sample_every_switch
@@ -23,7 +24,6 @@ from hybrid_dcn.emulation.own_controller import OwnController, own_controller, w
 from hybrid_dcn.emulation.testbed import Testbed, emulate
 from hybrid_dcn.emulation.traffic import Traffic, traffic_on
 from hybrid_dcn.emulation.vms import EmulatedVms, serve_vms, vm_layout
-from hybrid_dcn.errors import RunError
 from hybrid_dcn.forecasting.jobs import DAY_S, PERIOD_S
 from hybrid_dcn.orchestration import hadoop
 from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, SHUFFLE, VMS, Job
@@ -36,7 +36,7 @@ START_TIMEOUT_S, OVERTIME_S = 300, 120
 
 
 @dataclass
-class Outcome:
+class KdnoResult:
     jobs: list[Job] = field(default_factory=list)  # in the paper's seconds
     moves: list[dict[str, Any]] = field(default_factory=list)
     circuits_by: Counter[str] = field(default_factory=Counter)  # those lit during the run
@@ -52,7 +52,7 @@ class Site:
     traffic: Traffic
     scale: float
     watcher: _Watcher | None
-    outcome: Outcome
+    outcome: KdnoResult
 
     def run(self, jobs: list[Job], on_job: Callable[[], None] = lambda: None) -> None:
         self.outcome.jobs += jobs
@@ -101,7 +101,7 @@ def hadoop_site(placement: dict[str, str], orchestrated: bool) -> Iterator[Site]
         traffic = stack.enter_context(traffic_on(testbed, layout.hosts))
         if not traffic.all_reachable():
             raise RunError(f"the VMs cannot reach each other:\n{controller.log}")
-        outcome = Outcome()
+        outcome = KdnoResult()
         watcher = _Watcher(controller, outcome) if orchestrated else None
         if watcher:
             sample_every_switch(testbed, controller, SAMPLE_ONE_IN)
@@ -122,7 +122,7 @@ def _fabric(socket: str, orchestrated: bool) -> Fabric:
 class _Watcher:
     """Tells the controller of the VMs' CPU, and notes the moves and the new circuits."""
 
-    def __init__(self, controller: OwnController, outcome: Outcome) -> None:
+    def __init__(self, controller: OwnController, outcome: KdnoResult) -> None:
         self._controller, self._outcome = controller, outcome
         self._busy_s, self._since = defaultdict[str, float](float), time.monotonic()
         self._lit: set[tuple[str, ...]] | None = None
@@ -170,7 +170,7 @@ class _Watcher:
 
 
 @contextmanager
-def _heartbeats(testbed: Testbed, outcome: Outcome) -> Iterator[None]:
+def _heartbeats(testbed: Testbed, outcome: KdnoResult) -> Iterator[None]:
     """Each data node holds one TCP connection to its name node, from start to end."""
     hosts = {host.name: host for host in testbed.layout.hosts}
     beats = [

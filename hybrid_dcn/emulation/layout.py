@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import islice
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from topologies import Fabric, Port, Rack
 from topologies.mininet import bridge_names
 

@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
 
 OVS_FOLDER = "/run/openvswitch"
 OPENFLOW_SOCKET = f"{OVS_FOLDER}/controller.sock"

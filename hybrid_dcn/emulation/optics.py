@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from hybrid_dcn.control.emulated import is_local, stand_in_url
+from hybrid_dcn.domain.emulated import is_local, stand_in_url
 from ocs_drivers.address import find_password
 from ocs_drivers.emulator import EmulatedSwitch, ports_needed, serve
 from topologies import Ocs, Port

@@ -15,7 +15,7 @@ from typing import Any
 
 import requests
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
 from topologies import Fabric, save_fabric
 
 READY_TIMEOUT_S = 300  # the first start after installing compiles the planner

@@ -11,14 +11,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hybrid_dcn.control.emulated import Emulation
+from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.base.pickled import receive, send
+from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.emulation.cross_connect import CrossConnect
 from hybrid_dcn.emulation.layout import EmulatedHost, Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_machine, environment
 from hybrid_dcn.emulation.optics import serve_optics
 from hybrid_dcn.emulation.relay import relay
-from hybrid_dcn.errors import RunError
-from hybrid_dcn.pickled import receive, send
 from ocs_drivers.emulator import EmulatedSwitch
 
 START_TIMEOUT_S = 180

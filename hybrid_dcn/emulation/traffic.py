@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation import agent
 from hybrid_dcn.emulation.layout import EmulatedHost
 from hybrid_dcn.emulation.shaping import PROBE_CLASS
 from hybrid_dcn.emulation.testbed import Testbed
-from hybrid_dcn.errors import RunError
 
 ANSWER_TIMEOUT_S = 60
 PROBES_PER_S = 200

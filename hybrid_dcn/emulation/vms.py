@@ -8,9 +8,9 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation.layout import EmulatedHost, Layout
 from hybrid_dcn.emulation.testbed import Testbed
-from hybrid_dcn.errors import RunError
 from hybrid_dcn.orchestration.drivers.base import Inventory
 from topologies import Fabric, Port, make_fabric
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from dataclasses import dataclass, field
 
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.traffic import ANSWER_TIMEOUT_S, Pair, Traffic
-from hybrid_dcn.errors import RunError
 
 SAMPLE_S = 0.25
 STALL_S = 60.0

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial
 from hybrid_dcn.forecasting.analysis import autocorrelation, cross_correlation, noise_band
 from hybrid_dcn.forecasting.baselines import accuracy
@@ -22,7 +23,6 @@ from hybrid_dcn.forecasting.jobs import (
     aggregate,
     cluster_reports,
 )
-from hybrid_dcn.telemetry.series import SeriesKey
 
 NAME_NODE, ONE, TWO = VMS
 SHUFFLE = SeriesKey("traffic", ONE, TWO)

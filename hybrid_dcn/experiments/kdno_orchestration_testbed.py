@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.forecasting.forecaster import Forecaster
 from hybrid_dcn.forecasting.jobs import DAY_PERIODS, DAY_S, PERIOD_S, Jobs
 from hybrid_dcn.orchestration import hadoop
 from hybrid_dcn.orchestration.cost import assess, standing_still
 from hybrid_dcn.orchestration.deciders import Decider, Decision
+from hybrid_dcn.orchestration.forecast_state import Prospects, state_for
 from hybrid_dcn.orchestration.hadoop import (
     DAILY_JOBS,
     DATA_NODES,
@@ -24,11 +27,8 @@ from hybrid_dcn.orchestration.hadoop import (
     VMS,
     Job,
 )
-from hybrid_dcn.orchestration.outlook import Prospects, state_for
 from hybrid_dcn.orchestration.problem import Problem
 from hybrid_dcn.orchestration.state import problem_of
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
-from hybrid_dcn.telemetry.series import SeriesKey
 
 CYCLE_S, CYCLES, HISTORY_DAYS = 120, 18, 5
 DISK_BYTES_S = 3e8  # the fastest that a VM can shuffle

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 
 Floats = NDArray[np.float32]
 
@@ -62,7 +62,7 @@ MEMORY = np.dtype(
 kernel = compiled(error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 
 
-class Outlook(NamedTuple):
+class CandidateForecasts(NamedTuple):
     """What was known after each period. Every array starts with the axes [period, series]."""
 
     values: Floats  # the sample, NaN where it was missing
@@ -79,14 +79,16 @@ class Candidates:
         # For each time of day: yesterday's sample, and the average of all days' samples.
         self.days = np.zeros((series, max(day_periods, HORIZON), 2), np.float32)
 
-    def advance(self, values: NDArray) -> Outlook:
+    def advance(self, values: NDArray) -> CandidateForecasts:
         """Takes samples as [period, series], with NaN for a missing one."""
         values = np.array(values, np.float32, order="C")
         age, scale = np.zeros((2, *values.shape), np.float32)
         forecasts = np.zeros((*values.shape, HORIZON, COUNT), np.float32)
         errors = np.zeros((*values.shape, HORIZON + 1, COUNT), np.float32)
         _advance(self.memory, self.days, values, age, scale, forecasts, errors)
-        return Outlook(values, age, scale, forecasts, errors[:, :, :-1], errors[:, :, -1])
+        return CandidateForecasts(
+            values, age, scale, forecasts, errors[:, :, :-1], errors[:, :, -1]
+        )
 
 
 @kernel

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid_dcn.forecasting.candidates import HORIZON, NAMES, SIMPLE, Floats, Outlook, kernel
+from hybrid_dcn.forecasting.candidates import (
+    HORIZON,
+    NAMES,
+    SIMPLE,
+    CandidateForecasts,
+    Floats,
+    kernel,
+)
 
 METHODS = np.array([*NAMES[:SIMPLE], "lstm"])
 LSTM = SIMPLE
@@ -38,7 +45,7 @@ class Forecast(NamedTuple):
 
 
 def choose(
-    records: NDArray, outlook: Outlook, median: Floats, upper: Floats, quantile: float
+    records: NDArray, outlook: CandidateForecasts, median: Floats, upper: Floats, quantile: float
 ) -> Forecast:
     """Overwrites the LSTM's `median` and `upper` wherever a simple forecast is to be used."""
     forecast = Forecast(median, upper, np.zeros(median.shape, np.int8))

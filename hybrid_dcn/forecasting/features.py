@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hybrid_dcn.forecasting.candidates import COUNT, HORIZON, REFERENCE, TINY, Outlook
+from hybrid_dcn.forecasting.candidates import COUNT, HORIZON, REFERENCE, TINY, CandidateForecasts
 
 INPUTS = 4 * COUNT + 5
 
@@ -32,7 +32,7 @@ class Features(NamedTuple):
         return Features(*(tensor[periods, series] for tensor in self))
 
 
-def describe(outlook: Outlook) -> Features:
+def describe(outlook: CandidateForecasts) -> Features:
     values, age, scale, forecasts, errors, lasting = map(torch.from_numpy, outlook)
     centre, usual_error = forecasts[..., 0, 0].clone(), lasting[..., REFERENCE].clone()
     floor = 1e-5 * centre.abs() + TINY

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.domain.vm_series import SeriesKey
 
 DAY_S, REPORT_S, PERIOD_S = 720, 5, 60
 DAY_PERIODS = DAY_S // PERIOD_S

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.forecasting.candidates import COUNT, HORIZON
 from hybrid_dcn.forecasting.features import INPUTS, Features, targets
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from models.lstm import Lstm, LstmSettings, State
 
 SHIPPED = Path(inspect.getfile(Lstm)).with_name("lstm.safetensors")

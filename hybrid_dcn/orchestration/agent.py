@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import models
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.orchestration.cost_state_setup import action_of, make_cost_state
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.options import FEATURES, STOP, apply, survey
 from hybrid_dcn.orchestration.problem import Action, Problem
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint
 from models.edits import LAYERS, edit_scores, weight_shapes
 
 KIND = "ddpg"
@@ -34,7 +34,7 @@ class Episode:
 
     def __init__(self, problem: Problem, window: int = WINDOW) -> None:
         self._problem = problem = replace(problem, ahead=None)  # the agent answers Eq. 1
-        self.ledger = open_ledger(problem, Action(repair(problem), problem.circuits))
+        self.costs = make_cost_state(problem, Action(repair(problem), problem.circuits))
         self.rows = np.zeros((window, FEATURES), np.float32)
         self._edits = np.zeros((window, 3), np.int64)
         self._cursor = self._passed_over = self._span = 0
@@ -43,21 +43,21 @@ class Episode:
     def look(self) -> np.ndarray:
         """The features of the edits on offer."""
         span = self._span or len(self._problem.vms)
-        count, seen = survey(self.ledger, self._cursor, span, self._edits, self.rows)
+        count, seen = survey(self.costs, self._cursor, span, self._edits, self.rows)
         self._span = self._span or seen
         return self.rows[:count]
 
     def take(self, choice: int) -> None:
         """Stopping ends the episode once every VM has been offered since the last edit."""
         kind, what, where = self._edits[choice].tolist()
-        apply(self.ledger, kind, what, where)
+        apply(self.costs, kind, what, where)
         self._passed_over = self._passed_over + self._span if kind == STOP else 0
         self.done = self._passed_over >= len(self._problem.vms)
         if kind == STOP:
             self._cursor, self._span = self._cursor + self._span, 0
 
     def action(self) -> Action:
-        return action_of(self._problem, self.ledger.vms["server"], self.ledger.ports)
+        return action_of(self._problem, self.costs.vms["server"], self.costs.ports)
 
 
 def act(actor: Weights, problem: Problem) -> Action:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.orchestration.problem import (
     HOT_SPOT_COST,
     LEEWAY,
@@ -15,7 +16,6 @@ from hybrid_dcn.orchestration.problem import (
     Action,
     Problem,
 )
-from hybrid_dcn.planning.network import Circuit
 
 
 @dataclass(frozen=True, eq=False)

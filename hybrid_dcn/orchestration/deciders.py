@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.orchestration import agent, peers, scenarios
 from hybrid_dcn.orchestration.anneal import refine
 from hybrid_dcn.orchestration.cost import Assessment, assess, standing_still, steer

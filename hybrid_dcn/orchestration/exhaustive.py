@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.orchestration.anneal import refine
-from hybrid_dcn.orchestration.ledger import (
+from hybrid_dcn.orchestration.cost_state import (
     NOWHERE,
-    Ledger,
+    CostState,
     cost,
     settled,
     shift,
 )
-from hybrid_dcn.orchestration.ledger_setup import open_ledger
+from hybrid_dcn.orchestration.cost_state_setup import make_cost_state
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.problem import Action, Problem
 from hybrid_dcn.planning.search import few_topologies
@@ -30,15 +30,15 @@ def exhaustive(problem: Problem) -> Action:
         raise InputError(TOO_LARGE)
     repaired = repair(problem)
     best = refine(problem, Action(repaired, problem.circuits), effort=0.1)  # a bound to prune by
-    bound, trials = cost(open_ledger(problem, best)), MAX_TRIALS
+    bound, trials = cost(make_cost_state(problem, best)), MAX_TRIALS
     traffic = np.bincount(problem.src, problem.bytes, len(problem.vms))
     heaviest_first = np.lexsort((-traffic, -problem.load[:, 0])).tolist()
     for circuits in sorted(topologies, key=lambda topology: topology != problem.circuits):
-        ledger, found = open_ledger(problem, Action(repaired, circuits)), repaired.copy()
-        held = ledger.vms["fixed"]
+        costs, found = make_cost_state(problem, Action(repaired, circuits)), repaired.copy()
+        held = costs.vms["fixed"]
         leaders = (vm for vm in heaviest_first if vm == problem.units[vm][0])
         order = np.array([vm for vm in leaders if not held[list(problem.units[vm])].any()], int)
-        least, trials = _search(ledger, order, bound, trials, found)
+        least, trials = _search(costs, order, bound, trials, found)
         if not trials:
             raise InputError(TOO_LARGE)
         if least < bound:
@@ -48,27 +48,27 @@ def exhaustive(problem: Problem) -> Action:
 
 @compiled()
 def _search(
-    ledger: Ledger, order: np.ndarray, bound: float, trials: int, found: np.ndarray
+    costs: CostState, order: np.ndarray, bound: float, trials: int, found: np.ndarray
 ) -> tuple[float, int]:
     """Depth first. Placing a VM never lowers the cost, so a part that reaches `bound` is left."""
-    servers, tried, depth = len(ledger.servers), np.zeros(len(order) + 1, np.int64), 0
+    servers, tried, depth = len(costs.servers), np.zeros(len(order) + 1, np.int64), 0
     for vm in order:
-        shift(ledger, vm, NOWHERE)
+        shift(costs, vm, NOWHERE)
     while depth >= 0 and trials:
         if depth == len(order):
-            if cost(ledger) < bound - 1e-9:
-                bound = cost(ledger)
+            if cost(costs) < bound - 1e-9:
+                bound = cost(costs)
                 for vm in range(len(found)):
-                    found[vm] = ledger.vms[vm].server
+                    found[vm] = costs.vms[vm].server
             depth -= 1
         elif tried[depth] == servers:
-            shift(ledger, order[depth], NOWHERE)
+            shift(costs, order[depth], NOWHERE)
             tried[depth] = 0
             depth -= 1
         else:
             vm = order[depth]
-            shift(ledger, vm, (ledger.vms[vm].home + tried[depth]) % servers)
+            shift(costs, vm, (costs.vms[vm].home + tried[depth]) % servers)
             tried[depth] += 1
             trials -= 1
-            depth += cost(ledger) < bound - 1e-9 and settled(ledger, vm)
+            depth += cost(costs) < bound - 1e-9 and settled(costs, vm)
     return bound, trials

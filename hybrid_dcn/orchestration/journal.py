@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from hybrid_dcn.database import open_database
+from hybrid_dcn.base.database import open_database
 from hybrid_dcn.orchestration.report import Migration, MigrationState, Move, Report
 from hybrid_dcn.orchestration.state import State
 

@@ -6,7 +6,7 @@ most of their time.
 
 from typing import Any
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 
 kernel = compiled(_nrt=False, error_model="numpy")
 Record = Any  # one element of a structured array

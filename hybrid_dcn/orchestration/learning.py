@@ -9,13 +9,13 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from hybrid_dcn.orchestration import ledger
+from hybrid_dcn.base.checkpoint import Checkpoint, tensors_of
+from hybrid_dcn.orchestration import cost_state as costs
 from hybrid_dcn.orchestration.agent import KIND, Episode, Weights, act
 from hybrid_dcn.orchestration.cost import assess
 from hybrid_dcn.orchestration.options import FEATURES
 from hybrid_dcn.orchestration.problem import Problem
 from hybrid_dcn.orchestration.scenarios import Draw
-from hybrid_dcn.training.checkpoint import Checkpoint, tensors_of
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
 from models.ddpg import Ddpg, DdpgSettings, Experience, Offer
@@ -95,9 +95,9 @@ class Learner:
             scores = edit_scores(np, actor, episode.look())
             trust = rng.random() > RANDOM_EDITS
             edit = int((trust * scores + rng.gumbel(size=len(scores))).argmax()) if left else 0
-            before = ledger.cost(episode.ledger)
+            before = costs.cost(episode.costs)
             episode.take(edit)
-            reward = before - ledger.cost(episode.ledger) - EDIT_COST
+            reward = before - costs.cost(episode.costs) - EDIT_COST
             self._replay.add(episode.rows, len(scores), edit, reward)
             if not edit:
                 return

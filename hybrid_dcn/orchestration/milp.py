@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
-from hybrid_dcn.control.worker import Worker
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.worker import Worker
+from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.orchestration.cost import circuit_budget
 from hybrid_dcn.orchestration.legal import breaches, repair
 from hybrid_dcn.orchestration.problem import (
@@ -22,7 +23,6 @@ from hybrid_dcn.orchestration.problem import (
     Action,
     Problem,
 )
-from hybrid_dcn.planning.network import Circuit
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 
-from hybrid_dcn.errors import RunError
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.orchestration.drivers.base import VmDriver, Whereabouts
 from hybrid_dcn.orchestration.journal import Journal
 from hybrid_dcn.orchestration.report import Migration, MigrationState

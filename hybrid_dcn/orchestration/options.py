@@ -9,17 +9,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
-from hybrid_dcn.orchestration.kernels import Record, kernel
-from hybrid_dcn.orchestration.ledger import (
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.orchestration.cost_state import (
     NOWHERE,
-    Ledger,
+    CostState,
+    is_degraded_or_congested,
     overloaded,
     rejoin,
     settled,
     shift,
-    troubled,
 )
+from hybrid_dcn.orchestration.kernels import Record, kernel
 
 STOP, MOVE, JOIN = 0, 1, 2
 TARGETS = 8  # servers offered to each VM
@@ -35,7 +35,7 @@ FEATURES = _OTHERS_AT + _RACK
 
 @compiled()
 def survey(
-    ledger: Ledger, cursor: int, span: int, edits: np.ndarray, rows: np.ndarray
+    costs: CostState, cursor: int, span: int, edits: np.ndarray, rows: np.ndarray
 ) -> tuple[int, int]:
     """Fills `edits` (kind, VM or port, server or port) and `rows`, for `span` VMs from `cursor`.
 
@@ -45,17 +45,17 @@ def survey(
     rows[:] = 0
     edits[:] = STOP
     scratch = np.empty(max(TARGETS, MOST_PEERS + 2), np.int64)
-    count, seen = _offer_joins(ledger, cursor, edits, rows, scratch), 0
+    count, seen = _offer_joins(costs, cursor, edits, rows, scratch), 0
     targets = np.empty(TARGETS, np.int64)
-    while seen < span and count + min(TARGETS, len(ledger.servers) - 1) <= len(edits):
-        vm = (cursor + seen) % len(ledger.vms)
+    while seen < span and count + min(TARGETS, len(costs.servers) - 1) <= len(edits):
+        vm = (cursor + seen) % len(costs.vms)
         seen += 1
-        if not ledger.vms[vm].fixed and troubled(ledger, vm):
-            for nth in range(_choose_targets(ledger, vm, cursor, targets)):
-                if _describe_move(ledger, vm, targets[nth], rows[count], scratch):
+        if not costs.vms[vm].fixed and is_degraded_or_congested(costs, vm):
+            for nth in range(_choose_targets(costs, vm, cursor, targets)):
+                if _describe_move(costs, vm, targets[nth], rows[count], scratch):
                     edits[count, 0], edits[count, 1], edits[count, 2] = MOVE, vm, targets[nth]
                     count += 1
-    totals = ledger.totals[0]
+    totals = costs.totals[0]
     for nth in range(len(rows)):
         rows[nth, edits[nth, 0]] = 1
         rows[nth, 3] = totals.rewired > 0
@@ -64,14 +64,14 @@ def survey(
 
 
 @kernel
-def apply(ledger: Ledger, kind: int, what: int, where: int) -> None:
+def apply(costs: CostState, kind: int, what: int, where: int) -> None:
     """Each VM is moved, and each port joined, once at most, so that every episode ends."""
     if kind == MOVE:
-        shift(ledger, what, where)
-        ledger.vms[what].fixed = True
+        shift(costs, what, where)
+        costs.vms[what].fixed = True
     elif kind == JOIN:
-        near, far = ledger.ports[what], ledger.ports[where]
-        rejoin(ledger, what, where, near.mate, far.mate)
+        near, far = costs.ports[what], costs.ports[where]
+        rejoin(costs, what, where, near.mate, far.mate)
         near.locked = far.locked = True
 
 
@@ -94,34 +94,34 @@ def _add_new(items: np.ndarray, count: int, item: int) -> int:
 
 
 @kernel
-def _choose_targets(ledger: Ledger, index: int, cursor: int, targets: np.ndarray) -> int:
+def _choose_targets(costs: CostState, index: int, cursor: int, targets: np.ndarray) -> int:
     """Every server if they are few; else the calmest of the racks that suit the VM's traffic."""
-    vm, count = ledger.vms[index], 0
-    if len(ledger.servers) <= TARGETS + 1:
-        for server in range(len(ledger.servers)):
+    vm, count = costs.vms[index], 0
+    if len(costs.servers) <= TARGETS + 1:
+        for server in range(len(costs.servers)):
             count = _add_new(targets, count, server if server != vm.server else NOWHERE)
         return count
-    count = _add_new(targets, count, _calmest(ledger, vm, ledger.servers[vm.server].rack))
-    for nth in range(vm.talks, min(vm.talks_end, vm.talks + 4)):
-        rack = ledger.servers[ledger.vms[ledger.talks[nth].peer].server].rack
-        count = _add_new(targets, count, _calmest(ledger, vm, rack))
-        for port in range(ledger.racks[rack].ports, ledger.racks[rack].ports_end):
-            mate = ledger.ports[port].mate
+    count = _add_new(targets, count, _calmest(costs, vm, costs.servers[vm.server].rack))
+    for nth in range(vm.peer_traffic, min(vm.peer_traffic_end, vm.peer_traffic + 4)):
+        rack = costs.servers[costs.vms[costs.peer_traffic[nth].peer].server].rack
+        count = _add_new(targets, count, _calmest(costs, vm, rack))
+        for port in range(costs.racks[rack].ports, costs.racks[rack].ports_end):
+            mate = costs.ports[port].mate
             if mate != NOWHERE and count < TARGETS - 2:
-                count = _add_new(targets, count, _calmest(ledger, vm, ledger.ports[mate].rack))
-    for nth in range(len(ledger.racks)):
+                count = _add_new(targets, count, _calmest(costs, vm, costs.ports[mate].rack))
+    for nth in range(len(costs.racks)):
         if count < TARGETS:
-            rack = (7 * index + cursor + nth) % len(ledger.racks)
-            count = _add_new(targets, count, _calmest(ledger, vm, rack))
+            rack = (7 * index + cursor + nth) % len(costs.racks)
+            count = _add_new(targets, count, _calmest(costs, vm, rack))
     return count
 
 
 @kernel
-def _calmest(ledger: Ledger, vm: Record, rack: int) -> int:
+def _calmest(costs: CostState, vm: Record, rack: int) -> int:
     best, least = NOWHERE, np.inf
-    for nth in range(ledger.racks[rack].servers, ledger.racks[rack].servers_end):
-        index = ledger.lists[nth]
-        server = ledger.servers[index]
+    for nth in range(costs.racks[rack].servers, costs.racks[rack].servers_end):
+        index = costs.lists[nth]
+        server = costs.servers[index]
         fits = index != vm.server and not server.closed
         for resource in range(len(vm.need)):
             fits &= vm.need[resource] <= server.free[resource]
@@ -133,57 +133,57 @@ def _calmest(ledger: Ledger, vm: Record, rack: int) -> int:
 
 @kernel
 def _describe_move(
-    ledger: Ledger, index: int, target: int, row: np.ndarray, racks: np.ndarray
+    costs: CostState, index: int, target: int, row: np.ndarray, racks: np.ndarray
 ) -> bool:
-    vm, moved = ledger.vms[index], ledger.totals[0].moved
+    vm, moved = costs.vms[index], costs.totals[0].moved
     source = vm.server
-    shift(ledger, index, target)
-    legal = settled(ledger, index)
+    shift(costs, index, target)
+    legal = settled(costs, index)
     if legal:
-        racks[0], racks[1], count = ledger.servers[source].rack, ledger.servers[target].rack, 2
-        for nth in range(vm.talks, vm.talks_end):
-            peer = ledger.vms[ledger.talks[nth].peer]
-            count = _add_new(racks, count, ledger.servers[peer.server].rack)
-        row[5], row[6] = ledger.totals[0].moved - moved, racks[0] == racks[1]
-        row[7] = ledger.servers[target].free[0] >= vm.need[0]
-        _view_racks(ledger, racks[:count], row, 1)
-        _view_servers(ledger, source, target, row, 1)
-    shift(ledger, index, source)
+        racks[0], racks[1], count = costs.servers[source].rack, costs.servers[target].rack, 2
+        for nth in range(vm.peer_traffic, vm.peer_traffic_end):
+            peer = costs.vms[costs.peer_traffic[nth].peer]
+            count = _add_new(racks, count, costs.servers[peer.server].rack)
+        row[5], row[6] = costs.totals[0].moved - moved, racks[0] == racks[1]
+        row[7] = costs.servers[target].free[0] >= vm.need[0]
+        _view_racks(costs, racks[:count], row, 1)
+        _view_servers(costs, source, target, row, 1)
+    shift(costs, index, source)
     if legal:
-        _view_racks(ledger, racks[:count], row, 0)
-        _view_servers(ledger, source, target, row, 0)
+        _view_racks(costs, racks[:count], row, 0)
+        _view_servers(costs, source, target, row, 0)
     return legal
 
 
 @kernel
-def _view_servers(ledger: Ledger, source: int, target: int, row: np.ndarray, after: int) -> None:
+def _view_servers(costs: CostState, source: int, target: int, row: np.ndarray, after: int) -> None:
     for nth, index in enumerate((source, target)):
-        server, at = ledger.servers[index], _SERVERS_AT + (2 * after + nth) * _SERVER
-        row[at] = _strain(server, ledger.vms[0], 0) - 1
+        server, at = costs.servers[index], _SERVERS_AT + (2 * after + nth) * _SERVER
+        row[at] = _strain(server, costs.vms[0], 0) - 1
         row[at + 1], row[at + 2] = overloaded(server), min(server.count, 12) / 3
         resident, calmest = server.first, 0.0 if server.count == 0 else 3.0
         while resident != NOWHERE:  # how it would be if the right VM left
-            calmest = min(calmest, _strain(server, ledger.vms[resident], -1))
-            resident = ledger.vms[resident].neighbour
+            calmest = min(calmest, _strain(server, costs.vms[resident], -1))
+            resident = costs.vms[resident].neighbour
         row[at + 3] = calmest > 1
 
 
 @kernel
-def _view_racks(ledger: Ledger, racks: np.ndarray, row: np.ndarray, after: int) -> None:
+def _view_racks(costs: CostState, racks: np.ndarray, row: np.ndarray, after: int) -> None:
     for nth, index in enumerate(racks):
         if nth == 1 and index == racks[0]:
             continue
         at = _RACKS_AT + (2 * after + nth) * _RACK if nth < 2 else _OTHERS_AT
         sign = 1 if after or nth < 2 else -1
-        for offset, value in enumerate(_view_rack(ledger, index)):
+        for offset, value in enumerate(_view_rack(costs, index)):
             row[at + offset] += sign * value
 
 
 @kernel
-def _view_rack(ledger: Ledger, index: int) -> tuple[float, float, float, float, float]:
+def _view_rack(costs: CostState, index: int) -> tuple[float, float, float, float, float]:
     """The electrical port now, the same if a circuit took its largest part, and the circuits."""
-    rack, total, largest, full = ledger.racks[index], 0.0, 0.0, 0.0
-    for pair in ledger.pairs[index]:
+    rack, total, largest, full = costs.racks[index], 0.0, 0.0, 0.0
+    for pair in costs.pairs[index]:
         if not pair.lit or rack.ports_end - rack.ports == 1:
             total, largest = total + pair.sent, max(largest, pair.sent)
         if pair.lit:
@@ -195,37 +195,37 @@ def _view_rack(ledger: Ledger, index: int) -> tuple[float, float, float, float, 
 
 @kernel
 def _offer_joins(
-    ledger: Ledger, cursor: int, edits: np.ndarray, rows: np.ndarray, racks: np.ndarray
+    costs: CostState, cursor: int, edits: np.ndarray, rows: np.ndarray, racks: np.ndarray
 ) -> int:
     """From each congested rack to the racks that it sends the most to without a circuit."""
     count = 1
-    for nth in range(len(ledger.racks)):
-        a, ceiling = (cursor + nth) % len(ledger.racks), np.inf
-        for _ in range(3 if ledger.racks[a].sent > ledger.racks[a].budget else 0):
-            b, most = NOWHERE, 1e-3 * ledger.racks[a].budget
-            for other, pair in enumerate(ledger.pairs[a]):
+    for nth in range(len(costs.racks)):
+        a, ceiling = (cursor + nth) % len(costs.racks), np.inf
+        for _ in range(3 if costs.racks[a].sent > costs.racks[a].budget else 0):
+            b, most = NOWHERE, 1e-3 * costs.racks[a].budget
+            for other, pair in enumerate(costs.pairs[a]):
                 if not pair.lit and most < pair.sent < ceiling:
                     b, most = other, pair.sent
             if b == NOWHERE or count > JOINS:
                 break
-            ceiling, near = most, _idlest_port(ledger, a, NOWHERE)
-            far = _idlest_port(ledger, b, near)
-            if NOWHERE not in (near, far) and _describe_join(ledger, near, far, rows[count], racks):
+            ceiling, near = most, _idlest_port(costs, a, NOWHERE)
+            far = _idlest_port(costs, b, near)
+            if NOWHERE not in (near, far) and _describe_join(costs, near, far, rows[count], racks):
                 edits[count, 0], edits[count, 1], edits[count, 2] = JOIN, near, far
                 count += 1
     return count
 
 
 @kernel
-def _idlest_port(ledger: Ledger, rack: int, facing: int) -> int:
+def _idlest_port(costs: CostState, rack: int, facing: int) -> int:
     best, least = NOWHERE, np.inf
-    for index in range(ledger.racks[rack].ports, ledger.racks[rack].ports_end):
-        port, carried = ledger.ports[index], -1.0
+    for index in range(costs.racks[rack].ports, costs.racks[rack].ports_end):
+        port, carried = costs.ports[index], -1.0
         if port.mate != NOWHERE:
-            other = ledger.ports[port.mate].rack
-            carried = ledger.pairs[rack, other].sent + ledger.pairs[other, rack].sent
+            other = costs.ports[port.mate].rack
+            carried = costs.pairs[rack, other].sent + costs.pairs[other, rack].sent
         fits = facing == NOWHERE or (
-            port.ocs == ledger.ports[facing].ocs and port.side == ledger.ports[facing].far_side
+            port.ocs == costs.ports[facing].ocs and port.side == costs.ports[facing].far_side
         )
         if fits and not port.locked and carried < least:
             best, least = index, carried
@@ -233,14 +233,16 @@ def _idlest_port(ledger: Ledger, rack: int, facing: int) -> int:
 
 
 @kernel
-def _describe_join(ledger: Ledger, near: int, far: int, row: np.ndarray, racks: np.ndarray) -> bool:
-    old_near, old_far, count = ledger.ports[near].mate, ledger.ports[far].mate, 0
+def _describe_join(
+    costs: CostState, near: int, far: int, row: np.ndarray, racks: np.ndarray
+) -> bool:
+    old_near, old_far, count = costs.ports[near].mate, costs.ports[far].mate, 0
     for port in (near, far, old_near, old_far):
-        count = _add_new(racks, count, NOWHERE if port == NOWHERE else ledger.ports[port].rack)
-    legal = rejoin(ledger, near, far, old_near, old_far)
+        count = _add_new(racks, count, NOWHERE if port == NOWHERE else costs.ports[port].rack)
+    legal = rejoin(costs, near, far, old_near, old_far)
     if legal:
-        _view_racks(ledger, racks[:count], row, 1)
-    rejoin(ledger, near, old_near, far, old_far)
+        _view_racks(costs, racks[:count], row, 1)
+    rejoin(costs, near, old_near, far, old_far)
     if legal:
-        _view_racks(ledger, racks[:count], row, 0)
+        _view_racks(costs, racks[:count], row, 0)
     return legal

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hybrid_dcn.control.wiring import RackPair
-from hybrid_dcn.forwarding.packets import Address
-from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.telemetry.snapshot import Snapshot
 
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid_dcn.orchestration.cost import assess
-from hybrid_dcn.orchestration.kernels import kernel
-from hybrid_dcn.orchestration.ledger import (
+from hybrid_dcn.orchestration.cost_state import (
     NOWHERE,
-    Ledger,
+    CostState,
     cost,
+    is_degraded_or_congested,
     overloaded,
     settled,
     shift,
-    troubled,
 )
-from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
+from hybrid_dcn.orchestration.cost_state_setup import action_of, make_cost_state
+from hybrid_dcn.orchestration.kernels import kernel
 from hybrid_dcn.orchestration.legal import repair
 from hybrid_dcn.orchestration.problem import Action, Problem
 from hybrid_dcn.planning.decode import feasible_part
@@ -30,9 +30,9 @@ def first_fit(problem: Problem) -> Action:
     VMs leave each overloaded server, lightest first, for the first server that stays within its
     limits, until the overload ends.
     """
-    ledger = open_ledger(problem, Action(repair(problem), problem.circuits))
-    _offload(ledger, np.argsort(problem.load[:, 0], kind="stable"))
-    return action_of(problem, ledger.vms["server"], ledger.ports)
+    costs = make_cost_state(problem, Action(repair(problem), problem.circuits))
+    _offload(costs, np.argsort(problem.load[:, 0], kind="stable"))
+    return action_of(problem, costs.vms["server"], costs.ports)
 
 
 def greedy(problem: Problem) -> Action:
@@ -42,44 +42,44 @@ def greedy(problem: Problem) -> Action:
         matched = edmonds(problem.network, problem.rack_matrix(action.placement))
         rewired = replace(action, circuits=feasible_part(problem.network, matched))
         action = min(action, rewired, key=lambda each: assess(problem, each).cost)
-        ledger = open_ledger(problem, action)
-        if not _descend(ledger):
+        costs = make_cost_state(problem, action)
+        if not _descend(costs):
             return action
-        action = action_of(problem, ledger.vms["server"], ledger.ports)
+        action = action_of(problem, costs.vms["server"], costs.ports)
 
 
 @kernel
-def _offload(ledger: Ledger, order: np.ndarray) -> None:
+def _offload(costs: CostState, order: np.ndarray) -> None:
     for index in order:
-        vm = ledger.vms[index]
+        vm = costs.vms[index]
         source = vm.server
         helps = False
         for kind in range(2):
-            over = ledger.servers[source].load[kind] > ledger.servers[source].limit[kind]
+            over = costs.servers[source].load[kind] > costs.servers[source].limit[kind]
             helps |= over and vm.load[kind] > 0
-        for target in range(len(ledger.servers) if helps else 0):
-            shift(ledger, index, target)
-            if settled(ledger, index) and not overloaded(ledger.servers[target]):
+        for target in range(len(costs.servers) if helps else 0):
+            shift(costs, index, target)
+            if settled(costs, index) and not overloaded(costs.servers[target]):
                 break
-            shift(ledger, index, source)
+            shift(costs, index, source)
 
 
 @kernel
-def _descend(ledger: Ledger) -> bool:
+def _descend(costs: CostState) -> bool:
     """Makes the move that saves the most, again and again. Says whether there was any."""
     moved = False
     while True:
-        least, best_vm, best_target = cost(ledger) - 1e-9, NOWHERE, NOWHERE
-        for vm in range(len(ledger.vms)):
-            source = ledger.vms[vm].server
-            if ledger.vms[vm].fixed or not troubled(ledger, vm):
+        least, best_vm, best_target = cost(costs) - 1e-9, NOWHERE, NOWHERE
+        for vm in range(len(costs.vms)):
+            source = costs.vms[vm].server
+            if costs.vms[vm].fixed or not is_degraded_or_congested(costs, vm):
                 continue
-            for target in range(len(ledger.servers)):
-                shift(ledger, vm, target)
-                if cost(ledger) < least and settled(ledger, vm):
-                    least, best_vm, best_target = cost(ledger), vm, target
-            shift(ledger, vm, source)
+            for target in range(len(costs.servers)):
+                shift(costs, vm, target)
+                if cost(costs) < least and settled(costs, vm):
+                    least, best_vm, best_target = cost(costs), vm, target
+            shift(costs, vm, source)
         if best_vm == NOWHERE:
             return moved
-        shift(ledger, best_vm, best_target)
+        shift(costs, best_vm, best_target)
         moved = True

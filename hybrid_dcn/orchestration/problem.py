@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
 
 HOT_SPOT_COST, MOVE_COST, REWIRE_COST = 1.0, 0.5, 0.05  # Eq. 1's alpha, beta and gamma
 RESOURCES = ("ram", "cpu", "disk")

@@ -9,9 +9,9 @@ from itertools import permutations
 
 import numpy as np
 
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Network
 from hybrid_dcn.orchestration.problem import Problem
 from hybrid_dcn.planning.decode import decode
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
 from topologies import make_fabric
 
 PERIOD_S = 60.0
@@ -60,7 +60,7 @@ def draw_problem(
     vms: int,
     racks: np.ndarray | None = None,
 ) -> Problem:
-    """Clusters of VMs that talk among themselves, placed with no regard to load or traffic."""
+    """Clusters of VMs that exchange among themselves, placed with no regard to load or traffic."""
     racks = np.arange(network.racks) if racks is None else racks
     filled = -(-vms // servers)
     slots = filled + int(rng.integers(1, 3))

@@ -13,10 +13,10 @@ import numpy as np
 import rustworkx as rx
 from pydantic import BaseModel, Field, ValidationError
 
-from hybrid_dcn.control.intent import pin
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.intent import pin
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.orchestration.problem import LOADS, MOST_AHEAD, RESOURCES, Ahead, Group, Problem
-from hybrid_dcn.planning.network import Circuit, Network
 from topologies import Fabric
 from topologies.base import Name, Strict
 from topologies.orchestration import Amount, Rules

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft, Rules, Topology, joining
 from hybrid_dcn.planning.graph import circuit_table
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.search import IDLE, loose_ends
 
 PARTNERS = 12  # the heaviest of a rack's pairs, which moves aim at
@@ -24,7 +24,7 @@ OUTLET_SHARE = 0.1
 OUT, BACK, OUT_WORTH, BACK_WORTH, DIRECT, RELAYED, LIT, CIRCUITS = range(8)
 
 
-class Pace(NamedTuple):
+class Schedule(NamedTuple):
     moves: int
     heat: float  # the first temperature, as a share of a port's mean worth
     seed: int
@@ -53,7 +53,7 @@ def anneal(
     start: Topology,
     gbps: np.ndarray,
     worth: np.ndarray,
-    pace: Pace,
+    pace: Schedule,
     lit: Topology = (),
     keep_share: float = 0.0,
 ) -> Topology:

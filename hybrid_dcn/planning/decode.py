@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.planning.graph import circuit_table
-from hybrid_dcn.planning.network import Circuit, Network
 
 Topology = tuple[Circuit, ...]
 
@@ -96,10 +96,10 @@ def feasible_part(network: Network, circuits: Iterable[Circuit]) -> Topology:
     """The pinned circuits, and as many of these as still fit beside them."""
     wanted = movable(network, circuits)
     kept = [*network.pinned, *wanted]
-    if network.objection(kept):
+    if network.violation(kept):
         kept = list(network.pinned)
         for circuit in wanted:
-            if network.objection([*kept, circuit]) is None:
+            if network.violation([*kept, circuit]) is None:
                 kept.append(circuit)
     return tuple(sorted(kept))
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.graph import FAR, Graph, circuit_table, fixed_graph, graph_of
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.score import STRANDED_GBPS
 
 Topologies = Sequence[Sequence[Circuit]] | np.ndarray

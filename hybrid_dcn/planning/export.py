@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hybrid_dcn.planning.network import Network
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.plan import Plan
 
 
 def plan_json(network: Network, plan: Plan) -> dict[str, Any]:

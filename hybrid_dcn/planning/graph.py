@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
-from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import Circuit, Network
 
 FAR = 30_000  # the hop count of a switch that cannot reach the rack
 

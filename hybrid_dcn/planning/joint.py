@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.planning.anneal import Pace, anneal
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.planning.anneal import Schedule, anneal
 from hybrid_dcn.planning.decode import Topology, count_moves
 from hybrid_dcn.planning.graph import graph_of
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.routing import round_s, scaled
 from hybrid_dcn.planning.search import exchanges
@@ -28,7 +28,7 @@ AT_BOUND = 1.015
 LEARNING_RATE = 0.25  # how far each trial's prices move what the pairs are worth
 BLIND_SHARE = 0.3  # of the trials on a small fabric, those that exchange two circuits at random
 FINALISTS = 3
-HOPES = 3  # trials that get twice the rounds, since they look about to meet the bound
+LONG_TRIALS = 3  # trials that get twice the rounds, since they look about to meet the bound
 
 
 @dataclass
@@ -72,7 +72,7 @@ class JointSearch:
         self._mean = self._demand[:, : network.racks].mean(axis=0, dtype=float)
         self._tried: set[Topology] = set()
         self._best: list[Candidate] = []
-        self._rng, self._hopes = random.Random(0), HOPES
+        self._rng, self._long_trials = random.Random(0), LONG_TRIALS
 
     def run(self, starts: Iterable[Topology]) -> list[Candidate]:
         """The best few, best first. Starts get half the budget, but the lit one is never alone."""
@@ -101,9 +101,9 @@ class JointSearch:
         splits.improve(TRIAL_ROUNDS)
         self._tried.add(circuits)
         rounds = TRIAL_ROUNDS
-        if splits.trend() < AT_BOUND < splits.bottleneck() and self._hopes:
+        if splits.trend() < AT_BOUND < splits.bottleneck() and self._long_trials:
             splits.improve(TRIAL_ROUNDS)  # if this one does reach the bound, the search is over
-            rounds, self._hopes = 2 * TRIAL_ROUNDS, self._hopes - 1
+            rounds, self._long_trials = 2 * TRIAL_ROUNDS, self._long_trials - 1
         one_round_s = round_s(len(splits.graph.head), self._network.racks, len(self._demand))
         self._budget.work_s -= STEP_S + (rounds + 8) * one_round_s
         moves = count_moves(self._lit, circuits)
@@ -129,7 +129,7 @@ class JointSearch:
             moves = int(max(len(best), 8) * 10 ** rng.uniform(1, 1.8))
             gbps = self._mean / (np.clip(splits.bottleneck(), 1, 100) * rng.uniform(0.85, 1.4))
             self._budget.work_s -= STEP_S + moves * MOVE_S + worth.size * 2e-8
-            pace = Pace(moves, heat=10 ** rng.uniform(-2.5, -1.2), seed=len(self._tried))
+            pace = Schedule(moves, heat=10 ** rng.uniform(-2.5, -1.2), seed=len(self._tried))
             annealed = anneal(network, best, gbps, worth, pace, self._lit, self._move_cost)
             if annealed not in self._tried:
                 return annealed

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.graph import graph_of
-from hybrid_dcn.planning.network import Circuit, Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.rounding import cut_loops
 from hybrid_dcn.planning.routing import rounded, scaled
 from hybrid_dcn.planning.splits import EXACT, Splits

@@ -8,9 +8,9 @@ from functools import lru_cache
 import numpy as np
 import rustworkx as rx
 
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.decode import Draft, Topology, decode, rack_pairs
 from hybrid_dcn.planning.graph import circuit_table
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
 from hybrid_dcn.planning.score import port_bound_s
 
 MESH_DRAWS = 32

@@ -9,9 +9,9 @@ from numbers import Real
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.planning.simulator import Flows, aimd_s, flows_of, max_min_s

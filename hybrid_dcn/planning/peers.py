@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hybrid_dcn.planning.decision import Decision, Situation
+from hybrid_dcn.domain.decision import Decision, Situation
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.decode import Topology, common
 from hybrid_dcn.planning.ecmp import ecmp_plan, shortest_paths
 from hybrid_dcn.planning.graph import arc_keys, circuit_table, fixed_graph
 from hybrid_dcn.planning.matching import edmonds, mesh
-from hybrid_dcn.planning.network import Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s
 

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.decode import Draft, Topology, feasible_part
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
-from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import OBJECTIVES, bottleneck, load_objective
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.problem import PlanProblem, deliverable
 from hybrid_dcn.planning.search import algorithm_1, all_topologies

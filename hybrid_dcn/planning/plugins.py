@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 
 def is_plugin(name: str) -> bool:

@@ -9,22 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.forecasting.foresight import Foresight
-from hybrid_dcn.planning.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.decode import Draft, Topology, common, count_moves, feasible_part, movable
-from hybrid_dcn.planning.lanes import LANES
 from hybrid_dcn.planning.matching import mesh
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.planning.matrix_forecast import MatrixForecaster
 from hybrid_dcn.planning.objectives import bottleneck
-from hybrid_dcn.planning.outlook import Outlook
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.planners import Planner, small_problem
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.problem import PlanProblem
+from hybrid_dcn.planning.scenarios import Scenarios
+from hybrid_dcn.planning.simd import LANES
 from topologies import Control
 
 
-class Care(NamedTuple):
+class Thresholds(NamedTuple):
     """How hard to think, and how small a gain is worth a change."""
 
     scenarios: int
@@ -35,15 +35,17 @@ class Care(NamedTuple):
     reroute_gain: float
 
 
-QUICK = Care(LANES, 60, effort=0.5, review_effort=0.5, move_gain=1.04, reroute_gain=1.02)
-THOROUGH = Care(4 * LANES, 100, effort=0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005)
+QUICK = Thresholds(LANES, 60, effort=0.5, review_effort=0.5, move_gain=1.04, reroute_gain=1.02)
+THOROUGH = Thresholds(
+    4 * LANES, 100, effort=0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005
+)
 THOROUGH_PERIOD_S = 5.0
 FULL_EFFORT_RACKS = 24  # smaller fabrics have few topologies to choose from
 REVIEW_AGES = (1, 2, 4, 8, 16)
 SCENARIO_CELLS = 140_000  # scenarios times racks squared; large fabrics hedge over fewer
 LEAST_SCENARIOS, SEARCH_SCENARIOS = 3, 8
 HEDGED = Tuning(sharpness=40.0, toll=0.03)
-CAUTION = 4.0  # on the outlook's exposure: keeps quiet pairs off thin links and single paths
+CAUTION = 4.0  # on the likely's exposure: keeps quiet pairs off thin links and single paths
 MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
 HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
 PREDICTABLE = 0.45  # circuits follow the traffic only below this chance of a surprise
@@ -62,23 +64,23 @@ class Policy:
     def __init__(self, control: Control) -> None:
         self._planner = Planner.of(control)
         self._networks: dict[bytes, Network] = {}
-        self._foresight = None if control.planner == "static" else Foresight()
+        self._forecaster = None if control.planner == "static" else MatrixForecaster()
         self._period_s = control.period_s
 
     def warm_up(self, network: Network) -> None:
         """After this, no decision waits for anything to be compiled or loaded."""
         small, demand = small_problem()
         rehearsal = Situation(small, np.stack([demand] * 3), 1, 0, None, ())
-        _Deliberation(Planner("mesh", self._planner.routing), rehearsal).decision()
-        if self._foresight:
-            self._foresight.warm_up(network.racks, self._period_s)
+        _Comparison(Planner("mesh", self._planner.routing), rehearsal).decision()
+        if self._forecaster:
+            self._forecaster.warm_up(network.racks, self._period_s)
         self._planner.warm_up(self._known(network))
 
     def decide(self, situation: Situation) -> Decision:
-        if self._foresight:
-            situation = self._foresight.inform(situation)
+        if self._forecaster:
+            situation = self._forecaster.inform(situation)
         situation = replace(situation, network=self._known(situation.network))
-        return _Deliberation(self._planner, situation).decision()
+        return _Comparison(self._planner, situation).decision()
 
     def _known(self, network: Network) -> Network:
         """An equal network seen lately, since what is worked out for one is cached by identity."""
@@ -87,13 +89,15 @@ class Policy:
         return self._networks.setdefault(pickle.dumps(network), network)
 
 
-class _Deliberation:
+class _Comparison:
     def __init__(self, planner: Planner, situation: Situation) -> None:
         self._planner, self._situation, network = planner, situation, situation.network
-        self._outlook = Outlook.of(network, situation.history)
+        self._likely = Scenarios.of(network, situation.history)
         self._lit = feasible_part(network, situation.lit)
-        self._care = THOROUGH if situation.period_s >= THOROUGH_PERIOD_S else QUICK
-        count = max(min(SCENARIO_CELLS // network.racks**2, self._care.scenarios), LEAST_SCENARIOS)
+        self._thresholds = THOROUGH if situation.period_s >= THOROUGH_PERIOD_S else QUICK
+        count = max(
+            min(SCENARIO_CELLS // network.racks**2, self._thresholds.scenarios), LEAST_SCENARIOS
+        )
         self._count = count // LANES * LANES or count
         # Plans are judged on other draws than they are fitted to, so that luck is no gain.
         self._fit = self._problem(self._count, seed=0, wary=self._count > LANES)
@@ -117,12 +121,12 @@ class _Deliberation:
     def _standing(self) -> Plan:
         """The best plan that leaves the optics still."""
         current, fresh = self._situation.current, self._fit.route(self._lit)
-        stays = current and self._gain(current, fresh) < self._care.reroute_gain
+        stays = current and self._gain(current, fresh) < self._thresholds.reroute_gain
         return current if current and stays else fresh
 
     def _aim(self) -> tuple[Topology, str]:
         """The circuits to consider moving to, and why."""
-        network, outlook, name = self._situation.network, self._outlook, self._planner.name
+        network, likely, name = self._situation.network, self._likely, self._planner.name
         if name == "static":
             return tuple(sorted(network.pinned)), "the planner is static"
         if not Draft(network).open_pairs().any():
@@ -131,17 +135,21 @@ class _Deliberation:
             return mesh(network, self._lit), "the planner is a mesh"
         if name not in ("xweaver", "fpnn"):
             return self._others_choice(), "the planner chose other circuits"
-        if outlook.surprise > PREDICTABLE:
-            settled = len(outlook.past) < LEAST_HORIZON_PERIODS
+        if likely.surprise > PREDICTABLE:
+            settled = len(likely.past) < LEAST_HORIZON_PERIODS
             return mesh(network, self._lit if settled else ()), "a mesh suits unknown traffic"
         bounded = self._judge.objective is bottleneck
-        if bounded and self._score(self._standing) < self._care.move_gain:
+        if bounded and self._score(self._standing) < self._thresholds.move_gain:
             return self._lit, ""  # too near the port bound for any move to pay
         return self._planner.circuits(self._search()), "other circuits suit the traffic better"
 
     def _search(self) -> PlanProblem:
-        care, racks = self._care, self._situation.network.racks
-        effort = care.review_effort if len(self._outlook.alike) in REVIEW_AGES else care.effort
+        thresholds, racks = self._thresholds, self._situation.network.racks
+        effort = (
+            thresholds.review_effort
+            if len(self._likely.alike) in REVIEW_AGES
+            else thresholds.effort
+        )
         effort *= min(racks / FULL_EFFORT_RACKS, 1) ** 1.5
         return replace(self._problem(min(self._count, SEARCH_SCENARIOS), seed=2), effort=effort)
 
@@ -155,7 +163,7 @@ class _Deliberation:
         return self._planner.circuits(self._planner.problem(network, seen, self._lit))
 
     def _move(self, circuits: Topology, reason: str) -> Decision | None:
-        least = self._care.move_gain if count_moves(circuits, self._lit) else HARMLESS
+        least = self._thresholds.move_gain if count_moves(circuits, self._lit) else HARMLESS
         name, dark_so_far = self._planner.name, not movable(self._situation.network, self._lit)
         if name in ("static", "mesh") or (dark_so_far and name != "xweaver"):
             least = 0
@@ -170,7 +178,7 @@ class _Deliberation:
 
     def _horizon_s(self) -> float:
         """A pattern is expected to last as long again as it has so far."""
-        age, situation = len(self._outlook.alike), self._situation
+        age, situation = len(self._likely.alike), self._situation
         horizon_s = max(age, LEAST_HORIZON_PERIODS) * situation.period_s
         if age >= HISTORY_PERIODS * 3 // 4:
             return max(horizon_s, LONGEST_PAYBACK * situation.change_s)
@@ -183,8 +191,8 @@ class _Deliberation:
         network = self._situation.network
         circuits = max(1, Draft(network).free.sum() // 2)
         return replace(
-            self._planner.problem(network, self._outlook.scenarios(count, seed, wary), self._lit),
-            tuning=HEDGED._replace(caution=CAUTION * self._outlook.exposure),
-            rounds=self._care.rounds,
+            self._planner.problem(network, self._likely.scenarios(count, seed, wary), self._lit),
+            tuning=HEDGED._replace(caution=CAUTION * self._likely.exposure),
+            rounds=self._thresholds.rounds,
             move_cost=MOVE_COST / circuits,
         )

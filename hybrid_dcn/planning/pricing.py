@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 from hybrid_dcn.planning.graph import FAR, Graph
-from hybrid_dcn.planning.lanes import like, load, store
+from hybrid_dcn.planning.simd import like, load, store
 
 F32, U32 = np.float32, np.uint32  # an unsigned index saves Numba the check for a negative one
 ONE, TINY = F32(1), F32(1e-30)

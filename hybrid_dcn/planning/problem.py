@@ -11,13 +11,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 import rustworkx as rx
 
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.decode import Draft, Topology, count_moves
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan, pack
 from hybrid_dcn.planning.graph import FAR, fixed_graph
 from hybrid_dcn.planning.joint import TRIAL_ROUNDS, Budget, Candidate, JointSearch
-from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.objectives import Objective, bottleneck
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.routing import ROUNDS, finish, round_s, route
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 from hybrid_dcn.planning.graph import Graph
 from hybrid_dcn.planning.pricing import F32, LEAST_SPLIT, TINY
 from hybrid_dcn.planning.splits import TRICKLE, Splits

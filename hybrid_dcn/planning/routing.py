@@ -7,13 +7,13 @@ from itertools import islice
 
 import numpy as np
 
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.graph import graph_of
-from hybrid_dcn.planning.lanes import LANES
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Circuit, Network
-from hybrid_dcn.planning.plan import Plan
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.rounding import cut_loops, whole_weights
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
+from hybrid_dcn.planning.simd import LANES
 from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits
 
 ROUNDS = 80

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
-from hybrid_dcn.planning.network import GBIT_PER_BYTE, Network
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import GBIT_PER_BYTE, Network
+from hybrid_dcn.domain.plan import Plan
 
 # Bytes that failures have left with no path are charged as if they crossed a link this slow. Unlike
 # an infinite score, that still ranks the plans for a network that none of them can join up.

@@ -13,10 +13,10 @@ from itertools import islice
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.planning.decode import Draft, Topology, joining, movable
 from hybrid_dcn.planning.matching import mesh
-from hybrid_dcn.planning.network import Circuit, Network
 
 Scorer = Callable[[Sequence[Topology]], np.ndarray]  # lower is better
 MAX_TOPOLOGIES = 150_000
@@ -109,7 +109,7 @@ def rewired(
     for circuit in dropped:
         if IDLE not in circuit:
             circuits.remove(circuit)
-    return None if network.limits and network.objection(circuits) else tuple(sorted(circuits))
+    return None if network.limits and network.violation(circuits) else tuple(sorted(circuits))
 
 
 def brute_force(network: Network, score: Scorer, idle_ports: bool = True) -> Topology:

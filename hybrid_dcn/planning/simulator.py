@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
-from hybrid_dcn.planning.network import GBIT_PER_BYTE
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
+from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.score import STRANDED_GBPS, arc_starts
 
 SUBFLOWS = 12  # even splits over 2, 3, 4 or 6 paths are exact

@@ -9,8 +9,8 @@ import numpy as np
 from hybrid_dcn.planning import pricing
 from hybrid_dcn.planning.ecmp import shortest_paths
 from hybrid_dcn.planning.graph import FAR, Graph, count_hops
-from hybrid_dcn.planning.lanes import LANES, aligned, into_lanes, out_of_lanes
 from hybrid_dcn.planning.pricing import State, Tuning
+from hybrid_dcn.planning.simd import LANES, aligned, into_lanes, out_of_lanes
 
 TRICKLE = 1e-7  # every switch holds some traffic for every rack, so all learn a good next hop
 EXACT = Tuning(sharpness=75.0, toll=0.004)

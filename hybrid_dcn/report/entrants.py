@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.peers import PEAK_PERIODS, Router, best_routing, follower, paper_routing
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.report.trace import Entrant

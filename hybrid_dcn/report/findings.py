@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.score import bottlenecks_s
 from hybrid_dcn.report.entrants import (
     PEERS,

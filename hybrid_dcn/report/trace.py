@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.control.replay import Decider, replay
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.peers import PEAK_PERIODS
 from hybrid_dcn.planning.score import port_bound_s
+from hybrid_dcn.runtime.replay import Decider, replay
 from topologies import Fabric
 
 WORK_S = 12.0  # modelled seconds for replaying under every policy; a longer trace is sampled

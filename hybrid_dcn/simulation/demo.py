@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest.mock import patch
 
-from hybrid_dcn.control.state_folder import load_token
-from hybrid_dcn.emulation.demo import Outcome
+from hybrid_dcn.base.state_folder import load_token
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
+from hybrid_dcn.emulation.demo import RaceResult
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import with_control
 from hybrid_dcn.emulation.workloads import Phase, Run
-from hybrid_dcn.planning.network import GBIT_PER_BYTE
 from hybrid_dcn.simulation.live import TICK_S, Simulation, simulate
 from topologies import save_fabric
 
@@ -25,7 +25,7 @@ def race(
     phases: list[Phase],
     on_start: Callable[[str], None],
     on_progress: Callable[[Run], None],
-) -> Outcome:
+) -> RaceResult:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, XWEAVER_STATE_DIR=folder):
         save_fabric(with_control(layout.fabric, planner=planner), Path(folder, "fabric.yaml"))
         with simulate(Path(folder, "fabric.yaml")) as simulation:
@@ -33,7 +33,9 @@ def race(
             started = time.time()
             run = _transfer(simulation, phases, on_progress)
             changes = simulation.runtime.store.changes(limit=1000)
-    return Outcome.of(run, (when - started for when, change in changes if change.state == "done"))
+    return RaceResult.of(
+        run, (when - started for when, change in changes if change.state == "done")
+    )
 
 
 def _transfer(

@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from hybrid_dcn.api.server import ApiServer
-from hybrid_dcn.control.emulated import Emulation
-from hybrid_dcn.control.fabric_file import load_for_control
-from hybrid_dcn.control.runtime import Runtime
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.dataplane.openflow.messages import Ask, Connected, Message
+from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.emulation.optics import LightPaths, lit_ports, serve_optics
-from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.forwarding.messages import Ask, Connected, Message
+from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.runtime.fabric_file import load_for_control
+from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.simulation.network import Pair, Rates, SimulatedNetwork
 from ocs_drivers.emulator import EmulatedSwitch
 from topologies import Ocs
@@ -41,7 +42,7 @@ class Simulation:
         self.runtime = Runtime(fabric_file, self)
 
     def send(self, dpid: int, messages: list[Message]) -> None:
-        name = self.runtime.controller.switches.names[dpid]
+        name = openflow_of(self.runtime.controller).switches.names[dpid]
         with self._changing():
             if any(isinstance(ask, Ask) and "counters" in ask.subject for ask in messages):
                 self._count()

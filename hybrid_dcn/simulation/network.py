@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.forwarding import packets
-from hybrid_dcn.forwarding.labels import FABRIC_MAC
-from hybrid_dcn.forwarding.rules import Host
-from hybrid_dcn.planning.network import GBIT_PER_BYTE
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow import packets
+from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
+from hybrid_dcn.dataplane.openflow.rules import Host
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from hybrid_dcn.simulation.switch import Headers, SimulatedSwitch, number
 from topologies import Fabric, Port
 

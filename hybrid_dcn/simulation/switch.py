@@ -9,7 +9,7 @@ from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
-from hybrid_dcn.forwarding import messages as m
+from hybrid_dcn.dataplane.openflow import messages as m
 
 Headers = dict[str, int]  # by OXM name
 CAPABLE = m.GroupFeatures(select=True, fast_failover=True, max_groups=1 << 20)

@@ -12,7 +12,7 @@ from cryptography.hazmat.decrepit.ciphers.modes import OFB
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from hybrid_dcn.telemetry.series import MalformedError
+from hybrid_dcn.domain.vm_series import MalformedError
 
 _TIME, _TYPE_INSTANCE, _VALUES, _FINE_TIME = 1, 5, 6, 8
 _SIGNATURE, _ENCRYPTED = 0x200, 0x210

@@ -20,10 +20,10 @@ from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.vm_series import MalformedError
 from hybrid_dcn.telemetry import collectd, sflow
 from hybrid_dcn.telemetry.flows import Flows, RackTraffic
-from hybrid_dcn.telemetry.series import MalformedError
 from hybrid_dcn.telemetry.store import SampleStore
 from hybrid_dcn.telemetry.usage import Usage
 from topologies import Fabric

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry.sflow import Datagram, Packet
 from topologies import Fabric
 from topologies.telemetry import Telemetry

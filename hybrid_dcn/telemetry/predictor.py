@@ -11,7 +11,7 @@ from typing import Any
 
 from hybrid_dcn.forecasting.forecaster import warm_up
 from hybrid_dcn.telemetry.export import long_page
-from hybrid_dcn.telemetry.pipeline import Pipeline
+from hybrid_dcn.telemetry.forecasts import VmForecasts
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
 from hybrid_dcn.telemetry.store import SampleStore
 from topologies.telemetry import Telemetry
@@ -25,7 +25,7 @@ RETRY_S = 30.0
 class Predictor:
     def __init__(self, settings: Telemetry, store: Path) -> None:
         self._settings, self._exported = settings, SampleStore(store)
-        self._pipeline = Pipeline(settings, SampleStore(store))
+        self._pipeline = VmForecasts(settings, SampleStore(store))
         self._snapshot: Snapshot | None = None
         self._status: dict[str, Any] = {"series": 0, "update_s": None, "error": None}
         self._stopping = threading.Event()

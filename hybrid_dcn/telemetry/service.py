@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hybrid_dcn.control.worker import Worker
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.telemetry.export import long_csv
 from hybrid_dcn.telemetry.flows import RackTraffic
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot

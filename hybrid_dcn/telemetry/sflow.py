@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hybrid_dcn.telemetry.series import MalformedError
+from hybrid_dcn.domain.vm_series import MalformedError
 
 _FLOW, _COUNTERS, _EXPANDED_FLOW, _EXPANDED_COUNTERS = 1, 2, 3, 4
 _RAW_HEADER, _OPENFLOW_PORT = 1, 1004

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.telemetry.series import UNITS, Metric, SeriesKey
+from hybrid_dcn.domain.vm_series import UNITS, Metric, SeriesKey
 from topologies.telemetry import Levels
 
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybrid_dcn.database import open_database
-from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.base.database import open_database
+from hybrid_dcn.domain.vm_series import SeriesKey
 
 FILE_NAME = "telemetry.sqlite"
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from hybrid_dcn.domain.vm_series import Metric, SeriesKey
 from hybrid_dcn.telemetry.collectd import Reading
-from hybrid_dcn.telemetry.series import Metric, SeriesKey
 from topologies.telemetry import Telemetry
 
 MAX_STREAMS = 1_000_000

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.breathing import breathe
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.base.green_threads import yield_to_sockets
+from hybrid_dcn.domain.plan import Plan
 
 # TCP shares a full link about evenly, so a pair far below the link's largest has no more to send.
 ELEPHANT_SHARE = 0.25
@@ -33,7 +33,7 @@ def held_back(plan: Plan, rates: np.ndarray, saturated: np.ndarray) -> np.ndarra
 def _spread(values: np.ndarray, source: tuple, target: tuple, split: np.ndarray) -> np.ndarray:
     """The largest that reaches each switch along the loop-free routes, thinned by each split."""
     while (values[source] * split > values[target]).any():
-        breathe()
+        yield_to_sockets()
         np.maximum.at(values, target, values[source] * split)
     return values
 

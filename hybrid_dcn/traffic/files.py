@@ -9,7 +9,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.traffic.long_table import read_long_table
 from hybrid_dcn.traffic.matrices import (
     read_array,

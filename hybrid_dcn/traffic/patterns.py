@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 Rng = np.random.Generator
 Pattern = Callable[[Rng, int], np.ndarray]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 MAX_CELLS = 1 << 26  # matrices times racks squared: 512 MB
 MAX_MATRICES = 200_000

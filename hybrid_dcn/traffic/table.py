@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 MAX_BYTES = 512 << 20
 MAX_LINES = 8_000_000

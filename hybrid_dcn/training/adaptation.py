@@ -14,13 +14,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from hybrid_dcn.control.worker import Worker
-from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint, write_whole
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.worker import Worker
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, load_fpnn
 from hybrid_dcn.training.challenger import Challenge
-from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint, write_whole
 from hybrid_dcn.training.recording import Recording, has_drifted
 from hybrid_dcn.training.scoring import Exact
 from topologies import Control

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.base.checkpoint import Checkpoint
+from hybrid_dcn.base.parent_watch import die_with
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.proposal import proposer_of
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, identity, load_fpnn
-from hybrid_dcn.training.checkpoint import Checkpoint
-from hybrid_dcn.training.lifeline import die_with
 from hybrid_dcn.training.scoring import Exact, log_of
 
 LEAST_GAIN = 1.01

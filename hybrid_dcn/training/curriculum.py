@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hybrid_dcn.planning.network import Network, Optics
+from hybrid_dcn.domain.network import Network, Optics
 from hybrid_dcn.traffic import patterns
 from hybrid_dcn.training.policy_gradient import Problem
 from topologies import make_fabric

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
-from hybrid_dcn.training.checkpoint import tensors_of
+from hybrid_dcn.base.checkpoint import tensors_of
 from hybrid_dcn.training.run import Curve, Run
 from hybrid_dcn.training.soap import Soap
 

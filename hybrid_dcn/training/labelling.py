@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.search import Beam, algorithm_1, exchanges
 from hybrid_dcn.training.run import Arrays, Run
 from hybrid_dcn.training.samples import Scored, in_jobs, padded

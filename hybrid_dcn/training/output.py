@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from hybrid_dcn.base.checkpoint import save_checkpoint
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, rates
-from hybrid_dcn.training.checkpoint import save_checkpoint
-from hybrid_dcn.training.pipeline import Pipeline, Trained
+from hybrid_dcn.training.pipeline import Trained, TrainingStages
 from hybrid_dcn.training.run import Curve, Run
 
 SCNN_FILE = "scnn.safetensors"
 SCRATCH = ".training-"
 
 
-def train_into(folder: Path, pipeline: Pipeline, run: Run) -> Trained:
+def train_into(folder: Path, pipeline: TrainingStages, run: Run) -> Trained:
     """A model that is already there stays whole until the new one is finished."""
     scratch = folder / f"{SCRATCH}{_fingerprint(pipeline, run)}"
     scratch.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def train_into(folder: Path, pipeline: Pipeline, run: Run) -> Trained:
     return trained
 
 
-def _fingerprint(pipeline: Pipeline, run: Run) -> str:
+def _fingerprint(pipeline: TrainingStages, run: Run) -> str:
     """Work is resumed only for the same inputs."""
     network, recipe = pipeline.network, pipeline.recipe
     limits = [(sorted(pairs), limit) for pairs, limit in network.limits]

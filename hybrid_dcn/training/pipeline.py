@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.checkpoint import Checkpoint, tensors_of
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.matching import edmonds
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.problem import deliverable
@@ -20,7 +21,6 @@ from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.folder import PAPER, SIZE_FREE, identity, load_fpnn, rates
 from hybrid_dcn.planning.proposal.paper import Mapping, layout_of, listed
 from hybrid_dcn.planning.search import Beam
-from hybrid_dcn.training.checkpoint import Checkpoint, tensors_of
 from hybrid_dcn.training.fitting import Schedule, seeded
 from hybrid_dcn.training.labelling import label_all, label_by_search
 from hybrid_dcn.training.policy_gradient import Course, fine_tuning, improve
@@ -63,7 +63,7 @@ class Trained:
         return {**(self.scnn.notes if self.scnn else {}), **self.fpnn.notes}
 
 
-class Pipeline:
+class TrainingStages:
     """The last tenth of the series is held out, so the figures are about traffic yet to come."""
 
     def __init__(self, network: Network, series: np.ndarray, recipe: Recipe) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.base.checkpoint import tensors_of
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.proposal.rounds import Round, Weights, propose
-from hybrid_dcn.training.checkpoint import tensors_of
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.scoring import Exact, Score, log_of

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 
 LEAST_DRIFT = 0.05
 STANDARD_ERRORS = 4

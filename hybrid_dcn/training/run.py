@@ -15,7 +15,7 @@ import torch
 from rich.progress import Progress
 from torch import distributed
 
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 
 Arrays = Mapping[str, np.ndarray]
 Result = TypeVar("Result")

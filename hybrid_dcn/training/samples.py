@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft, Topology, decode
 from hybrid_dcn.planning.ecmp import pack
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.training.run import Arrays, Run
 from hybrid_dcn.training.scoring import Score
 from hybrid_dcn.training.workers import spread

@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.routing import routed_bottleneck_s

@@ -9,9 +9,9 @@ import numpy as np
 import typer
 from rich.progress import Progress
 
+from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, shipped_file
-from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.training.curriculum import ecmp_problem, random_problem
 from hybrid_dcn.training.fitting import Schedule
 from hybrid_dcn.training.policy_gradient import Course, improve

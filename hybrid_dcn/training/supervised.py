@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.ecmp import pack
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal.paper import Mapping, adjacency
 from hybrid_dcn.training.fitting import Schedule, fast_matmul, fit
 from hybrid_dcn.training.run import Curve, Run

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.training.lifeline import die_with
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.parent_watch import die_with
 from hybrid_dcn.training.run import Arrays, Run, one_thread
 
 WORTH_A_POOL_S = 10

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hybrid_dcn import Client
 from hybrid_dcn.api import routes
-from hybrid_dcn.api.lately import Lately
+from hybrid_dcn.api.background_cache import BackgroundCache
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 HOT = [["r0", "r2"], ["r1", "r3"]]
@@ -86,7 +86,10 @@ def test_the_path_is_the_one_that_packets_take(api):
     eventually(lambda: agrees(0, 2).get("path") == ["r0", "r2"])
     eventually(lambda: agrees(0, 1).get("delivered") == 1)
     assert api.get("/v1/path?src=r1&dst=10.0.1.9")["path"] == ["r1"]
-    forwarder, pair = api.simulation.runtime.controller.forwarder, ("10.0.0.1", "10.0.2.1")
+    forwarder, pair = (
+        api.simulation.runtime.controller.dataplane.forwarder,
+        ("10.0.0.1", "10.0.2.1"),
+    )
     api.simulation.runtime.run(lambda: forwarder.steer({tuple(map(ip_address, pair)): False}))
     eventually(lambda: {hop["kind"] for hop in agrees(0, 2).get("hops", ())} == {"fixed"})
     api.simulation.runtime.run(lambda: forwarder.steer({}))
@@ -216,7 +219,7 @@ def test_light_levels_follow_the_circuits(api):
 
 def test_a_reading_from_before_a_change_is_not_shown():
     may_read, readings = threading.Semaphore(), iter(["old", "new"])
-    lately = Lately(lambda: may_read.acquire() and next(readings), rest_s=600)
+    lately = BackgroundCache(lambda: may_read.acquire() and next(readings), rest_s=600)
     assert eventually(lambda: lately.get(about=1)) == "old"
     assert lately.get(about=2) is None
     may_read.release()

@@ -11,9 +11,9 @@ import yaml
 from helpers.serving import run_command, served
 from helpers.waiting import eventually
 
-from hybrid_dcn.cli.client import Client
+from hybrid_dcn.client import Client
+from hybrid_dcn.dataplane.openflow.messages import Connected
 from hybrid_dcn.doctor import machine, optics, switches
-from hybrid_dcn.forwarding.messages import Connected
 from ocs_drivers import manual, open_driver
 from ocs_drivers.emulator import serve
 from topologies import load_fabric, make_fabric
@@ -172,8 +172,10 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
 
         controller, link = simulation.runtime.controller, fabric.links[1]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(controller.forwarder.links, "problems", lambda: {link: "is miswired"})
-            patch.setattr(controller.lease, "taken", {"s1"})
+            patch.setattr(
+                controller.dataplane.forwarder.links, "problems", lambda: {link: "is miswired"}
+            )
+            patch.setattr(controller.dataplane.lease, "taken", {"s1"})
             patch.setattr(simulation.runtime, "watchers", [lambda: ["no samples come in"]])
             found = troubles(switches.examine(fabric, client))
         assert "fault: link r0:4 - s1:1 is miswired" in found

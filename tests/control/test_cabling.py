@@ -5,11 +5,11 @@ from itertools import permutations
 import pytest
 from helpers.chaos import shift_traffic
 
-from hybrid_dcn.control.prober import Prober
-from hybrid_dcn.control.requests import Probe
-from hybrid_dcn.control.tasks import Until
-from hybrid_dcn.forwarding.messages import PacketOut, PutGroup, SelectGroup
-from hybrid_dcn.forwarding.packets import Frame
+from hybrid_dcn.base.tasks import Until
+from hybrid_dcn.dataplane.openflow.messages import PacketOut, PutGroup, SelectGroup
+from hybrid_dcn.dataplane.openflow.packets import Frame
+from hybrid_dcn.dataplane.openflow.prober import Prober
+from hybrid_dcn.domain.requests import Probe
 from hybrid_dcn.simulation.switch import number
 from ocs_drivers import Patch
 from topologies import Port
@@ -18,7 +18,10 @@ UPLINK, SPINE_END = Port("r0", 3), Port("s0", 1)
 
 
 def problems(plant):
-    return {str(link.a): why for link, why in plant.controller.forwarder.links.problems().items()}
+    return {
+        str(link.a): why
+        for link, why in plant.controller.dataplane.forwarder.links.problems().items()
+    }
 
 
 def ports_in_use(plant):
@@ -84,7 +87,7 @@ def test_a_switch_that_does_not_answer_is_no_reason_to_doubt_its_links(plant):
 
 @pytest.mark.parametrize("meant_for, label", [("r0", "planned_mac"), ("r2", "fixed_mac")])
 def test_only_what_a_circuit_was_meant_to_bring_follows_the_plan(plant, meant_for, label):
-    labels = plant.controller.forwarder.labels
+    labels = plant.controller.dataplane.forwarder.labels
     macs = {"eth_dst": labels["r3"].planned_mac, "eth_src": labels[meant_for].stamp_mac}
     headers = {"in_port": 5} | {field: number(mac) for field, mac in macs.items()}
     switch = plant.network.switches["r0"]
@@ -108,7 +111,7 @@ def test_fibres_moved_while_the_controller_is_away_lose_nothing(plant):
 
 def test_a_probe_sent_before_the_light_went_out_proves_nothing(plant):
     controller, (ends, *_) = plant.controller, sorted(plant.lit_wires())
-    prober = Prober(controller.clock, controller.switches)
+    prober = Prober(controller.clock, controller.dataplane.switches)
     wait = next(probing := prober.probe(Probe(frozenset([ends]), hold_s=0, timeout_s=1)))
     sent = [send.messages[0].frame for send in controller.take_commands()]
     prober.on_port(ends[0], up=False)

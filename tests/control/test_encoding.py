@@ -9,9 +9,9 @@ from os_ken.ofproto import ofproto_v1_3 as of
 from os_ken.ofproto import ofproto_v1_3_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.forwarding.answers import answer_rule
-from hybrid_dcn.forwarding.rules import Host
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.answers import answer_rule
+from hybrid_dcn.dataplane.openflow.rules import Host
 from topologies import make_fabric
 
 PROTOCOL = ProtocolDesc(of.OFP_VERSION)

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.traffic.estimation import held_back, natural_demand
 from topologies import make_fabric
 
@@ -37,7 +37,7 @@ def test_the_controller_sees_past_a_full_link(make_plant):
     plant = make_plant(mode="observe")
     plant.offered = {("r0", "r1"): 1e12, ("r2", "r3"): 1e8}
     plant.run(5)
-    latest = plant.controller.meter.latest
+    latest = plant.controller.dataplane.latest
     assert latest.rates[0, 1] < 2.6e9
-    assert latest.estimated[0, 1] == 15e9
-    assert latest.estimated[2, 3] == latest.rates[2, 3]
+    assert plant.controller.estimator.estimated[0, 1] == 15e9
+    assert plant.controller.estimator.estimated[2, 3] == latest.rates[2, 3]

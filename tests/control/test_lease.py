@@ -2,9 +2,9 @@
 
 import pytest
 
-from hybrid_dcn.control.intent import Intent
-from hybrid_dcn.control.lease import LEASE_S, orders_rules
-from hybrid_dcn.forwarding.messages import COOKIE_TAG_LEASE
+from hybrid_dcn.dataplane.openflow.lease import LEASE_S, orders_rules
+from hybrid_dcn.dataplane.openflow.messages import COOKIE_TAG_LEASE
+from hybrid_dcn.domain.intent import Intent
 
 FIRST, LAST = COOKIE_TAG_LEASE, COOKIE_TAG_LEASE | (1 << 46) - 1
 R0_R1 = "r0", "r1"
@@ -23,10 +23,10 @@ def test_a_second_controller_touches_nothing_until_the_first_has_gone(make_plant
     plant = make_plant(settle=False)
     run_beside(plant, rival, 30)
     plant.run(LEASE_S - 2)
-    assert plant.controller.lease.taken == set(plant.fabric.nodes)
+    assert plant.controller.dataplane.lease.taken == set(plant.fabric.nodes)
     assert not any(switch.flows or switch.groups for switch in plant.network.switches.values())
     assert plant.moves == 0
-    assert not plant.settle().controller.lease.taken
+    assert not plant.settle().controller.dataplane.lease.taken
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_the_lease_never_goes_stale(plant):
 
 def test_a_restart_does_not_wait_for_its_own_lease(plant):
     plant.start().run(3)
-    assert plant.controller.forwarder.ready
+    assert plant.controller.dataplane.ready
 
 
 @pytest.mark.parametrize("rival, stays", [(FIRST, False), (LAST, True)])

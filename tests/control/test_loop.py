@@ -8,7 +8,7 @@ from helpers.chaos import darken, reboot_optics, shift_traffic
 
 from hybrid_dcn.control import pacing
 from hybrid_dcn.control.loop import Proposal
-from hybrid_dcn.forwarding.messages import PutGroup
+from hybrid_dcn.dataplane.openflow.messages import PutGroup
 from hybrid_dcn.planning.policy import Policy
 from ocs_drivers import Patch
 from topologies import Control, Port
@@ -148,7 +148,7 @@ def test_a_link_that_flaps_as_it_locks_is_not_used_until_it_holds(make_plant):
         for nth in range(4):
             plant.after(0.8 * (nth + 1), lambda up=nth % 2: darken(plant, ports, undo=up))
         plant.run(3.3)
-        assert not plant.controller.forwarder.carrying
+        assert not plant.controller.dataplane.forwarder.carrying
         plant.settle()
         assert last_change(plant).state == "done"
         plant.controller.loop.order = Proposal(unlit_pairing(plant), "a test")
@@ -239,7 +239,7 @@ def test_a_link_gets_time_to_empty_before_it_reverses(make_plant):
     """A packet still on it would be sent back out of the port that it came in by, and dropped."""
     plant, last_used, reversals = make_plant(), {}, []
     network, apply = plant.network, plant.network.apply
-    racks = {label.planned_group for label in plant.controller.forwarder.labels.values()}
+    racks = {label.planned_group for label in plant.controller.dataplane.forwarder.labels.values()}
 
     def watch(name, message, now):
         if isinstance(message, PutGroup) and message.group.id in racks:

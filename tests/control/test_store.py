@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from hybrid_dcn.control import store
-from hybrid_dcn.control.intent import Intent
-from hybrid_dcn.control.requests import Change
-from hybrid_dcn.control.state_folder import fabric_folder, load_token, state_folder, token_file
-from hybrid_dcn.control.store import Memory, Store, TopologyVersion
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.state_folder import fabric_folder, load_token, state_folder, token_file
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.requests import Change, TopologyVersion
+from hybrid_dcn.domain.stored_state import StoredState
+from hybrid_dcn.runtime import store
+from hybrid_dcn.runtime.store import Store
 from topologies import demo_fabric
 
 PAIR = (("r0", "r'1\"; DROP TABLE changes"),)
@@ -24,7 +25,7 @@ def test_everything_survives_a_restart(tmp_path):
     first.record_topology(TopologyVersion(3, PAIR))
     first.close()
     second = Store(tmp_path)
-    assert second.recall("observe") == Memory(INTENT, 7, TopologyVersion(3, PAIR), CHANGE)
+    assert second.recall("observe") == StoredState(INTENT, 7, TopologyVersion(3, PAIR), CHANGE)
     assert second.changes(5)[0][1] == replace(CHANGE, state="interrupted")
     assert second.recall("observe").interrupted is None
 
@@ -35,7 +36,7 @@ def test_format_1_opens_whole(tmp_path):
         database.executescript((Path(__file__).parent / "state-format-1.sql").read_text())
     opened = Store(tmp_path)
     intent = Intent(mode="approve", pinned=(("r0", "r1"),))
-    assert opened.recall("auto") == Memory(intent, 1, TopologyVersion(2, (("r0", "r1"),)))
+    assert opened.recall("auto") == StoredState(intent, 1, TopologyVersion(2, (("r0", "r1"),)))
     done = Change(1, "xweaver", "hot", (), (("r0", "r1"),), 2.5, "done", "", 0.5, 2.25)
     assert opened.changes(5) == [(1700000001.0, done)]
 

@@ -8,14 +8,13 @@ from helpers.chaos import darken
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_dcn.control import hosts
-from hybrid_dcn.control.commands import HangUp, Send
-from hybrid_dcn.control.controller import PACKET_INS_PER_S
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.forwarding import packets
-from hybrid_dcn.forwarding.labels import FABRIC_MAC
-from hybrid_dcn.forwarding.packets import Frame
-from hybrid_dcn.planning.decision import Decision
+from hybrid_dcn.dataplane.openflow import hosts, packets
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
+from hybrid_dcn.dataplane.openflow.messages import HangUp, Send
+from hybrid_dcn.dataplane.openflow.packets import Frame
+from hybrid_dcn.dataplane.openflow.plane import PACKET_INS_PER_S
+from hybrid_dcn.domain.decision import Decision
 from hybrid_dcn.simulation.switch import number
 from topologies import Port
 
@@ -32,7 +31,7 @@ def hear(plant, rack, port, frame):
     """The packet-outs that the frame causes, as (dpid, message)."""
     plant.controller.handle(m.PacketIn(plant.fabric.racks[rack].dpid, port, frame), plant.now)
     sends = [command for command in plant.controller.take_commands() if isinstance(command, Send)]
-    names = plant.controller.switches.names
+    names = plant.controller.dataplane.switches.names
     for send in sends:
         for message in send.messages:
             plant.network.apply(names[send.dpid], message, plant.now)
@@ -40,7 +39,7 @@ def hear(plant, rack, port, frame):
 
 
 def known(plant):
-    return plant.controller.forwarder.hosts.known
+    return plant.controller.dataplane.forwarder.hosts.known
 
 
 def test_arp_is_answered_on_its_own_port_and_never_flooded(plant):
@@ -78,7 +77,7 @@ def test_no_probe_lldp_or_broadcast_is_forwarded(plant, kind, port):
 
 
 def test_a_host_cannot_use_a_label_to_pass_uncounted(plant):
-    label = plant.controller.forwarder.labels["r1"]
+    label = plant.controller.dataplane.forwarder.labels["r1"]
     headers = {"in_port": 1, "eth_type": 0x1234, "eth_dst": number(label.planned_mac)}
     assert plant.network.switches["r0"].forward(headers) == []
 
@@ -148,7 +147,7 @@ def test_an_unknown_switch_is_refused(plant):
 
 
 def rate(plant):
-    return plant.controller.meter.latest.rates[0, 1]
+    return plant.controller.dataplane.latest.rates[0, 1]
 
 
 def counting_rule(plant):
@@ -164,7 +163,7 @@ def test_a_reset_or_absurd_counter_is_not_traffic(plant, value):
     for _ in range(4):
         plant.run(1)
         assert 0 <= rate(plant) <= 1.02e8
-    assert plant.controller.meter.latest.total_bytes[0, 1] < 1e9
+    assert plant.controller.dataplane.latest.total_bytes[0, 1] < 1e9
 
 
 def test_a_missed_poll_is_not_zero_and_is_caught_up(plant):
@@ -175,12 +174,12 @@ def test_a_missed_poll_is_not_zero_and_is_caught_up(plant):
     assert rate(plant) == pytest.approx(1e8, rel=0.02)
     plant.deaf = set()
     plant.run(12)
-    counted = plant.controller.meter.latest.total_bytes[0, 1]
+    counted = plant.controller.dataplane.latest.total_bytes[0, 1]
     assert counted == pytest.approx(counting_rule(plant).bytes, abs=1.1e8)
 
 
 def test_a_reply_in_parts_is_joined_by_xid(plant):
-    switches = plant.controller.switches
+    switches = plant.controller.dataplane.switches
     asking = switches.ask(["r0"], "port_counters")
     wait = next(asking)
     xid = switches.outbox[1][-1].xid
@@ -211,7 +210,7 @@ def test_a_reload_that_removes_a_rack_leaves_the_others_rules_alone(plant):
     del spec["racks"]["r0"], spec["ocs"]["main"]["ports"]["r0:5"]
     spec["links"] = [link for link in spec["links"] if not link["a"].startswith("r0")]
     spec["ocs"]["main"]["ports"] = {}
-    switch, gone = plant.network.switches["r2"], plant.controller.forwarder.labels["r0"]
+    switch, gone = plant.network.switches["r2"], plant.controller.dataplane.forwarder.labels["r0"]
     born = {cookie: flow.born for cookie, flow in switch.flows.items() if flow.rule.counts == "r3"}
     plant.refit(spec)
     plant.run(10)
@@ -235,7 +234,7 @@ def test_what_a_switch_lacks_is_named(make_plant, features, said):
         plant.network.announce(rack)
     plant.relight()
     plant.run(1)
-    assert plant.controller.forwarder.problems == {"s1": said}
+    assert plant.controller.dataplane.forwarder.problems == {"s1": said}
     plant.check(plant.fabric.racks, delivery=True)
 
 
@@ -254,17 +253,17 @@ def test_a_switch_that_was_too_busy_to_list_its_features_is_asked_again(make_pla
     plant.deaf.add("r0")
     plant.run(5)
     plant.deaf.clear()
-    assert not plant.settle(60).controller.forwarder.problems
+    assert not plant.settle(60).controller.dataplane.forwarder.problems
 
 
 def test_a_full_table_is_reported_and_mended(make_plant):
     plant = make_plant(settle=False)
     plant.network.switches["r1"].most_rules = 5
     plant.run(20)
-    assert "TABLE_FULL" in plant.controller.forwarder.problems["r1"]
+    assert "TABLE_FULL" in plant.controller.dataplane.forwarder.problems["r1"]
     assert plant.moves == 0
     plant.network.switches["r1"].most_rules = 1000
-    assert plant.settle().controller.forwarder.problems == {}
+    assert plant.settle().controller.dataplane.forwarder.problems == {}
 
 
 def test_a_barrier_that_comes_early_does_not_end_the_drain(plant):
@@ -287,7 +286,7 @@ def test_steered_pairs_take_the_circuit_or_the_fixed_links_and_drain_too(plant):
     (a, b), _ = plant.controller.topology.circuits
     one, other = (plant.network.hosts[rack].address for rack in (a, b))
     plant.lossless = True
-    plant.controller.forwarder.steer({(one, other): True, (other, one): False})
+    plant.controller.dataplane.steer({(one, other): True, (other, one): False})
     plant.run(2)
     assert plant.network.trace(a, b).sent == {Port(a, 5): 1}
     assert not plant.fabric.circuit_ports.keys() & plant.network.trace(b, a).sent.keys()

@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from hybrid_dcn.control.worker import Worker
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.worker import Worker
 
 
 @pytest.fixture

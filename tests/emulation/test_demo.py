@@ -4,10 +4,10 @@ from itertools import islice, pairwise
 import pytest
 from typer.testing import CliRunner
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.main import make_app
 from hybrid_dcn.emulation import demo, workloads
 from hybrid_dcn.emulation.layout import Layout
-from hybrid_dcn.errors import InputError
 from topologies import demo_fabric, make_fabric
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import topologies
-from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.domain.network import Circuit, Network
 from topologies import FabricError, Port, load_fabric, make_fabric, save_fabric
 
 SITE = """\
@@ -146,5 +146,5 @@ def test_sides_limit_the_circuits():
         "ocs": {"m": {"gbps": 1, "ports": sides}},
     }
     network = Network.of(make_fabric(spec))
-    assert network.objection([Circuit(0, 1), Circuit(2, 3)]) is None
-    assert network.objection([Circuit(0, 2)]) == "r2 needs 1 optical ports and has 0"
+    assert network.violation([Circuit(0, 1), Circuit(2, 3)]) is None
+    assert network.violation([Circuit(0, 2)]) == "r2 needs 1 optical ports and has 0"

@@ -15,10 +15,10 @@ from helpers.live import (
 )
 from helpers.waiting import eventually
 
-from hybrid_dcn.control.links import FIRST_TRIAL_S
+from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.dataplane.openflow.links import FIRST_TRIAL_S
 from hybrid_dcn.emulation.namespaces import OVS_FOLDER
 from hybrid_dcn.emulation.relay import relay
-from hybrid_dcn.errors import RunError
 from ocs_drivers.emulator import Faults
 
 pytestmark = [pytest.mark.emulation, pytest.mark.timeout(600)]

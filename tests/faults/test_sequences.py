@@ -3,8 +3,9 @@ import logging
 import pytest
 from helpers.chaos import SEQUENCES_A_PLANT, run_sequences
 
-from hybrid_dcn.control import change, forwarder
-from hybrid_dcn.forwarding.order import Round
+from hybrid_dcn.control import change
+from hybrid_dcn.dataplane.openflow import forwarder
+from hybrid_dcn.dataplane.order import Round
 
 BATCHES = 10
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from helpers.serving import run_command
 
-from hybrid_dcn.control.state_folder import fabric_folder
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.state_folder import fabric_folder
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.forecasting.table import read_series_table
-from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.store import FILE_NAME, SampleStore
 from topologies.file import DEMO_FABRIC, demo_fabric
 

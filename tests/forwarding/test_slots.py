@@ -6,18 +6,18 @@ from helpers.plant import WildPlanner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_dcn.forwarding.labels import make_labels
-from hybrid_dcn.forwarding.lanes import NOWHERE, Lanes
-from hybrid_dcn.forwarding.order import safe_rounds
-from hybrid_dcn.forwarding.routes import fixed_routes, heights, planned_routes
-from hybrid_dcn.forwarding.slots import empty_tables, lay_out, routes_of
+from hybrid_dcn.dataplane.openflow.labels import make_labels
+from hybrid_dcn.dataplane.openflow.slots import empty_tables, lay_out, routes_of
+from hybrid_dcn.dataplane.order import safe_rounds
+from hybrid_dcn.dataplane.routes import fixed_routes, heights, planned_routes
+from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.planning.score import link_loads
 from topologies import Port, make_fabric
 
 TREE = make_fabric({"racks": 8, "fixed": {"kind": "fat-tree", "k": 4, "gbps": 10}})
-LANES, NETWORK = Lanes(TREE), Network.of(TREE)
+LANES, NETWORK = Trunks(TREE), Network.of(TREE)
 PEERS, SLOTS = LANES.peers(), NETWORK.slots
 seeds = st.integers(0, 10**6)
 
@@ -33,9 +33,9 @@ def same_hash_loads(tables, demand):
         for slot in range(256):
             node = source
             while node != rack:
-                lane = tables[node][rack, slot % tables[node].shape[1]]
-                loads[lane] += demand[source, rack] / 256
-                node = PEERS[lane]
+                trunk = tables[node][rack, slot % tables[node].shape[1]]
+                loads[trunk] += demand[source, rack] / 256
+                node = PEERS[trunk]
     return loads
 
 
@@ -84,17 +84,17 @@ def test_no_mix_within_a_round_has_a_loop(first, second):
 
 
 def test_a_link_that_reverses_is_waited_for():
-    lanes = Lanes(make_fabric({"racks": 3, "fixed": {"kind": "ring", "gbps": 1}}))
-    peers, no_stuck = lanes.peers(), np.zeros(3, bool)
+    trunks = Trunks(make_fabric({"racks": 3, "fixed": {"kind": "ring", "gbps": 1}}))
+    peers, no_stuck = trunks.peers(), np.zeros(3, bool)
 
     def to_rack_0(*hops):
-        routes = np.zeros(lanes.shape, int)
+        routes = np.zeros(trunks.shape, int)
         for node, peer in hops:
-            routes[(lanes.node == node) & (peers == peer), 0] = 1
+            routes[(trunks.node == node) & (peers == peer), 0] = 1
         return routes
 
     rounds = safe_rounds(
-        lanes, peers, to_rack_0((2, 1), (1, 0)), to_rack_0((1, 2), (2, 0)), no_stuck
+        trunks, peers, to_rack_0((2, 1), (1, 0)), to_rack_0((1, 2), (2, 0)), no_stuck
     )
     assert [(r.rows[1:, 0].tolist(), r.wait_first) for r in rounds[1:]] == [
         ([False, True], False),
@@ -105,13 +105,13 @@ def test_a_link_that_reverses_is_waited_for():
 def test_a_circuit_beside_a_link_shares_by_rate():
     optical = {"ports": 1, "gbps": 30}
     fabric = make_fabric({"racks": 2, "fixed": {"kind": "ring", "gbps": 10}, "optical": optical})
-    lanes, network = Lanes(fabric), Network.of(fabric)
+    trunks, network = Trunks(fabric), Network.of(fabric)
     plan, wire = ecmp_plan(network, [Circuit(0, 1)]), (Port("r0", 4), Port("r1", 4))
-    assert planned_routes(lanes, lanes.peers([wire]), network.slots, plan)[:2, 1].tolist() == [
+    assert planned_routes(trunks, trunks.peers([wire]), network.slots, plan)[:2, 1].tolist() == [
         64,
         192,
     ]
-    assert planned_routes(lanes, lanes.peers(), network.slots, plan)[:2, 1].tolist() == [256, 0]
+    assert planned_routes(trunks, trunks.peers(), network.slots, plan)[:2, 1].tolist() == [256, 0]
 
 
 def test_a_last_resort_is_used_only_when_nothing_else_is_left():

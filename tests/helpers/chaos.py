@@ -7,7 +7,7 @@ from random import Random
 
 from helpers.plant import STRANGERS, Plant
 
-from hybrid_dcn.forwarding.messages import GroupFeatures
+from hybrid_dcn.dataplane.openflow.messages import GroupFeatures
 from ocs_drivers import Patch
 from topologies import make_fabric
 

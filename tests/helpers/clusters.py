@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from hypothesis import strategies as st
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.orchestration.deciders import Decider
 from hybrid_dcn.orchestration.explain import explain
 from hybrid_dcn.orchestration.state import State, named_circuits, problem_of
-from hybrid_dcn.planning.network import Network
 from topologies import make_fabric
 
 SPEC = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.traffic.patterns import generate
 from models.size_free import fresh_weights

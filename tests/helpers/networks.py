@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 from hypothesis import strategies as st
 
-from hybrid_dcn.planning.network import Circuit, CircuitLimit, Network, Optics
+from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network, Optics
 from topologies import make_fabric
 
 
@@ -62,7 +62,7 @@ def random_network(seed):
     )
     pin = (Circuit(*pairs[rng.integers(len(pairs))]),)
     return Network(
-        *parts, pinned=() if rng.random() < 0.5 or Network(*parts).objection(pin) else pin
+        *parts, pinned=() if rng.random() < 0.5 or Network(*parts).violation(pin) else pin
     )
 
 
@@ -83,7 +83,7 @@ def problems(draw):
 
 def check_plan(network, plan, demand):
     """Asserts that it is feasible, loop-free and complete. Returns each arc's bytes."""
-    assert network.objection(plan.circuits) is None
+    assert network.violation(plan.circuits) is None
     assert list(plan.circuits) == sorted(plan.circuits)
     capacity = network.capacity(plan.circuits)
     assert np.array_equal(np.argwhere(capacity), np.c_[plan.tail, plan.head])

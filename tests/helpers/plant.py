@@ -8,16 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from hybrid_dcn.control import requests
-from hybrid_dcn.control.commands import Call, Compare, Learn, Remember, Returned, Send
-from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.optics import OpticalSwitches
-from hybrid_dcn.control.store import Store, TopologyVersion
+from hybrid_dcn.control.controller import Call, Controller, Returned
+from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.messages import Send
+from hybrid_dcn.domain import requests
+from hybrid_dcn.domain.decision import Decision
+from hybrid_dcn.domain.network import Circuit
+from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.requests import Compare, Learn, Remember, TopologyVersion
 from hybrid_dcn.emulation.optics import lit_ports
-from hybrid_dcn.forwarding import messages as m
-from hybrid_dcn.planning.decision import Decision
-from hybrid_dcn.planning.network import Circuit
-from hybrid_dcn.planning.plan import Plan
+from hybrid_dcn.runtime.dataplanes import make_dataplane
+from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.simulation.network import SimulatedNetwork
 from ocs_drivers import Address, Driver, OcsError, Patch, Settings, SharedSwitch, Transceiver
 from topologies import make_fabric
@@ -94,7 +96,7 @@ class WildPlanner:
         ]
         self.rng.shuffle(ways)
         for way in [c for c in spare if not self.restless or self.rng.random() < 0.3] + ways:
-            if not network.objection([*circuits, way]):
+            if not network.violation([*circuits, way]):
                 circuits.append(way)
         kept = tuple((Counter(lit) & Counter(circuits)).elements())
         drain = None if sorted(circuits) == list(lit) else self.route(network, kept)
@@ -141,7 +143,7 @@ class Plant:
         """As after `kill -9`, if a controller is running: nothing of it survives but its store."""
         self.kill()
         memory = self.store.recall(self.fabric.mode)
-        self.controller = Controller(self.fabric, self.now + self.skew_s, memory)
+        self.controller = Controller(self.fabric, self.now + self.skew_s, memory, make_dataplane)
         for name in self._names.values():
             self.after(self.rng.random(), partial(self.connect, name))
         return self
@@ -238,7 +240,7 @@ class Plant:
                 assert not used, f"the controller darkened {port} with a route into it"
 
     def _check_stamps(self):
-        labels = self.controller.forwarder.labels
+        labels = self.controller.dataplane.forwarder.labels
         for ends in self.lit_wires():
             for near, far in (ends, ends[::-1]):
                 groups = self.network.switches[near.switch].groups
@@ -248,7 +250,7 @@ class Plant:
 
     def _is_settled(self):
         controller = self.controller
-        forwarder, loop = controller.forwarder, controller.loop
+        forwarder, loop = controller.dataplane.forwarder, controller.loop
         links = forwarder.links
         return (
             controller.started
@@ -305,7 +307,7 @@ class Plant:
         self.check(changed, delivery=self.lossless)
 
     def _destinations_changed(self, switch, message):
-        labels = self.controller.forwarder.labels
+        labels = self.controller.dataplane.forwarder.labels
         match message:
             case m.PutGroup(group, _):
                 return [rack for rack, label in labels.items() if group.id in label]

@@ -12,9 +12,9 @@ from collections import Counter
 
 from helpers import datagrams as wire
 
+from hybrid_dcn.domain.vm_series import MalformedError
 from hybrid_dcn.telemetry import collectd, sflow
 from hybrid_dcn.telemetry.flows import Flows
-from hybrid_dcn.telemetry.series import MalformedError
 from hybrid_dcn.telemetry.usage import Usage
 from topologies import demo_fabric
 from topologies.telemetry import Telemetry

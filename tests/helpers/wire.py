@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 from helpers.waiting import eventually
 
-from hybrid_dcn.control.emulated import Emulation
+from hybrid_dcn.dataplane.openflow.labels import make_labels
+from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.emulation.optics import lit_ports, serve_optics
-from hybrid_dcn.forwarding.labels import make_labels
 from topologies import Port
 
 HELLO, ECHO, FEATURES, PACKET_IN, PORT_STATUS, PACKET_OUT = 0, 2, 5, 10, 12, 13

@@ -2,9 +2,9 @@ import pytest
 import torch
 from helpers.learning import ring
 
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.proposal.paper import adjacency, layout_of, listed
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.training.fitting import seeded
 from models.crf import Crf
 

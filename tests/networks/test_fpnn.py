@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from helpers.learning import bytes_left_over, hot_pairs, ring, same_tensors, share_found
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.checkpoint import save_checkpoint
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, CircuitLimit
 from hybrid_dcn.planning.decode import Draft
-from hybrid_dcn.planning.network import Circuit, CircuitLimit
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.paper import layout_of
 from hybrid_dcn.training import pipeline
-from hybrid_dcn.training.checkpoint import save_checkpoint
 from hybrid_dcn.training.fitting import seeded
-from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
 from models.scnn import Scnn
@@ -23,7 +23,7 @@ DEMANDS, PAIRS = hot_pairs(6, 200)
 
 def trained(steps, seed=0, network=NETWORK, demands=DEMANDS, **recipe):
     recipe = Recipe("ecmp", fpnn="paper", samples=100, steps=steps, **recipe)
-    return Pipeline(network, demands, recipe).train(Run(seed))
+    return TrainingStages(network, demands, recipe).train(Run(seed))
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_it_starts_from_the_scnns_traffic_tower(monkeypatch):
 
 def test_algorithm_1_labels_a_fabric_whose_topologies_cannot_be_listed():
     network, recipe = ring(14), Recipe("ecmp", steps=40, beam=(4, 20, 12))
-    stages = Pipeline(network, hot_pairs(14, 40)[0], recipe)
+    stages = TrainingStages(network, hot_pairs(14, 40)[0], recipe)
     with seeded(0):
         untrained = Scnn(layout_of(network))
     model = stages.train_paper(untrained, bytes_left_over, Run())
@@ -73,7 +73,7 @@ def test_conflicts_and_pins_overrule_the_network(model):
     for network in (forbidden, pinned):
         circuits = proposer_of(model)(network, DEMANDS[0])
         assert not Draft(network, circuits).open_pairs().any()
-        assert network.objection(circuits) is None
+        assert network.violation(circuits) is None
 
 
 def test_after_a_failure_the_shipped_model_stands_in(model):

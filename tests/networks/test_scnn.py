@@ -3,9 +3,9 @@ import pytest
 import torch
 from helpers.learning import bytes_left_over, ring, same_tensors
 
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.planning.proposal.paper import adjacency, layout_of
 from hybrid_dcn.traffic.patterns import generate
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.training.fitting import Schedule, seeded
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.samples import simulate

@@ -10,12 +10,13 @@ from helpers.learning import contrary_weights, hot_pairs, ring, same_tensors, sh
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, CircuitLimit, Optics
 from hybrid_dcn.experiments.topology.lab import fat_tree
 from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
-from hybrid_dcn.planning.network import Circuit, CircuitLimit, Optics
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, load_fpnn, shipped_file
 from hybrid_dcn.planning.proposal.rounds import propose
@@ -23,7 +24,6 @@ from hybrid_dcn.planning.proposal.scene import Scene
 from hybrid_dcn.planning.score import link_loads
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import shipped
-from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.training.curriculum import SIZES, random_problem
 from hybrid_dcn.training.fitting import Schedule
 from hybrid_dcn.training.policy_gradient import Course, improve, likelihood_gradient
@@ -141,7 +141,7 @@ def test_every_proposal_is_feasible_and_repeatable(seed, most_bytes, routing):
     demand, rounds = np.rint(demand / demand.max() * most_bytes), []
     weights = load_fpnn(None, routing).tensors
     circuits = propose(weights, routing, network, demand, record=rounds.append)
-    assert network.objection(circuits) is None
+    assert network.violation(circuits) is None
     assert routing == "ecmp" or not Draft(network, circuits).open_pairs().any()
     assert all(np.isfinite(each.logits).all() for each in rounds)
     assert circuits == load_proposer(None, routing)(network, demand)

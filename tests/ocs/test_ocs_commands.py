@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from hybrid_dcn.api.listening import CHALLENGE
+from hybrid_dcn.base.listening import CHALLENGE
 from hybrid_dcn.cli.main import main
 from ocs_drivers import OcsError, OcsUsageError, Patch, discovery, open_driver
 from ocs_drivers.emulator import Faults, serve

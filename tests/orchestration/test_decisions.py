@@ -21,17 +21,17 @@ from helpers.clusters import (
 from helpers.networks import random_network
 from hypothesis import given
 
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration import ledger
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit
+from hybrid_dcn.orchestration import cost_state as costs
 from hybrid_dcn.orchestration.cost import assess, needed_circuits
+from hybrid_dcn.orchestration.cost_state_setup import make_cost_state
 from hybrid_dcn.orchestration.deciders import PLANNERS, Decider
 from hybrid_dcn.orchestration.explain import explain
-from hybrid_dcn.orchestration.ledger_setup import open_ledger
 from hybrid_dcn.orchestration.legal import legalise
 from hybrid_dcn.orchestration.problem import Action
 from hybrid_dcn.orchestration.scenarios import draw_problem, star
 from hybrid_dcn.orchestration.state import state_of
-from hybrid_dcn.planning.network import Circuit
 from topologies import make_fabric
 
 EXACT = ("kdno", "milp", "exhaustive")
@@ -60,7 +60,7 @@ def test_legalising_mends_any_action_and_leaves_a_legal_one_alone(seed):
     legal, steps = legalise(asked, wild)
     decision = replace(Decider(FABRIC, "static").decide(asked), action=legal, steps=steps)
     check_every_step(described, explain(asked, decision, "").model_dump())
-    assert asked.network.objection(legal.circuits) is None
+    assert asked.network.violation(legal.circuits) is None
     again, _ = legalise(asked, legal)
     assert (again.placement == legal.placement).all() and again.circuits == legal.circuits
 
@@ -72,8 +72,8 @@ def test_circuits_are_feasible_on_any_optics_and_the_running_cost_is_exact(seed)
     asked = replace(asked, circuits=legalise(asked, Action(asked.home, asked.circuits))[0].circuits)
     for planner in ("ddpg", "kdno"):
         action = replace(Decider(FABRIC, planner).decide(asked).action, optical=None)
-        assert network.objection(action.circuits) is None
-        running = ledger.cost(open_ledger(asked, action))
+        assert network.violation(action.circuits) is None
+        running = costs.cost(make_cost_state(asked, action))
         assert running == pytest.approx(assess(asked, action).cost)
 
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from helpers.waiting import eventually
 
-from hybrid_dcn.errors import RunError
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.orchestration.drivers import open_driver
 from hybrid_dcn.orchestration.drivers.base import Guest
 from hybrid_dcn.orchestration.journal import Journal

@@ -13,16 +13,16 @@ from helpers.waiting import eventually
 
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.orchestration import orchestration_blueprint
-from hybrid_dcn.control.state_folder import load_token
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.state_folder import load_token
+from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.emulation.kdno import hadoop_site
-from hybrid_dcn.errors import InputError, RunError
-from hybrid_dcn.orchestration import conductor
+from hybrid_dcn.orchestration import orchestrator as orchestrator
 from hybrid_dcn.orchestration.deciders import warm_up
 from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, VMS, Job, Work
 from hybrid_dcn.orchestration.orders import Conditions
-from hybrid_dcn.orchestration.service import OrchestrationService
-from hybrid_dcn.planning.network import Network
-from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.runtime.orchestration import OrchestrationService
 from hybrid_dcn.telemetry.snapshot import Snapshot
 from topologies import make_fabric
 from topologies.telemetry import Levels
@@ -65,7 +65,7 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
             advice = eventually(lambda: status()["decision"])
             assert advice["awaits_approval"] and [m["vm"] for m in advice["moves"]] == ["web"]
             eventually(lambda: {"racks": ["r1", "r3"], "by": "ddpg"} in status()["circuits"])
-            assert runtime.controller.forwarder.steered == {
+            assert runtime.controller.dataplane.forwarder.steered == {
                 tuple(map(ip_address, ADDRESSES.values())): True
             }
             assert client.get("/v1/orchestration/state").json["vms"]["web"]["cpu_load"] == 2
@@ -89,7 +89,7 @@ def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path)
 
 
 def test_no_vm_moves_before_its_circuits_are_lit_nor_while_frozen(nova, tmp_path, monkeypatch):
-    monkeypatch.setattr("hybrid_dcn.orchestration.service.CIRCUIT_PATIENCE_S", 0.1)
+    monkeypatch.setattr("hybrid_dcn.runtime.orchestration.CIRCUIT_PATIENCE_S", 0.1)
     keys = {"telemetry": TELEMETRY, "orchestration": SECTION | {"act": True}}
     with served(tmp_path, **keys, control=FABRIC["control"] | {"planner": "static"}) as lab:
         runtime = lab.simulation.runtime
@@ -110,10 +110,10 @@ def test_no_vm_moves_before_its_circuits_are_lit_nor_while_frozen(nova, tmp_path
 
 @pytest.fixture
 def decide(nova, tmp_path):
-    """One cycle of a conductor in this process, given changes to the steady forecast."""
+    """One cycle of a orchestrator in this process, given changes to the steady forecast."""
     fabric = make_fabric(FABRIC | {"telemetry": TELEMETRY, "orchestration": SECTION})
     whole = Network.of(fabric)
-    with closing(conductor.Conductor(fabric, tmp_path)) as deciding:
+    with closing(orchestrator.Orchestrator(fabric, tmp_path)) as deciding:
 
         def cycle(network=whole, **changes):
             forecasts = replace(steady_forecast(), **changes)
@@ -131,7 +131,7 @@ def test_nothing_moves_on_old_or_missing_knowledge(decide, nova, monkeypatch):
     number, nova.homes["log"] = deciding.status().decision.id, "h2"
     with pytest.raises(InputError, match="VMs have moved"):
         deciding.approve(number, "a test")
-    monkeypatch.setattr(conductor, "ADVICE_LASTS_S", -60)
+    monkeypatch.setattr(orchestrator, "ADVICE_LASTS_S", -60)
     with pytest.raises(InputError, match="too old"):
         deciding.approve(number, "a test")
 

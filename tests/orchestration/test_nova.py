@@ -2,7 +2,7 @@
 
 import pytest
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.orchestration import mover
 from hybrid_dcn.orchestration.drivers import open_driver
 from hybrid_dcn.orchestration.journal import Journal

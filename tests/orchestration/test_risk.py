@@ -19,11 +19,11 @@ from helpers.clusters import (
 from helpers.networks import random_network
 from hypothesis import given
 
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.orchestration import ledger
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.orchestration import cost_state as costs
 from hybrid_dcn.orchestration.cost import assess, needed_circuits
+from hybrid_dcn.orchestration.cost_state_setup import action_of, make_cost_state
 from hybrid_dcn.orchestration.deciders import Decider
-from hybrid_dcn.orchestration.ledger_setup import action_of, open_ledger
 from hybrid_dcn.orchestration.problem import Ahead
 from hybrid_dcn.orchestration.risk import expected_cost
 from hybrid_dcn.orchestration.scenarios import draw_problem
@@ -85,16 +85,16 @@ def test_forecasts_must_cover_the_periods():
 def test_the_running_total_is_exact_after_any_edits(seed):
     rng, network = np.random.default_rng(seed), random_network(seed)
     asked = with_periods_ahead(draw_problem(rng, network, network.racks, 2 * network.racks), rng)
-    books = open_ledger(asked, Decider(FABRIC, "static").decide(asked).action)
+    books = make_cost_state(asked, Decider(FABRIC, "static").decide(asked).action)
     for _ in range(20):
-        ledger.shift(books, rng.integers(len(asked.vms)), rng.integers(network.racks))
+        costs.shift(books, rng.integers(len(asked.vms)), rng.integers(network.racks))
         if len(books.ports) > 1:
             ends = rng.choice(len(books.ports), 2, replace=False)
             if not books.ports["locked"][ends].any() and books.ports["mate"][ends[0]] != ends[1]:
-                ledger.rejoin(books, *ends, *books.ports["mate"][ends])
+                costs.rejoin(books, *ends, *books.ports["mate"][ends])
     action = action_of(asked, books.vms["server"], books.ports)
     expected = expected_cost(asked, action.placement, assess(asked, action))
-    assert ledger.cost(books) == pytest.approx(expected)
+    assert costs.cost(books) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers.clusters import FABRIC, problem
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.orchestration.deciders import Decider
 from hybrid_dcn.orchestration.journal import FILE_NAME, Journal
 

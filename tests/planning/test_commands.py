@@ -7,8 +7,8 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.main import make_app
-from hybrid_dcn.errors import InputError
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FABRIC = {

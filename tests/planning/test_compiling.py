@@ -5,7 +5,7 @@ import sys
 import pytest
 
 KERNEL = """
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 from factor import factor
 
 @compiled()
@@ -14,12 +14,12 @@ def scaled(number):
 
 print(scaled(2), "loaded" if scaled.stats.cache_hits else "compiled")
 """
-FACTOR = "from hybrid_dcn.compiling import compiled\nfactor = compiled()(lambda: {})\n"
+FACTOR = "from hybrid_dcn.base.compiling import compiled\nfactor = compiled()(lambda: {})\n"
 DECISIONS = """
 import gc
 from numba.core.dispatcher import Dispatcher
-from hybrid_dcn.control.replay import replay
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.runtime.replay import replay
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.traffic.patterns import generate
 from topologies import make_fabric

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from helpers.networks import check_plan, fat_tree, hot, leaf_spine, ring
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network
 from hybrid_dcn.planning.decode import decode
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
-from hybrid_dcn.planning.network import Circuit, CircuitLimit, Network
 from hybrid_dcn.planning.objectives import OBJECTIVES
 from hybrid_dcn.planning.peers import one_hop_plan
 from hybrid_dcn.planning.planners import Planner, refine

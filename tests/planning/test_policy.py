@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from helpers.networks import hot, leaf_spine
 
-from hybrid_dcn.control.replay import replay
-from hybrid_dcn.planning.decision import Situation
-from hybrid_dcn.planning.network import Circuit, Network
+from hybrid_dcn.domain.decision import Situation
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.planning.peers import best_routing, follower
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import bottleneck_s, bottlenecks_s
+from hybrid_dcn.runtime.replay import replay
 from hybrid_dcn.traffic.patterns import generate
 from topologies import Control, demo_fabric
 

@@ -6,7 +6,7 @@ from helpers.networks import check_plan, problems, random_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hybrid_dcn.planning.decision import Situation
+from hybrid_dcn.domain.decision import Situation
 from hybrid_dcn.planning.decode import Draft, common, decode
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan
 from hybrid_dcn.planning.planners import Planner
@@ -56,7 +56,7 @@ def test_so_are_the_policys_plans_and_drains(problem, periods, routing):
 def test_the_decoder_leaves_no_room_for_another_circuit(seed):
     network = random_network(seed)
     circuits = decode(network, np.random.default_rng(seed).normal(size=(network.racks,) * 2))
-    assert network.objection(circuits) is None
+    assert network.violation(circuits) is None
     assert not Draft(network, circuits).open_pairs().any()
 
 

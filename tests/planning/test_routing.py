@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from helpers.networks import leaf_spine, ring
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.graph import graph_of
-from hybrid_dcn.planning.lanes import LANES
 from hybrid_dcn.planning.matching import mesh
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.routing import route, scaled
 from hybrid_dcn.planning.score import bottlenecks_s
+from hybrid_dcn.planning.simd import LANES
 from hybrid_dcn.planning.splits import EXACT, Splits
 from hybrid_dcn.traffic.patterns import generate
 

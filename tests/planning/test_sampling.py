@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from helpers.networks import hot, leaf_spine
 
-from hybrid_dcn.control.replay import replay
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.peers import follower, paper_routing
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.report.entrants import cabled
 from hybrid_dcn.report.findings import Findings
 from hybrid_dcn.report.trace import Entrant, Run, Trace
+from hybrid_dcn.runtime.replay import replay
 
 FABRIC = leaf_spine(4)
 LONG = np.repeat(hot(4, (0, 1))[None], 50_000, axis=0)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers.networks import fat_tree, hot, leaf_spine
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.objectives import OBJECTIVES
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.score import bottleneck_s

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from helpers import datagrams as wire
 
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry.flows import Flows
-from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.sflow import parse_datagram
 from topologies import demo_fabric
 from topologies.telemetry import Telemetry

@@ -6,8 +6,8 @@ import pytest
 from helpers import datagrams as wire
 from helpers.telemetry_fuzz import fuzz
 
+from hybrid_dcn.domain.vm_series import MalformedError
 from hybrid_dcn.telemetry import collectd, sflow
-from hybrid_dcn.telemetry.series import MalformedError
 
 READINGS = {"cpu//percent/active": [12.5], "disk/vda/disk_octets/": [4096, 8192]}
 EXPECTED = [

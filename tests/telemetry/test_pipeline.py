@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.forecasting.baselines import accuracy
 from hybrid_dcn.forecasting.jobs import KEYS, Jobs, aggregate, cluster_reports
-from hybrid_dcn.telemetry.pipeline import GONE_PERIODS, Pipeline
-from hybrid_dcn.telemetry.series import SeriesKey
+from hybrid_dcn.telemetry.forecasts import GONE_PERIODS, VmForecasts
 from hybrid_dcn.telemetry.snapshot import ForecastQuery
 from hybrid_dcn.telemetry.store import SampleStore
 from topologies.telemetry import Telemetry
@@ -15,7 +15,7 @@ FIRST = 30_000_000
 class Site:
     def __init__(self, folder, **settings):
         self.settings, self.store = Telemetry(day_s=720, **settings), SampleStore(folder / "s")
-        self.pipeline, self.period = Pipeline(self.settings, self.store), FIRST
+        self.pipeline, self.period = VmForecasts(self.settings, self.store), FIRST
 
     def write(self, samples):
         self.store.write(60 * self.period, 60, samples)

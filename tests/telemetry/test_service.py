@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.scopes import Scope, lesser_token
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.telemetry.collector import Collector
 from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import demo_fabric

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry import export
-from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.snapshot import Selection
 from hybrid_dcn.telemetry.store import SampleStore
 

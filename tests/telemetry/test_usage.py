@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry.collectd import Reading
-from hybrid_dcn.telemetry.series import SeriesKey
 from hybrid_dcn.telemetry.usage import Usage
 from topologies.telemetry import Telemetry
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers.networks import leaf_spine
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.traffic import table
 from hybrid_dcn.traffic.files import read_series, write_series
 from hybrid_dcn.traffic.patterns import generate

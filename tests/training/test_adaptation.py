@@ -9,14 +9,14 @@ import pytest
 from helpers.learning import contrary_weights, hot_pairs, ring, share_found
 from helpers.waiting import eventually
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import adaptation
 from hybrid_dcn.training.adaptation import Adapter
 from hybrid_dcn.training.challenger import wins
-from hybrid_dcn.training.checkpoint import Checkpoint, save_checkpoint
 from hybrid_dcn.training.recording import Recording, has_drifted, traits
 from topologies import Control
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.training import checkpoint
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
+from hybrid_dcn.base import checkpoint
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, tensors_of
+from hybrid_dcn.base.errors import InputError
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import torch
 from helpers.learning import hot_pairs, ring, same_tensors
 from torch._lazy import ts_backend
 
-from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run, on_this_machine
 from hybrid_dcn.training.soap import Soap
@@ -23,7 +23,7 @@ def halves(tensor, *_):
 
 
 def pipeline(fpnn, steps=1):
-    return Pipeline(
+    return TrainingStages(
         ring(4), hot_pairs(4, 10)[0], Recipe("ecmp", fpnn=fpnn, samples=10, steps=steps)
     )
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 from helpers.learning import same_tensors
 
+from hybrid_dcn.base.checkpoint import tensors_of
 from hybrid_dcn.training import fitting
-from hybrid_dcn.training.checkpoint import tensors_of
 from hybrid_dcn.training.fitting import Schedule, fit, seeded
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.workers import spread

@@ -10,7 +10,7 @@ import pytest
 from distributed import LocalCluster
 from helpers.learning import hot_pairs, ring, ring_fabric, same_tensors, share_found
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.folder import PAPER, SIZE_FREE, load_fpnn
 from hybrid_dcn.planning.proposal.paper import layout_of, listed
@@ -19,7 +19,7 @@ from hybrid_dcn.training import workers
 from hybrid_dcn.training.fitting import seeded
 from hybrid_dcn.training.labelling import label_by_search
 from hybrid_dcn.training.output import train_into
-from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.samples import read_measurements
@@ -134,7 +134,7 @@ def test_the_users_measurements_decide_what_is_learned(tmp_path):
         return 10 + 20 * sum(int(b[1]) - int(a[1]) not in (1, 5) for a, b in circuits)
 
     recipe = Recipe("ecmp", fpnn="paper", steps=80, measured=measurements(tmp_path / "jobs", job_s))
-    model = Pipeline(NETWORK, DEMANDS, recipe).train(Run()).fpnn
+    model = TrainingStages(NETWORK, DEMANDS, recipe).train(Run()).fpnn
     propose = proposer_of(model)
     assert model.settings["objective"] == "measured scores"
     assert all(b - a in (1, 5) for demand in DEMANDS[-20:] for a, b, _ in propose(NETWORK, demand))
@@ -153,7 +153,7 @@ def test_the_users_feature_teaches_what_the_network_cannot_see(fpnn, tmp_path):
     recipe = Recipe(
         "ecmp", f"{mine}:fees", fpnn, samples=20, steps=100, features=(f"{mine}:licensed",)
     )
-    trained = Pipeline(NETWORK, demands, recipe).train(Run())
+    trained = TrainingStages(NETWORK, demands, recipe).train(Run())
     mine.unlink()
     assert [each[:2] for each in proposer_of(trained.fpnn)(NETWORK, demands[-1])] == [
         (0, 2),
@@ -163,13 +163,13 @@ def test_the_users_feature_teaches_what_the_network_cannot_see(fpnn, tmp_path):
 
 
 def test_a_single_matrix_fine_tunes_the_shipped_model_and_does_no_harm():
-    trained = Pipeline(ring(9, ports=2), np.ones((1, 9, 9)), Recipe(steps=3)).train(Run())
+    trained = TrainingStages(ring(9, ports=2), np.ones((1, 9, 9)), Recipe(steps=3)).train(Run())
     assert (trained.fpnn.kind, trained.scnn) == (SIZE_FREE, None)
     assert trained.figures["over shipped"] >= 1
 
 
 def test_the_newest_matrices_are_held_out_and_never_trained_on():
-    stages = Pipeline(NETWORK, DEMANDS, Recipe())
+    stages = TrainingStages(NETWORK, DEMANDS, Recipe())
     assert np.array_equal(stages.training, DEMANDS[:270])
     assert np.array_equal(stages.held_out, DEMANDS[270:])
 
@@ -213,18 +213,18 @@ def test_a_bad_measurement_names_its_line(tmp_path, line, cause):
 )
 def test_hopeless_requests_are_refused_at_once(network, demand, recipe, cause):
     with pytest.raises(InputError, match=cause):
-        Pipeline(network, demand[None], recipe)
+        TrainingStages(network, demand[None], recipe)
 
 
 def test_work_is_resumed_only_for_the_same_inputs(tmp_path, monkeypatch):
     def stopped(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Pipeline, "train", stopped)
+    monkeypatch.setattr(TrainingStages, "train", stopped)
     others = [(2 * DEMANDS, 1, 0), (DEMANDS, 2, 0), (DEMANDS, 1, 1)]
     for demands, steps, seed in [(DEMANDS, 1, 0), *others, (DEMANDS, 1, 0)]:
         with pytest.raises(KeyboardInterrupt):
             train_into(
-                tmp_path / "model", Pipeline(NETWORK, demands, Recipe(steps=steps)), Run(seed)
+                tmp_path / "model", TrainingStages(NETWORK, demands, Recipe(steps=steps)), Run(seed)
             )
     assert len(list((tmp_path / "model").iterdir())) == 4

@@ -46,7 +46,7 @@ def doctor(
     ca_file: CaFile = None,
 ) -> None:
     """Test the machine, the switches and the optics without changing them. Exits 1 on a fault."""
-    from hybrid_dcn.cli.client import Client
+    from hybrid_dcn.client import Client
     from hybrid_dcn.doctor import fabric as offline
     from hybrid_dcn.doctor import machine, optics, switches
     from hybrid_dcn.doctor.finding import report

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli import remote
 from hybrid_dcn.cli.remote import Answer, pairs_of
-from hybrid_dcn.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from hybrid_dcn.cli.client import Client
+    from hybrid_dcn.client import Client
 
 POLL_S = 0.1
 

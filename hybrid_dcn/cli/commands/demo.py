@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.options import AsJson
-from hybrid_dcn.errors import InputError
 
 if TYPE_CHECKING:
-    from hybrid_dcn.emulation.demo import Outcome
+    from hybrid_dcn.emulation.demo import RaceResult
     from hybrid_dcn.emulation.layout import Layout
     from hybrid_dcn.emulation.workloads import Phase
 
@@ -80,8 +80,8 @@ def _circuits_demo(simulate: bool, plot: Path, seed: int, as_json: bool) -> None
 
 
 def _show(
-    race: Callable[..., Outcome], layout: Layout, planner: str, phases: list[Phase]
-) -> Outcome:
+    race: Callable[..., RaceResult], layout: Layout, planner: str, phases: list[Phase]
+) -> RaceResult:
     from rich import progress
 
     from hybrid_dcn.cli.console import notes
@@ -106,7 +106,7 @@ def _show(
         )
 
 
-def _print_table(outcomes: dict[str, Outcome]) -> None:
+def _print_table(outcomes: dict[str, RaceResult]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

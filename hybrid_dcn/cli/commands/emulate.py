@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli.options import AsJson, ModelFolder, PlannerName
-from hybrid_dcn.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from hybrid_dcn.emulation.testbed import Testbed

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 DAY_S = 86_400
 FIVE_MINUTE_DAY = 288

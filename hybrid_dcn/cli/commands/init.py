@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 
 
 class Kind(StrEnum):

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli.options import AsJson
 from hybrid_dcn.cli.remote import ApiUrl, TokenFile, table
-from hybrid_dcn.errors import InputError, RunError
 from ocs_drivers import Driver, Power, manual, open_driver
 from ocs_drivers.discovery import Discovery, discover
 from ocs_drivers.driver import LightPath
@@ -191,7 +191,7 @@ def discover_ports(
 
 
 def _ports_up(api: str | None, token_file: Path | None) -> set[str]:
-    from hybrid_dcn.cli.client import Client
+    from hybrid_dcn.client import Client
 
     ports = Client(api, token_file).get("/v1/ports")["ports"]
     return {port for port, state in ports.items() if state["up"]}

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.commands.ocs import PasswordFile, Url
-from hybrid_dcn.errors import InputError
 from ocs_drivers.address import PASSWORD_VARIABLE, Address, find_password
 
 FAULTS_HELP = (
@@ -60,7 +60,7 @@ def ocs_sim(
 
 def _password(address: Address, file: Path | None) -> str | None:
     """Only a switch on loopback may go without one."""
-    from hybrid_dcn.api.listening import is_loopback
+    from hybrid_dcn.base.listening import is_loopback
 
     if is_loopback(address.host) and not (file or os.environ.get(PASSWORD_VARIABLE)):
         return None

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile, ModelFolder, PlannerName
-from hybrid_dcn.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from hybrid_dcn.planning.network import Network
-    from hybrid_dcn.planning.plan import Plan
+    from hybrid_dcn.domain.network import Network
+    from hybrid_dcn.domain.plan import Plan
     from hybrid_dcn.planning.planners import Planner
 
 CIRCUITS_SHOWN = 64
@@ -55,8 +55,8 @@ def plan(
     series = traffic.read_traffic(
         demand_file, fabric, interval_s, unit, scale, columns, hosts_per_rack
     )
+    from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.export import plan_json
-    from hybrid_dcn.planning.network import Network
     from hybrid_dcn.planning.planners import Planner
 
     network, planner = Network.of(fabric), Planner.of(fabric.control, budget_s)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile, ModelFolder, PlannerName
-from hybrid_dcn.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -76,11 +76,11 @@ def _check_target(report: Path, *inputs: Path) -> None:
 
 
 def _print_plans(fabric: "Fabric", matrices: "np.ndarray", period_s: float) -> None:
-    from hybrid_dcn.control.replay import replay
+    from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.export import plan_json
-    from hybrid_dcn.planning.network import Network
     from hybrid_dcn.planning.score import bottleneck_s
     from hybrid_dcn.report.entrants import own_entrant
+    from hybrid_dcn.runtime.replay import replay
 
     with traffic.warming_up():
         network, decide = Network.of(fabric), own_entrant(fabric).decide

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli.options import AsJson
-from hybrid_dcn.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from rich.console import Console

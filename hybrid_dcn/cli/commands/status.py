@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hybrid_dcn.api.scopes import Scope, lesser_token
+from hybrid_dcn.base.text import some
 from hybrid_dcn.cli import remote
-from hybrid_dcn.cli.remote import Answer, some, table, times
+from hybrid_dcn.cli.remote import Answer, table, times
 
 if TYPE_CHECKING:
-    from hybrid_dcn.cli.client import Client
+    from hybrid_dcn.client import Client
 
 HOST_HELP = "A host's IP address, or a rack."
 

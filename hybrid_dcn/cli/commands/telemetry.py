@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.options import FabricFile
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.telemetry.series import Metric
+from hybrid_dcn.domain.vm_series import Metric
 
 
 def export(
@@ -21,7 +21,7 @@ def export(
     ] = False,
 ) -> None:
     """Print the stored samples as CSV, whether or not the controller is running."""
-    from hybrid_dcn.control.state_folder import fabric_folder
+    from hybrid_dcn.base.state_folder import fabric_folder
     from hybrid_dcn.telemetry.export import long_csv, long_page, wide_csv
     from hybrid_dcn.telemetry.snapshot import Selection
     from hybrid_dcn.telemetry.store import FILE_NAME, SampleStore

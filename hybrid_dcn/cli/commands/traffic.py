@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.options import FabricFile
-from hybrid_dcn.errors import InputError
 
 PATTERN_HELP = (
     "random, hot-spots[:TIMES,PERCENT], skewed[:SIGMA], web-search, data-mining, hadoop, cache, "
@@ -37,7 +37,7 @@ def traffic(
     out: Annotated[Path | None, typer.Option(help="A new file. Default: standard output.")] = None,
 ) -> None:
     """Write generated traffic for a fabric, as CSV."""
-    from hybrid_dcn.planning.network import Network
+    from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.score import port_bound_s
     from hybrid_dcn.traffic.files import write_series
     from hybrid_dcn.traffic.patterns import generate

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile
-from hybrid_dcn.errors import InputError
 from hybrid_dcn.training.recipe import FpnnKind, LabelMethod, Recipe, ScorerKind
 
 FIGURES = {
@@ -94,12 +94,12 @@ def train(
     from rich.progress import Progress, TimeElapsedColumn
 
     from hybrid_dcn.cli.console import notes
-    from hybrid_dcn.planning.network import Network
+    from hybrid_dcn.domain.network import Network
     from hybrid_dcn.training.output import train_into
-    from hybrid_dcn.training.pipeline import Pipeline
+    from hybrid_dcn.training.pipeline import TrainingStages
     from hybrid_dcn.training.run import Run, on_this_machine
 
-    pipeline = Pipeline(Network.of(fabric), series.matrices, recipe)
+    pipeline = TrainingStages(Network.of(fabric), series.matrices, recipe)
     del series  # the pipeline has its own copy, at half the size
     progress = Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=notes)
     wanted = Run(

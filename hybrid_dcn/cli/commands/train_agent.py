@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.options import FabricFile
-from hybrid_dcn.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
@@ -43,11 +43,11 @@ def train_agent(
     import torch
     from rich.progress import Progress
 
+    from hybrid_dcn.base.checkpoint import save_checkpoint
     from hybrid_dcn.cli.console import notes
+    from hybrid_dcn.domain.network import Network
     from hybrid_dcn.orchestration import learning, scenarios
     from hybrid_dcn.orchestration.agent import AGENT_FILE
-    from hybrid_dcn.planning.network import Network
-    from hybrid_dcn.training.checkpoint import save_checkpoint
     from hybrid_dcn.training.run import Run
 
     torch.set_num_threads(1)  # the network is too small to gain from more

@@ -8,18 +8,18 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.experiments.frame import Trial
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.matching import edmonds
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.proposal import Proposer, proposer_of
 from hybrid_dcn.planning.proposal.paper import Mapping, adjacency
 from hybrid_dcn.planning.search import all_topologies, brute_force
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.fitting import Schedule
-from hybrid_dcn.training.pipeline import RATE, Pipeline
+from hybrid_dcn.training.pipeline import RATE, TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.scoring import Exact
@@ -51,14 +51,14 @@ def trained(trial: Trial) -> Mapping:
     """The paper's FPNN and CRF for random traffic on the 4-port fat-tree."""
     series = generate("random", 8, trial.size(20_000, 5000), trial.seed)
     recipe = Recipe("ecmp", samples=trial.size(None, 30_000), steps=trial.size(None, 700))
-    pipeline, run = Pipeline(fat_tree(), series, recipe), Run(trial.seed)
+    pipeline, run = TrainingStages(fat_tree(), series, recipe), Run(trial.seed)
     scnn, _ = pipeline.train_scnn(run)
     return Mapping.load(pipeline.train_paper(scnn, pipeline.exact, run))
 
 
 def adapted(trial: Trial, series: np.ndarray, objective: str = "bottleneck") -> Proposer:
     """That model, trained on for other traffic or another objective."""
-    pipeline = Pipeline(fat_tree(), series, Recipe("ecmp", objective))
+    pipeline = TrainingStages(fat_tree(), series, Recipe("ecmp", objective))
     mapping, run = copy.deepcopy(trained(trial)), Run(trial.seed)
     schedule = Schedule(trial.size(200, 60), BATCH, RATE / 2, checks=4)
     train_mapping(mapping, *pipeline.label(pipeline.exact, run), schedule, run)
@@ -72,7 +72,7 @@ def adapted_to(trial: Trial, objective: str) -> Proposer:
 
 def size_free(trial: Trial, network: Network, series: np.ndarray) -> Proposer:
     """The shipped model, fine-tuned as `xweaver train` does where topologies cannot be listed."""
-    pipeline = Pipeline(network, series, Recipe("ecmp", steps=trial.size(100, 20)))
+    pipeline = TrainingStages(network, series, Recipe("ecmp", steps=trial.size(100, 20)))
     return proposer_of(pipeline.train_size_free(pipeline.exact, Run(trial.seed)))
 
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.experiments.topology.lab import MATCHING, OPTIMAL, OURS
 from hybrid_dcn.planning.ecmp import ecmp_plan
-from hybrid_dcn.planning.network import GBIT_PER_BYTE
 from hybrid_dcn.planning.objectives import small_time_and_large_gbps
 from hybrid_dcn.planning.proposal import proposer_of
 from hybrid_dcn.planning.score import link_loads
 from hybrid_dcn.planning.simulator import aimd_s, flows_of
-from hybrid_dcn.training.pipeline import Pipeline
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.supervised import Learned
@@ -59,7 +59,7 @@ def shuffle_jobs(trial: Trial) -> Iterator[Point]:
     series = shuffles(trial.seed, trial.size(1500, 300)) * 1e9
     samples, steps = trial.size(50_000, 6000), trial.size(600, 200)
     recipe = Recipe("ecmp", "completion", "paper", scorer="scnn", samples=samples, steps=steps)
-    pipeline, run = Pipeline(lab.fat_tree(), series, recipe), Run(trial.seed)
+    pipeline, run = TrainingStages(lab.fat_tree(), series, recipe), Run(trial.seed)
     scnn, _ = pipeline.train_scnn(run)
     ours = proposer_of(pipeline.train_paper(scnn, Learned(scnn), run))
     rivals = {OPTIMAL: lab.optimal("completion")} | lab.solutions(

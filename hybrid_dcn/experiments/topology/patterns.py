@@ -14,7 +14,7 @@ from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
 from hybrid_dcn.planning.proposal.paper import Mapping, layout_of
 from hybrid_dcn.traffic.patterns import FLOW_BYTES, flow_bytes, generate
 from hybrid_dcn.training.fitting import Schedule, seeded
-from hybrid_dcn.training.pipeline import RATE, Pipeline
+from hybrid_dcn.training.pipeline import RATE, TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Curve, Run
 from hybrid_dcn.training.supervised import train_mapping
@@ -76,7 +76,7 @@ def adaptation(trial: Trial) -> Iterator[Point]:
     )
     for nth, name in enumerate([first, *alike, *unlike]):
         series = generate(name, 8, trial.size(8000, 2500), trial.seed * 10 + nth)
-        pipeline, run = Pipeline(lab.fat_tree(), series, Recipe("ecmp")), Run(trial.seed)
+        pipeline, run = TrainingStages(lab.fat_tree(), series, Recipe("ecmp")), Run(trial.seed)
         labels = pipeline.label(pipeline.exact, run)
         with seeded(trial.seed):
             fresh = Mapping(layout_of(lab.fat_tree()), torch.zeros(0, 8, 8))

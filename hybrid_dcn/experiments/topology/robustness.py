@@ -10,11 +10,11 @@ from itertools import combinations
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
 from hybrid_dcn.planning.graph import FAR, fixed_graph
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import load_proposer
 from hybrid_dcn.planning.search import Beam, algorithm_1, all_topologies
 from hybrid_dcn.training.scoring import Exact

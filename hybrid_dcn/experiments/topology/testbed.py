@@ -7,17 +7,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import check_machine
 from hybrid_dcn.emulation.own_controller import OwnController, own_controller, with_control
 from hybrid_dcn.emulation.testbed import emulate
 from hybrid_dcn.emulation.traffic import Traffic, traffic_on
-from hybrid_dcn.errors import InputError, RunError
 from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
 from hybrid_dcn.planning.decode import Topology
-from hybrid_dcn.planning.network import Circuit, Network
 from hybrid_dcn.traffic.patterns import generate
 
 RACKS = 10

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.orchestration.drivers.base import VmDriver
 from topologies.orchestration import Orchestration
 

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import libvirt
 
-from hybrid_dcn.errors import RunError
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.orchestration.drivers.base import (
     Guest,
     Hypervisor,

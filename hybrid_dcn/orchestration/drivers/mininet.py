@@ -6,7 +6,7 @@ import json
 import socket
 from typing import Any
 
-from hybrid_dcn.errors import RunError
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.orchestration.drivers.base import Inventory, Whereabouts
 from topologies.orchestration import Orchestration
 

@@ -11,7 +11,7 @@ import openstack
 from keystoneauth1.exceptions import ClientException
 from openstack import exceptions
 
-from hybrid_dcn.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.orchestration.drivers.base import (
     Guest,
     Hypervisor,

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.errors import InputError
+from hybrid_dcn.base.checkpoint import Checkpoint
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal import rounds
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, identity, load_fpnn, rates
-from hybrid_dcn.training.checkpoint import Checkpoint
 from topologies.fabric import Routing
 
 Proposer = Callable[[Network, np.ndarray], Topology]

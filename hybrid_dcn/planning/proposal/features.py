@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 from hybrid_dcn.planning.proposal.scene import Scene, thin_of, unhelped
 from hybrid_dcn.planning.proposal.transit import TRANSIT_FEATURES, describe_transit
 from models.links import Shortlist

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 import models
-from hybrid_dcn.errors import InputError
-from hybrid_dcn.planning.network import Network
+from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.score import optical_gbps
-from hybrid_dcn.training.checkpoint import Checkpoint, load_checkpoint
 from models.links import weight_shapes
 from topologies.fabric import Routing
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hybrid_dcn.base.checkpoint import Checkpoint
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology, decode
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.graph import FAR, fixed_graph
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.score import optical_gbps
 from hybrid_dcn.planning.search import Beam, algorithm_1, few_topologies
-from hybrid_dcn.training.checkpoint import Checkpoint
 from models.convolution import Layout
 from models.crf import Crf
 from models.fpnn import Fpnn

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft, Topology
 from hybrid_dcn.planning.graph import circuit_table
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.proposal.features import shortlist_of
 from hybrid_dcn.planning.proposal.scene import Scene
 from models.links import Shortlist, link_logits

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
+from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.graph import fixed_graph
-from hybrid_dcn.planning.network import Network
 from hybrid_dcn.planning.score import optical_gbps
 from topologies.fabric import Routing
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_dcn.compiling import compiled
+from hybrid_dcn.base.compiling import compiled
 from hybrid_dcn.planning.proposal.scene import Scene, shift_of, thin_of
 
 TRANSIT_FEATURES = 6

@@ -4,16 +4,16 @@ import os
 import signal
 from pathlib import Path
 
+from hybrid_dcn.base.tasks import YIELD_TURN, Until
 from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.control.requests import Record
-from hybrid_dcn.control.tasks import BREATHE, Until
+from hybrid_dcn.domain.requests import Record
 
 ORDER = Path(os.environ["XWEAVER_STATE_DIR"], "die-at")
 serve, steps = Controller._serve, []
 
 
 def die_soon(controller):
-    yield BREATHE  # let the step's first messages out
+    yield YIELD_TURN  # let the step's first messages out
     yield Until(deadline=controller.clock.now + 0.002)
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,0 +1,1 @@
+"""What the controller needs of a network, and what its implementations share."""

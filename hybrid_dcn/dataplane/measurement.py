@@ -1,0 +1,45 @@
+"""One period's traffic, as any data plane reports it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_dcn.dataplane.trunks import Trunks
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
+
+IMPOSSIBLE = 100  # times a rack's uplinks: a rate above this comes from a broken counter
+STALE_PERIODS = 5  # until then, a rack that missed a poll is taken to repeat its last rates
+
+
+class Tally(NamedTuple):
+    """What one rack sent to each, since it was last heard from."""
+
+    bytes: np.ndarray
+    bytes_per_s: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    total_bytes: np.ndarray  # [racks, racks] since the controller started
+    rates: np.ndarray  # [racks, racks] bytes a second in the last period
+    loads: np.ndarray  # [trunks] as shares of their rates
+    missed_polls: np.ndarray  # [racks] in a row
+
+    @classmethod
+    def empty(cls, trunks: Trunks) -> Measurement:
+        nothing = np.zeros((trunks.racks, trunks.racks))
+        return cls(nothing, nothing, np.zeros(len(trunks.ports)), np.zeros(trunks.racks, int))
+
+    def updated(self, trunks: Trunks, tallies: dict[int, Tally], loads: np.ndarray) -> Measurement:
+        """The next measurement, from the tallies of the racks that answered."""
+        uplinks = trunks.reduce(np.add, trunks.gbps) / GBIT_PER_BYTE
+        total, rates, missed = self.total_bytes.copy(), self.rates.copy(), self.missed_polls + 1
+        for rack, (sent, rate) in tallies.items():
+            possible = rate <= IMPOSSIBLE * uplinks[rack]
+            total[rack] += sent * possible
+            rates[rack], missed[rack] = rate * possible, 0
+        rates[missed > STALE_PERIODS] = 0
+        return Measurement(total, rates, loads, missed)

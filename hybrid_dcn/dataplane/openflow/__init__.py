@@ -1,0 +1,1 @@
+"""The OpenFlow 1.3 data plane: sessions, rules, counters and hosts."""

@@ -1,0 +1,210 @@
+"""The part of OpenFlow 1.3 that xWeaver speaks, as plain values that no framework defines."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, Literal, NamedTuple
+
+from hybrid_dcn.dataplane.interface import DeviceCommand, DeviceEvent
+
+IN_PORT = 0xFFFFFFF8
+CONTROLLER = 0xFFFFFFFD
+ANY = 0xFFFFFFFF
+VLAN_PRESENT = 0x1000
+OUR_XIDS = range(0x78000000, 0x79000000)
+CHANGE_XID = OUR_XIDS[0]  # of all that we send but questions, so that a refusal is known as ours
+
+# A cookie is our tag, two flags, and a digest of the rule.
+COOKIE_TAG = 0x7877 << 48
+COOKIE_TAG_ANSWER = 0x7878 << 48  # never read back
+COOKIE_TAG_LEASE = 0x7879 << 48
+COOKIE_TAG_MASK = 0xFFFF << 48
+COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
+COOKIE_DELIVERS = 1 << 46  # it says where a host is
+COOKIE_ORDERS = 1 << 47  # under the lease's tag: it stands for the operator's orders
+
+
+class Action(NamedTuple):
+    kind: str  # "output", "group", "push_vlan", "pop_vlan", or the OXM name of a field to set
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    table: int
+    priority: int
+    match: tuple[tuple[str, Any], ...]  # OXM names; a masked value is (value, mask)
+    actions: tuple[Action, ...] = ()
+    goto: int | None = None
+    counts: str | None = None  # the rack that this rule's bytes are bound for
+    idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
+    tag: int = COOKIE_TAG
+    turns_back: bool = False  # it must be there before a group leads out of the port it matches
+
+    @cached_property
+    def cookie(self) -> int:
+        """Equal for equal rules, so a switch's cookies say which rules it has."""
+        digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 2
+        delivers = any(action.kind == "eth_src" for action in self.actions)
+        flags = COOKIE_COUNTED * (self.counts is not None) | COOKIE_DELIVERS * delivers
+        return self.tag | flags | digest
+
+
+class Bucket(NamedTuple):
+    actions: tuple[Action, ...]
+    watch_port: int = ANY
+    watch_group: int = ANY
+
+
+Stamps = tuple[tuple[int, str], ...]  # ports, each with a source MAC to set on the way out
+
+
+class SelectGroup(NamedTuple):
+    """A bucket of weight 1 for each of `ports`, which it sends to."""
+
+    id: int
+    ports: tuple[int, ...]
+    relabel: str | None = None  # a destination MAC to set first
+    stamps: Stamps = ()
+    watches: bool = True  # a bucket is passed over while its port is down
+
+    def bucket(self, port: int) -> Bucket:
+        macs = Action("eth_dst", self.relabel), Action("eth_src", dict(self.stamps).get(port))
+        actions = (*(action for action in macs if action.value), Action("output", port))
+        return Bucket(actions, watch_port=port if self.watches else ANY)
+
+
+class FailoverGroup(NamedTuple):
+    id: int
+    buckets: tuple[Bucket, ...]
+
+
+Group = SelectGroup | FailoverGroup
+
+
+class PutGroup(NamedTuple):
+    group: Group
+    exists: bool
+
+
+@dataclass(frozen=True)
+class DeleteGroup:
+    id: int
+
+
+@dataclass(frozen=True)
+class DeleteRule:
+    cookie: int
+
+
+@dataclass(frozen=True)
+class PacketOut:
+    frame: bytes
+    actions: tuple[Action, ...]
+
+
+Subject = Literal[
+    "barrier",
+    "rules",
+    "counters",
+    "leases",
+    "groups",
+    "ports",
+    "port_counters",
+    "description",
+    "features",
+]
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A request whose `Reply` carries the same xid."""
+
+    subject: Subject
+    xid: int = 0
+
+
+Message = Rule | PutGroup | DeleteGroup | DeleteRule | PacketOut | Ask
+
+
+class RuleStats(NamedTuple):
+    """An item of a reply that lists rules. Only a rule that delivers has the last two."""
+
+    cookie: int
+    bytes: int
+    age_s: float
+    match: Mapping[str, Any] = {}
+    actions: tuple[Action, ...] = ()
+
+
+class PortState(NamedTuple):
+    number: int
+    up: bool
+
+
+class PortCounters(NamedTuple):
+    number: int
+    sent_bytes: int
+
+
+class GroupFeatures(NamedTuple):
+    select: bool
+    fast_failover: bool  # and groups that lead to groups, which it is of no use without
+    max_groups: int
+    watches: bool = True  # select groups can pass over a port that is down
+
+
+@dataclass(frozen=True)
+class Connected(DeviceEvent):
+    dpid: int
+    tables: int
+
+
+@dataclass(frozen=True)
+class Disconnected(DeviceEvent):
+    dpid: int
+
+
+@dataclass(frozen=True)
+class Reply(DeviceEvent):
+    dpid: int
+    xid: int
+    items: list[Any] = field(default_factory=list)
+    more: bool = False  # another part follows
+
+
+@dataclass(frozen=True)
+class Refused(DeviceEvent):
+    dpid: int
+    xid: int
+    error: str
+
+
+@dataclass(frozen=True)
+class PortChanged(DeviceEvent):
+    dpid: int
+    state: PortState
+
+
+@dataclass(frozen=True)
+class PacketIn(DeviceEvent):
+    dpid: int
+    port: int
+    frame: bytes
+
+
+SwitchEvent = Connected | Disconnected | Reply | Refused | PortChanged | PacketIn
+
+
+@dataclass(frozen=True)
+class Send(DeviceCommand):
+    dpid: int
+    messages: list[Message]
+
+
+@dataclass(frozen=True)
+class HangUp(DeviceCommand):
+    dpid: int

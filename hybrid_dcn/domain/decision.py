@@ -1,0 +1,30 @@
+"""What the control loop asks of the policy each period, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.plan import Plan
+
+HISTORY_PERIODS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    network: Network
+    history: np.ndarray  # [periods, racks, racks] bytes a period, oldest first; may be empty
+    period_s: float
+    change_s: float  # how long a circuit that moves carries nothing: drain, dark time and probe
+    current: Plan | None  # None: it no longer fits the network, so a decision must give a plan
+    lit: tuple[Circuit, ...]  # the working circuits; with a `current`, just the ones that it has
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    plan: Plan | None  # None: the plan in force stays
+    drain: Plan | None  # forwarding over only the lit circuits that stay, when any circuit changes
+    reason: str
+    gain: float = 1.0  # the expected score of standing still, over that of `plan`

@@ -1,0 +1,102 @@
+"""What the operator has asked for, and the network that this leaves the planner."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network, Optics
+from hybrid_dcn.domain.wiring import RackPair
+from topologies import Fabric, Port
+from topologies.base import Strict
+from topologies.fabric import Mode
+
+# Every bucket is sent to a switch, so large fabrics get fewer a group.
+FABRIC_BUCKETS = 1 << 21
+FEWEST_SLOTS = 32
+
+
+class Intent(Strict):
+    mode: Mode | None = None  # None: the fabric file's
+    frozen: bool = False
+    pinned: tuple[RackPair, ...] = ()
+    forbidden: tuple[RackPair, ...] = ()
+    drained: tuple[str, ...] = ()  # switches, and ports; a link is named by either end
+
+    def drained_ports(self, fabric: Fabric) -> frozenset[Port]:
+        drained = set(self.drained)
+        if not drained:
+            return frozenset()
+        named = {port for port in fabric.port_gbps if {port.switch, str(port)} & drained}
+        links = ((link.a, link.b) for link in fabric.links if {link.a, link.b} & named)
+        return frozenset(named.union(*links))
+
+    def check(self, fabric: Fabric, changed: Collection[str]) -> None:
+        """Only what is being `changed`: an old pin must not stand in the way of a freeze."""
+        for key in {"pinned", "forbidden"}.intersection(changed):
+            for a, b in getattr(self, key):
+                if a == b or a not in fabric.racks or b not in fabric.racks:
+                    raise InputError(f"{key}: {a!r} and {b!r} are not two different racks")
+        if "drained" in changed:
+            for name in set(self.drained) - set(fabric.nodes) - set(map(str, fabric.port_gbps)):
+                raise InputError(f"drained: {name!r} is not a switch, or a port that links one")
+        if "pinned" in changed:
+            network = network_for(fabric, self, self.drained_ports(fabric))
+            for a, b in pin(fabric, network, self.pinned, ())[1]:
+                cause = "it is forbidden, or no two optical ports that could join them are left"
+                raise InputError(f"pinned: {a} - {b} cannot be pinned: {cause}")
+
+
+def live_slots(fabric: Fabric) -> np.ndarray:
+    """How many buckets each switch's select groups have."""
+    affordable = max(FABRIC_BUCKETS // (len(fabric.nodes) * len(fabric.racks)), FEWEST_SLOTS)
+    most = 1 << affordable.bit_length() - 1
+    return np.array([min(switch.slots, most) for switch in fabric.nodes.values()])
+
+
+def rack_indices(fabric: Fabric, pairs: Iterable[RackPair]) -> list[tuple[int, int]]:
+    """Each pair with its lower rack first. Racks that have left the fabric are passed over."""
+    known = [(a, b) for a, b in pairs if a in fabric.racks and b in fabric.racks]
+    ends = [(fabric.index[a], fabric.index[b]) for a, b in known]
+    return [(min(pair), max(pair)) for pair in ends]
+
+
+def network_for(fabric: Fabric, intent: Intent, unusable: Collection[Port]) -> Network:
+    network = Network.of(fabric, unusable)
+    forbidden = frozenset(rack_indices(fabric, intent.forbidden))
+    limits = (*network.limits, CircuitLimit(forbidden, 0)) if forbidden else network.limits
+    return replace(network, slots=live_slots(fabric), limits=limits)
+
+
+def pin(
+    fabric: Fabric, network: Network, pairs: Iterable[RackPair], lit: Collection[Circuit]
+) -> tuple[Network, list[RackPair]]:
+    """The network with these pairs pinned too, and the pairs that found no room."""
+    left_out, spare = [], Counter(lit) - Counter(network.pinned)
+    for a, b in rack_indices(fabric, pairs):
+        ways = [Circuit(a, b, ocs) for ocs in range(len(network.optics))]
+        ways += [Circuit(b, a, n) for n, o in enumerate(network.optics) if o.b_ports is not None]
+        ways.sort(key=lambda way: (spare[way] <= 0, -network.optics[way.ocs].gbps))
+        fitting = [way for way in ways if not network.violation((*network.pinned, way))]
+        if fitting:
+            spare[fitting[0]] -= 1
+            network = replace(network, pinned=(*network.pinned, fitting[0]))
+        else:
+            left_out.append((network.names[a], network.names[b]))
+    return network, left_out
+
+
+def hold(network: Network, circuits: Iterable[Circuit], switches: Collection[int]) -> Network:
+    """The network in which these optical switches have their part of `circuits`, and no other."""
+    held = tuple(circuit for circuit in circuits if circuit.ocs in switches)
+    optics = list(network.optics)
+    for ocs in switches:
+        ends = np.array([(a, b) for a, b, on in held if on == ocs], int).reshape(-1, 2)
+        a, b = (np.bincount(side, minlength=network.racks) for side in ends.T)
+        sided = optics[ocs].b_ports is not None
+        optics[ocs] = Optics(optics[ocs].gbps, a if sided else a + b, b if sided else None)
+    return replace(network, optics=tuple(optics), pinned=held)

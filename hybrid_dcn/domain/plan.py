@@ -1,0 +1,40 @@
+"""A plan: the circuits that are lit, and the forwarding over them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybrid_dcn.domain.network import Circuit
+from topologies.fabric import Routing
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An arc is all the links and circuits from one switch to another, sorted by (tail, head).
+
+    `weights[arc, rack]` is the arc's share of what its tail holds for that rack. Each rack's
+    weights are loop-free, and every switch that can reach the rack has some. With `weighted`
+    routing, a managed switch's total divides its slots; with `ecmp` each next hop has 1.
+    """
+
+    circuits: tuple[Circuit, ...]  # sorted
+    routing: Routing
+    tail: np.ndarray  # [arcs] int32
+    head: np.ndarray  # [arcs] int32
+    gbps: np.ndarray  # [arcs] float64
+    weights: np.ndarray  # [arcs, racks] uint16
+
+    def has_loop(self) -> bool:
+        """Peels off the arcs that lead to a dead end; only a loop is left standing."""
+        used = np.packbits(self.weights > 0, axis=1)
+        tails, first_arcs = np.unique(self.tail, return_index=True)
+        onward = np.zeros((self.head.max(initial=0) + 1, used.shape[1]), np.uint8)
+        while used.any():
+            onward[tails] = np.bitwise_or.reduceat(used, first_arcs)
+            left = used & onward[self.head]
+            if np.array_equal(left, used):
+                return True
+            used = left
+        return False

@@ -1,1 +1,0 @@
-"""Compiling a plan to rules, and the safe order between two plans."""

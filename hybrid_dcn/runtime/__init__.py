@@ -1,0 +1,1 @@
+"""Runs the controller against real time, threads, storage and worker processes."""

@@ -1,0 +1,221 @@
+"""KD-NO as the OpenFlow process sees it: two supervised processes, and the hooks into xWeaver."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.state_folder import fabric_folder
+from hybrid_dcn.base.worker import Worker
+from hybrid_dcn.domain.intent import hold
+from hybrid_dcn.domain.wiring import circuits_of
+from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
+from hybrid_dcn.orchestration.report import CircuitOrigin, Status
+from hybrid_dcn.runtime.runtime import Runtime
+from hybrid_dcn.telemetry.snapshot import Snapshot
+from topologies.orchestration import Orchestration
+
+log = logging.getLogger(__name__)
+
+ORCHESTRATOR = "hybrid_dcn.orchestration.orchestrator:Orchestrator"
+TRAINER = "hybrid_dcn.orchestration.online_training:OnlineTrainer"
+SOURCE = "kdno"
+MODELS = {"xweaver": "fpnn", "kdno": "ddpg"}  # what proposes for each default planner
+TICKS_A_CYCLE, LONGEST_TICK_S = 40, 1.0
+CALL_TIMEOUT_S, STUDY_TIMEOUT_S = 120, 3600
+CIRCUIT_PATIENCE_S = 60
+CYCLES_A_LESSON = 16
+
+
+class OrchestrationService:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._fabric = runtime, runtime.controller.fabric
+        if not self._fabric.orchestration:
+            cause = "ryu_apps/kdno.py needs an `orchestration` section; see docs/orchestration.md"
+            raise InputError(f"{runtime.fabric_file}: {cause}")
+        self._settings: Orchestration = self._fabric.orchestration
+        self._orchestrator = Worker(ORCHESTRATOR, self._fabric, fabric_folder(self._fabric))
+        self._trainer: Worker | None = None
+        self._status = Status(driver=self._settings.driver, acting=False)
+        self._orders, self._given_to = NetworkOrders(), runtime.controller
+        self._error: str | None = "starting"
+        self._decide_at = self._circuits_by = 0.0
+        self._cycles, self._busy = 0, True  # a migration may be left from before a restart
+        self._approved = False  # whether an operator asked for the moves that are queued
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+
+    def start(self, on_mistake: Callable[[InputError], None]) -> None:
+        """`on_mistake` hears of a driver, a planner or a model that cannot be loaded."""
+        threading.Thread(target=self._run, args=[on_mistake], name="kdno", daemon=True).start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._orchestrator.close()
+        if trainer := self._trainer:
+            trainer.close()
+
+    def status(self) -> Status:
+        """Answers at once."""
+        own = {"acting": self._acting(), "circuits": self._origins(), "problems": self.problems()}
+        return self._status.model_copy(update=own)
+
+    def problems(self) -> list[str]:
+        return [f"KD-NO: {problem}" for problem in (self._error, *self._status.problems) if problem]
+
+    def state(self) -> Any:
+        return self._orchestrator.call("state")
+
+    def approve(self, number: int, who: str) -> None:
+        with self._lock:
+            if self._runtime.controller.loop.intent.frozen:
+                raise InputError("the controller is frozen")
+            self._follow_reload()
+            orders = self._call("approve", number, who)
+            self._status, self._approved = self._call("status"), True
+            self._order(orders)
+
+    def _run(self, on_mistake: Callable[[InputError], None]) -> None:
+        try:
+            with suppress(RunError):  # the first tick meets it again, and reports it
+                self._orchestrator.start()
+        except InputError as mistake:
+            on_mistake(mistake)
+            return
+        while not self._stopping.wait(min(self._settings.cycle_s / TICKS_A_CYCLE, LONGEST_TICK_S)):
+            try:
+                with self._lock:
+                    self._tick()
+            except Exception as error:
+                if str(error) != self._error and not self._stopping.is_set():
+                    surprise = not isinstance(error, InputError | RunError)
+                    log.warning("orchestration waits: %s", error, exc_info=surprise)
+                self._error = str(error)
+
+    def _tick(self) -> None:
+        self._follow_reload()
+        if self._given_to is not self._runtime.controller:
+            self._order(self._orders)
+        if self._busy:
+            self._migrate()
+        elif time.monotonic() >= self._decide_at:
+            self._decide()
+
+    def _follow_reload(self) -> None:
+        """New rules hold at once: the moves that were waiting are dropped."""
+        fabric = self._runtime.controller.fabric
+        if fabric is not self._fabric:
+            if not fabric.orchestration:  # the reloaded controller has none of our orders
+                raise InputError("the fabric file no longer has an `orchestration` section")
+            self._orchestrator.close()
+            self._fabric, self._settings = fabric, fabric.orchestration
+            self._orchestrator = Worker(ORCHESTRATOR, fabric, fabric_folder(fabric))
+            self._decide_at = 0
+            self._order(NetworkOrders(self._orders.reserved, None, self._orders.steered))
+
+    def _migrate(self) -> None:
+        """Make before break: no VM moves until the circuits that it will need carry traffic."""
+        controller = self._runtime.controller
+        unlit = _pairs(self._orders.reserved) - _pairs(controller.topology.circuits)
+        if controller.loop.intent.frozen or not (self._approved or self._acting()):
+            self._call("cancel", "the controller was frozen, or left mode auto")
+        elif unlit and self._circuits_by:
+            if time.monotonic() < self._circuits_by:
+                return
+            self._call("cancel", "the circuits that it needs were not lit in time")
+        self._circuits_by = 0
+        try:
+            self._busy, self._error = self._call("advance"), None
+        finally:
+            self._status = self._call("status")
+
+    def _decide(self) -> None:
+        assert self._runtime.telemetry
+        forecasts = self._runtime.telemetry.snapshot()
+        if forecasts is None or not self._runtime.controller.dataplane.ready:
+            raise RunError(
+                "there are no forecasts yet" if forecasts is None else "no switch is ready"
+            )
+        self._decide_at = time.monotonic() + self._settings.cycle_s
+        try:
+            orders = self._call("decide", self._runtime.run(lambda: self._conditions(forecasts)))
+        except (InputError, RunError):
+            self._order(NetworkOrders(), moves=False)  # xWeaver gets its ports back
+            raise
+        self._status, self._error, self._approved = self._call("status"), None, False
+        self._order(orders)
+        self._cycles += 1
+        learning = self._settings.learn and self._settings.planner in ("kdno", "ddpg")
+        if learning and not self._cycles % CYCLES_A_LESSON and not self._trainer:
+            self._trainer = Worker(TRAINER, self._fabric, fabric_folder(self._fabric))
+            threading.Thread(target=self._study, args=[self._trainer], daemon=True).start()
+
+    def _conditions(self, forecasts: Snapshot) -> Conditions:
+        controller = self._runtime.controller
+        loop, emulation = controller.loop, controller.dataplane.emulation
+        network, lit = loop.open_network(loop.intent.pinned), circuits_of(loop.fabric, loop.wires)
+        if not self._automatic():
+            network = hold(network, lit, range(len(network.optics)))
+        scale = emulation.scale if emulation else 1.0
+        return Conditions(forecasts, network, lit, self._acting(), scale)
+
+    def _order(self, orders: NetworkOrders, moves: bool = True) -> None:
+        def give() -> None:
+            self._given_to = controller = self._runtime.controller
+            controller.loop.reserve(orders.reserved if self._automatic() else ())
+            controller.dataplane.steer(orders.steered)
+            if orders.bytes_s is not None and controller.fabric is self._fabric:
+                demand = orders.bytes_s * self._fabric.control.period_s
+                controller.loop.expect(SOURCE, demand, 2 * self._settings.cycle_s)
+
+        self._runtime.run(give)
+        self._orders, self._busy = orders, moves
+        waiting = any(migration.state == "waiting" for migration in self._status.migrations)
+        self._circuits_by = time.monotonic() + CIRCUIT_PATIENCE_S if waiting else 0
+
+    def _study(self, trainer: Worker) -> None:
+        try:
+            trainer.call("give_way")
+            trainer.call("study", int(time.time()), timeout_s=STUDY_TIMEOUT_S)
+        except (InputError, RunError) as error:
+            if not self._stopping.is_set():
+                log.warning("the agent stays as it is: %s", error)
+        finally:
+            trainer.close()
+            self._trainer = None
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        timeout_s = CALL_TIMEOUT_S + self._settings.cycle_s
+        return self._orchestrator.call(method, *arguments, timeout_s=timeout_s)
+
+    def _automatic(self) -> bool:
+        loop = self._runtime.controller.loop
+        return loop.mode == "auto" and not loop.intent.frozen
+
+    def _acting(self) -> bool:
+        return self._settings.act and self._automatic()
+
+    def _origins(self) -> list[CircuitOrigin]:
+        controller = self._runtime.controller
+        claims = {
+            "operator": _pairs(controller.loop.intent.pinned),
+            self._settings.planner: _pairs(controller.loop.reserved),
+        }
+        origins = []
+        for racks in controller.topology.circuits:
+            pair = frozenset(racks)
+            owner = next((name for name, pairs in claims.items() if pairs[pair] > 0), None)
+            if owner:
+                claims[owner][pair] -= 1
+            planner = owner or controller.fabric.control.planner
+            origins.append(CircuitOrigin(racks=racks, by=MODELS.get(planner, planner)))
+        return origins
+
+
+def _pairs(circuits: tuple[tuple[str, str], ...]) -> Counter[frozenset[str]]:
+    return Counter(map(frozenset, circuits))
