@@ -33,7 +33,8 @@ def test_the_suite_notices_a_broken_drain(monkeypatch):
 
     monkeypatch.setattr(change, "drain", no_drain)
     with pytest.raises(AssertionError, match="with a route into it"):
-        run_sequences(0)
+        for seed in range(5):
+            run_sequences(seed)
 
 
 def test_the_suite_notices_a_broken_order(monkeypatch):

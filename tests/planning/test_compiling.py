@@ -62,6 +62,13 @@ def test_a_read_only_install_compiles_once_and_again_when_a_callee_changes(run, 
     assert run().stdout == "10 compiled\n"
 
 
+def test_a_constant_from_a_file_with_no_kernel_is_not_kept_stale(run, tmp_path):
+    (tmp_path / "factor.py").write_text("from costs import COST\n" + FACTOR.format("COST"))
+    for cost in 3, 50:
+        (tmp_path / "costs.py").write_text(f"COST = {cost}")
+        assert run().stdout == f"{2 * cost} compiled\n"
+
+
 def test_machine_code_is_not_kept_where_others_can_write(run, tmp_path):
     (folder := tmp_path / f"xweaver-compiled-{os.geteuid()}").mkdir()
     folder.chmod(0o777)

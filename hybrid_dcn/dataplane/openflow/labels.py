@@ -20,6 +20,7 @@ class Label(NamedTuple):
     entry_group: int  # the planned group while it has a live bucket, else the fixed one
     return_group: int  # the same, for packets whose fixed way is back where they came from
     direct_group: int  # the circuits straight to the rack, for host pairs that are steered there
+    ingress_group: int  # as `entry_group`, but for what the switch's own hosts send
 
 
 def make_labels(racks: Iterable[str]) -> dict[str, Label]:
@@ -31,7 +32,7 @@ def make_labels(racks: Iterable[str]) -> dict[str, Label]:
             number = number + 1 & 0xFFFFFF
         taken.add(number)
         tail = number.to_bytes(3).hex(":")
-        groups = (_GROUP_TAG << 28 | kind << 24 | number for kind in range(5))
+        groups = (_GROUP_TAG << 28 | kind << 24 | number for kind in range(6))
         labels[name] = Label(f"0e:78:02:{tail}", f"0e:78:03:{tail}", f"0e:78:04:{tail}", *groups)
     return labels
 

@@ -159,6 +159,8 @@ class Pipeline:
         if self.fast_failover:
             yield planned
             yield from _failover_groups(label)
+            if self.switch in self.fabric.racks:
+                yield _failover_groups(label)[0]._replace(id=label.ingress_group)
             onward, back = label.entry_group, (Action("group", label.return_group),)
         elif planned.ports:
             yield planned
@@ -230,7 +232,7 @@ def _to_host(address: Address) -> Match:
 # Most switches get the same entries for a rack, so each is built, and later encoded, once.
 @lru_cache(maxsize=1 << 14)
 def _entering(label: Label, rack: str, priority: int, match: Match, fast_failover: bool) -> Rule:
-    group = label.entry_group if fast_failover else label.planned_group
+    group = label.ingress_group if fast_failover else label.planned_group
     actions = Action("eth_dst", label.planned_mac), Action("group", group)
     return Rule(1, priority, match, actions, counts=rack)
 

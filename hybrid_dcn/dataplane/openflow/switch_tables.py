@@ -43,7 +43,7 @@ def pipeline_for(
     able = features.fast_failover and features.watches
     failover = (
         able if switch.fast_failover is None else switch.fast_failover
-    ) and groups >= 4 * racks
+    ) and groups >= 5 * racks
     one_table = (switch.tables or connection.tables) < 2
     ports = trunks.ports[trunks.of(fabric.index[connection.name])]
     fixed = tuple(port.number for port in ports if port not in fabric.circuit_ports)
