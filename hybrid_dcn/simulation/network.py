@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.dataplane.openflow import packets
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
-from hybrid_dcn.dataplane.openflow.rules import Host
+from hybrid_dcn.domain.host import Host
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from hybrid_dcn.simulation.switch import Headers, SimulatedSwitch, number
 from topologies import Fabric, Port

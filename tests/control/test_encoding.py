@@ -11,7 +11,8 @@ from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
 from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.dataplane.openflow.answers import answer_rule
-from hybrid_dcn.dataplane.openflow.rules import Host
+from hybrid_dcn.dataplane.openflow.host_rules import delivery
+from hybrid_dcn.domain.host import Host
 from topologies import make_fabric
 
 PROTOCOL = ProtocolDesc(of.OFP_VERSION)
@@ -78,8 +79,8 @@ def test_answers_and_deliveries(encode, asker, wanted):
     rule = answer_rule(host, ip_address(wanted))
     assert encode(rule) == packed(flow_mod(rule), xid=0)
     source = of.OFP_NO_BUFFER, of.OFPP_CONTROLLER
-    out = parser.OFPPacketOut(PROTOCOL, *source, actions(host.delivery()), b"a frame")
-    assert encode(m.PacketOut(b"a frame", host.delivery())) == packed(out, xid=0)
+    out = parser.OFPPacketOut(PROTOCOL, *source, actions(delivery(host)), b"a frame")
+    assert encode(m.PacketOut(b"a frame", delivery(host))) == packed(out, xid=0)
 
 
 def test_deletions(encode):

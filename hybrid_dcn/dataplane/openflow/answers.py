@@ -8,16 +8,17 @@ from __future__ import annotations
 from typing import Any
 
 from hybrid_dcn.dataplane.openflow import packets
+from hybrid_dcn.dataplane.openflow.host_rules import ANSWER
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
 from hybrid_dcn.dataplane.openflow.messages import (
     COOKIE_TAG_ANSWER,
     IN_PORT,
+    PUNT,
     VLAN_PRESENT,
     Action,
     Rule,
 )
-from hybrid_dcn.dataplane.openflow.rules import ANSWER, PUNT, Host
-from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.host import Address, Host
 
 ANSWER_IDLE_S = 600
 

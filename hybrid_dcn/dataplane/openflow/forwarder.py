@@ -17,12 +17,13 @@ import numpy as np
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import YIELD_TURN, Task, Until
 from hybrid_dcn.dataplane.openflow.cabling import Cabling
+from hybrid_dcn.dataplane.openflow.host_rules import read_host
 from hybrid_dcn.dataplane.openflow.hosts import Hosts
 from hybrid_dcn.dataplane.openflow.labels import make_labels
 from hybrid_dcn.dataplane.openflow.links import Links
 from hybrid_dcn.dataplane.openflow.messages import Action, PacketOut
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
-from hybrid_dcn.dataplane.openflow.rules import Host, Steer
+from hybrid_dcn.dataplane.openflow.rules import Steer
 from hybrid_dcn.dataplane.openflow.slots import (
     Tables,
     empty_tables,
@@ -35,7 +36,7 @@ from hybrid_dcn.dataplane.openflow.switches import Switches
 from hybrid_dcn.dataplane.order import Round, safe_rounds
 from hybrid_dcn.dataplane.routes import fixed_routes, planned_routes
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
-from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.host import Address, Host
 from hybrid_dcn.domain.intent import live_slots
 from hybrid_dcn.domain.requests import Install
 from hybrid_dcn.domain.wiring import Wiring, ports_of
@@ -192,7 +193,7 @@ class Forwarder:
             )
             self.programmed[name] = switch
             self.inherited |= bool((switch.planned != NOWHERE).any())
-            self.hosts.adopt(filter(None, (Host.read(name, rule) for rule in rules[name])))
+            self.hosts.adopt(filter(None, (read_host(name, rule) for rule in rules[name])))
             yield YIELD_TURN
 
     def _finish_new_switches(self) -> Task[None]:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.dataplane.openflow import packets
 from hybrid_dcn.dataplane.openflow.answers import ANSWER_IDLE_S, answer_rule
+from hybrid_dcn.dataplane.openflow.host_rules import delivery
 from hybrid_dcn.dataplane.openflow.messages import Action, PacketOut
 from hybrid_dcn.dataplane.openflow.packets import Frame
-from hybrid_dcn.dataplane.openflow.rules import Host
 from hybrid_dcn.dataplane.openflow.switches import Switches
-from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.host import Address, Host
 from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
@@ -146,7 +146,7 @@ class Hosts:
 
     def _deliver(self, frame: Frame, host: Host) -> None:
         untagged = frame._replace(vlan=None).pack()
-        self._switches.send(host.rack, [PacketOut(untagged, host.delivery())])
+        self._switches.send(host.rack, [PacketOut(untagged, delivery(host))])
 
     def _send(self, port: Port, frame: Frame) -> None:
         self._switches.send(

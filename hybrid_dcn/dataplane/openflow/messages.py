@@ -32,11 +32,15 @@ class Action(NamedTuple):
     value: Any = None
 
 
+PUNT = (Action("output", CONTROLLER),)
+Match = tuple[tuple[str, Any], ...]  # OXM names; a masked value is (value, mask)
+
+
 @dataclass(frozen=True)
 class Rule:
     table: int
     priority: int
-    match: tuple[tuple[str, Any], ...]  # OXM names; a masked value is (value, mask)
+    match: Match
     actions: tuple[Action, ...] = ()
     goto: int | None = None
     counts: str | None = None  # the rack that this rule's bytes are bound for

@@ -15,11 +15,11 @@ from hybrid_dcn.dataplane.openflow.messages import (
     SelectGroup,
     Stamps,
 )
-from hybrid_dcn.dataplane.openflow.rules import Host, Pipeline, Steer
+from hybrid_dcn.dataplane.openflow.rules import Pipeline, Steer
 from hybrid_dcn.dataplane.openflow.slots import Tables
 from hybrid_dcn.dataplane.openflow.switches import Connection
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
-from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.host import Address, Host
 from topologies import Fabric, Port
 
 # A switch that will not say is taken at the fabric file's word, or else as capable.
@@ -120,9 +120,11 @@ class SwitchTables:
 
     def write_host(self, address: Address, host: Host | None) -> None:
         if self.node < self._trunks.racks:
-            self.installed.put(address, self._pipeline.host(host) if host else ())
+            self.installed.put(address, self._pipeline.hosts.host(host) if host else ())
             if address in self._pipeline.fabric.gateways:
-                self.installed.put(("gateway", address), self._pipeline.gateway(address, host))
+                self.installed.put(
+                    ("gateway", address), self._pipeline.hosts.gateway(address, host)
+                )
 
     def write_steering(self, steers: dict[str, list[Steer]], peers: np.ndarray) -> None:
         direct: dict[str, tuple[int, ...]] = {}
