@@ -44,7 +44,7 @@ class XWeaver(framework.App):
         self._datapaths = Datapaths()
         self._fabric_file = os.environ.get("XWEAVER_FABRIC")
         self.runtime = Runtime(Path(self._fabric_file or DEMO_FABRIC).absolute(), self._datapaths)
-        control = self.runtime.controller.fabric.control
+        control = self.runtime.snapshots.latest.fabric.control
         CONF.set_default("ofp_listen_host", control.openflow_host)
         CONF.set_default("wsapi_host", control.api_host)
         tls = CONF.wsapi_cert, CONF.wsapi_privkey
@@ -56,8 +56,7 @@ class XWeaver(framework.App):
         others = framework.app_manager.AppManager.get_instance().contexts.get("wsgi")
         main_thread.defer(lambda: self.api.start(others))  # after every app has added its routes
         signal.signal(signal.SIGHUP, lambda *_: main_thread.defer(self._reload))
-        fabric = self.runtime.controller.fabric
-        mode = self.runtime.controller.loop.mode
+        fabric, mode = self.runtime.snapshots.latest.fabric, self.runtime.snapshots.latest.mode
         log.info("xWeaver runs the fabric %r on %s, in mode %s", fabric.name, framework.NAME, mode)
         log.info("The dashboard and the REST API are at %s", self.api.url)
         if not self._fabric_file:

@@ -11,15 +11,14 @@ from apiflask import APIBlueprint, HTTPError
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.background_cache import BackgroundCache
-from hybrid_dcn.api.context import kept, runtime
+from hybrid_dcn.api.context import kept, snapshot
 from hybrid_dcn.api.traffic import MOST_TRANSFERS, Transfer, matrix_of
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.worker import Worker
-from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.wiring import RackPair
-from hybrid_dcn.runtime.dataplanes import openflow_of
 from hybrid_dcn.runtime.runtime import Runtime
+from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies import Fabric, Port
 from topologies.base import Strict
 
@@ -86,12 +85,11 @@ class _Analysis:
             return self._running[1].call(method, *arguments, timeout_s=TIMEOUT_S)
 
     def _gains(self) -> Gain | None:
-        controller, now = self._live.controller, datetime.now(UTC)
-        plan, demand = controller.loop.plan, _last_period(controller)
-        if plan is None or not demand.any():
+        now = self._live.snapshot()
+        if now.plan is None or not (demand := _last_period(now)).any():
             return None
-        gains = self.ask(controller.fabric, "gains", plan, demand, _out_of_use(controller))
-        return Gain(time=now, **gains) if gains else None
+        gains = self.ask(now.fabric, "gains", now.plan, demand, now.out_of_use)
+        return Gain(time=datetime.fromtimestamp(now.time, UTC), **gains) if gains else None
 
 
 @blueprint.get("/gains")
@@ -106,15 +104,14 @@ def get_gains() -> Gains:
 @blueprint.output(WhatIfResult)
 def what_if(json_data: Supposition) -> Any:
     """Score other circuits, other traffic or a failure; nothing changes"""
-    controller, analysis = runtime().controller, kept(_Analysis)
-    loop, traffic = controller.loop, json_data.traffic
-    demand = _last_period(controller) if traffic is None else matrix_of(controller, traffic)
-    out = _out_of_use(controller) | _supposed_down(controller.fabric, json_data)
+    now, analysis, traffic = snapshot(), kept(_Analysis), json_data.traffic
+    demand = _last_period(now) if traffic is None else matrix_of(now, traffic)
+    out = now.out_of_use | _supposed_down(now.fabric, json_data)
     if not analysis.places.acquire(blocking=False):
         raise HTTPError(429, f"{MOST_WAITING} other questions are waiting; try again")
     try:
-        arguments = loop.plan, demand, loop.intent, out, json_data.circuits
-        return analysis.ask(controller.fabric, "what_if", *arguments)
+        arguments = now.plan, demand, now.intent, out, json_data.circuits
+        return analysis.ask(now.fabric, "what_if", *arguments)
     finally:
         analysis.places.release()
 
@@ -130,10 +127,5 @@ def _supposed_down(fabric: Fabric, supposed: Supposition) -> frozenset[Port]:
     return intent.drained_ports(fabric)
 
 
-def _last_period(controller: Controller) -> np.ndarray:
-    return controller.estimator.estimated * controller.fabric.control.period_s / controller.scale
-
-
-def _out_of_use(controller: Controller) -> frozenset[Port]:
-    forwarder = openflow_of(controller).forwarder
-    return forwarder.links.failed | forwarder.drained | controller.loop.optics.unusable
+def _last_period(now: Snapshot) -> np.ndarray:
+    return now.estimated * now.fabric.control.period_s / now.scale

@@ -18,6 +18,7 @@ from hybrid_dcn.api import (
     devices,
     events,
     health,
+    metrics,
     model,
     routes,
     topology,
@@ -28,7 +29,10 @@ from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.runtime.runtime import Runtime
 from topologies import FabricError
 
-PARTS = health, topology, routes, traffic, devices, analysis, controls, model, events, dashboard
+PARTS = (
+    *(health, metrics, topology, routes, traffic, devices),
+    *(analysis, controls, model, events, dashboard),
+)
 MOST_CAUSES = 8
 ERROR_SCHEMA = {
     "type": "object",

@@ -10,6 +10,7 @@ from flask import current_app, request
 
 from hybrid_dcn.base.listening import OPERATOR_HEADER
 from hybrid_dcn.runtime.runtime import Runtime
+from hybrid_dcn.runtime.snapshot import Snapshot
 
 _Kept = TypeVar("_Kept")
 
@@ -17,6 +18,10 @@ _Kept = TypeVar("_Kept")
 def runtime() -> Runtime:
     found: Runtime = current_app.extensions["runtime"]
     return found
+
+
+def snapshot() -> Snapshot:
+    return runtime().snapshot()
 
 
 def kept(make: Callable[[Runtime], _Kept]) -> _Kept:

@@ -13,9 +13,8 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime, who
+from hybrid_dcn.api.context import runtime, snapshot, who
 from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.wiring import RackPair
@@ -90,7 +89,7 @@ class Page(Newest):
 @blueprint.output(Intent)
 def get_intent() -> Intent:
     """The mode, freeze, pins, forbidden circuits and drains in force"""
-    return intent_of(runtime().controller.loop)
+    return snapshot().intent
 
 
 @blueprint.patch("/intent")
@@ -131,16 +130,15 @@ def dry_run(json_data: Intent) -> dict[str, Any]:
 @blueprint.output(Proposal)
 def dry_run_edit(json_data: Edit) -> dict[str, Any]:
     """What the planner would light if the intent were edited so; nothing changes"""
-    live = runtime()
-    fields = _edited(live.controller.loop.intent, json_data)
-    return asdict(operations.dry_run(live, _sized(fields)))
+    fields = _edited(snapshot().intent, json_data)
+    return asdict(operations.dry_run(runtime(), _sized(fields)))
 
 
 @blueprint.get("/advice")
 @blueprint.output(Advice)
 def get_advice() -> dict[str, Any]:
     """The planner's advice, when it may not move the optics itself"""
-    advice = runtime().controller.loop.advice
+    advice = snapshot().advice
     return {"advice": advice and asdict(advice)}
 
 
@@ -175,16 +173,12 @@ def get_changes(query_data: Page) -> Response:
     return jsonify(changes=[logged(when, change) for when, change in rows])
 
 
-def intent_of(loop: ControlLoop) -> Intent:
-    return loop.intent.model_copy(update={"mode": loop.mode})
-
-
 def set_intent(change: Callable[[Intent], Mapping[str, Any]]) -> Intent:
     """One caller at a time, so that none undoes another's edit."""
     live = runtime()
     with _editing:
-        operations.update_intent(live, _sized(change(live.controller.loop.intent)), who())
-        return intent_of(live.controller.loop)
+        operations.update_intent(live, _sized(change(live.snapshot().intent)), who())
+        return live.snapshots.latest.intent
 
 
 def logged(unix_s: float, change: requests.Change) -> dict[str, Any]:
@@ -193,15 +187,18 @@ def logged(unix_s: float, change: requests.Change) -> dict[str, Any]:
 
 def _sized(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """The controller's own thread looks for each pin's ports, so hopeless lists stop here."""
-    pins, ports = len(fields.get("pinned", ())), len(runtime().controller.fabric.circuit_ports)
+    pins, ports = len(fields.get("pinned", ())), _optical_ports()
     if pins > ports:
         raise InputError(f"pinned: {pins} circuits cannot be pinned on {ports} optical ports")
     return fields
 
 
 def _affordable(limit: int) -> int:
-    ports = len(runtime().controller.fabric.circuit_ports)
-    return min(limit, CIRCUITS_A_PAGE // max(ports, 1) + 1)
+    return min(limit, CIRCUITS_A_PAGE // max(_optical_ports(), 1) + 1)
+
+
+def _optical_ports() -> int:
+    return len(runtime().snapshots.latest.fabric.circuit_ports)
 
 
 def _edited(intent: Intent, edit: Edit) -> dict[str, Any]:

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from hybrid_dcn.api.background_cache import BackgroundCache
-from hybrid_dcn.api.context import kept, runtime
-from hybrid_dcn.api.health import own_problems
+from hybrid_dcn.api.context import kept, snapshot
 from hybrid_dcn.base.errors import RunError
-from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.dataplane.state import SwitchCondition
 from hybrid_dcn.runtime.optics import OpticalSwitches
 from hybrid_dcn.runtime.runtime import Runtime
+from hybrid_dcn.runtime.snapshot import Snapshot
 from ocs_drivers import Alarm, Health, Power
 
 blueprint = APIBlueprint("devices", __name__, url_prefix="/v1")
@@ -25,12 +24,14 @@ POWER_TIMEOUT_S = 120.0
 
 
 class SwitchState(BaseModel):
+    """The data plane may add facts of its own."""
+
+    model_config = ConfigDict(extra="allow")
+
     name: str
     kind: Literal["rack", "switch"]
     dpid: str | None
-    state: Literal["ready", "connecting", "disconnected", "unfit", "unmanaged", "held"] = Field(
-        description="`held`: another controller has it."
-    )
+    state: SwitchCondition = Field(description="`held`: another controller has it.")
     problem: str | None
     drained: bool
     emulated: bool = False
@@ -64,54 +65,37 @@ class Devices(BaseModel):
 @blueprint.output(Devices)
 def get_devices() -> dict[str, Any]:
     """Each switch's state, and each optical port's, with its light levels and alarms"""
-    controller = runtime().controller
-    health = kept(_power).get(about=(controller.topology.version, controller.loop.optics.report))
+    now = snapshot()
+    health = kept(_power).get(about=(now.topology.version, now.optics.report))
     return {
-        "switches": [_switch(controller, name) for name in controller.fabric.nodes],
-        "optical": list(_optical(controller, health or {})),
-        "refused": [f"{dpid:016x}" for dpid in sorted(openflow_of(controller).strangers.copy())],
-        "controller": list(own_problems(runtime())),
+        "switches": [_switch(now, name) for name in now.fabric.nodes],
+        "optical": list(_optical(now, health or {})),
+        "refused": now.network.refused,
+        "controller": now.own_problems,
     }
 
 
-def _switch(controller: Controller, name: str) -> dict[str, Any]:
-    fabric, forwarder = controller.fabric, openflow_of(controller).forwarder
-    switch, connection = fabric.nodes[name], openflow_of(controller).switches.online.get(name)
-    problem, programmed = forwarder.problems.get(name), forwarder.programmed.get(name)
-    if not connection:
-        state = "disconnected" if switch.managed else "unmanaged"
-    elif name in openflow_of(controller).lease.taken:
-        state = "held"
-    elif problem:
-        state = "unfit"
-    else:
-        state = "ready" if programmed and programmed.complete else "connecting"
-    described: dict[str, Any] = {
+def _switch(now: Snapshot, name: str) -> dict[str, Any]:
+    dpid, switch = now.fabric.nodes[name].dpid, now.network.switches[name]
+    return {
         "name": name,
-        "kind": "rack" if name in fabric.racks else "switch",
-        "dpid": None if switch.dpid is None else f"{switch.dpid:016x}",
-        "state": state,
-        "problem": problem,
-        "drained": name in controller.loop.intent.drained,
+        "kind": "rack" if name in now.fabric.racks else "switch",
+        "dpid": None if dpid is None else f"{dpid:016x}",
+        "state": switch.condition,
+        "problem": switch.problem,
+        "drained": name in now.intent.drained,
+        **switch.details,
     }
-    if connection:
-        described |= {"tables": connection.tables, "emulated": bool(connection.emulation)}
-        if features := connection.features:
-            described |= {
-                "max_groups": features.max_groups,
-                "fast_failover": features.fast_failover,
-            }
-    return described
 
 
-def _optical(controller: Controller, health: dict[str, Health]) -> Iterator[dict[str, Any]]:
-    fabric, optics = controller.fabric, controller.loop.optics
+def _optical(now: Snapshot, health: dict[str, Health]) -> Iterator[dict[str, Any]]:
+    fabric, optics = now.fabric, now.optics
     states = (  # a later one wins
         dict.fromkeys(fabric.circuit_ports, "free")
         | {port: "lit" for ends in optics.report.wires | optics.proved for port in ends}
         | {port: "fixed" for link in fabric.links if link.via for port in (link.a, link.b)}
         | dict.fromkeys(optics.set_aside, "set aside")
-        | dict.fromkeys(openflow_of(controller).forwarder.drained, "drained")
+        | dict.fromkeys(now.drained, "drained")
         | dict.fromkeys(optics.report.blocked, "blocked")
     )
     for name, ocs in fabric.ocs.items():

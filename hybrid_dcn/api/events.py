@@ -14,7 +14,7 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from hybrid_dcn.api.context import answers_with, kept, runtime
-from hybrid_dcn.api.controls import intent_of, logged
+from hybrid_dcn.api.controls import logged
 from hybrid_dcn.api.health import health_of
 from hybrid_dcn.runtime.runtime import Runtime
 from topologies.base import Strict
@@ -55,27 +55,27 @@ def _places(_: Runtime) -> threading.Semaphore:
 
 class _Watch:
     def __init__(self, live: Runtime, last_change: int | None) -> None:
-        begun = live.controller.loop.changes
+        begun = live.snapshot().changes
         self._live, self._told = live, dict[str, Any]()
         self._change = begun if last_change is None else min(max(last_change, 0), begun)
         self._change_told: Any = None
         self._resumed = last_change is not None
 
     def news(self) -> Iterator[str]:
-        controller = self._live.controller
-        advice = controller.loop.advice
+        now = self._live.snapshot()
+        advice = now.advice
         states = {
-            "health": health_of(self._live),
-            "intent": intent_of(controller.loop),
+            "health": health_of(now),
+            "intent": now.intent,
             "advice": {"advice": advice and asdict(advice)},
-            "topology": controller.topology._asdict(),
+            "topology": now.topology._asdict(),
         }
         for name, state in states.items():
             identity = advice and advice.id if name == "advice" else state  # its gain wavers
             if name not in self._told or self._told[name] != identity:
                 self._told[name] = identity
                 yield _event(name, state)
-        yield from self._changes(controller.loop.changes)
+        yield from self._changes(now.changes)
 
     def _changes(self, begun: int) -> Iterator[str]:
         """The last one told is told again when it ends, and when its gain is measured."""

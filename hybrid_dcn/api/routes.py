@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.context import runtime, snapshot
 from hybrid_dcn.api.places import locate
-from hybrid_dcn.control.controller import Controller
-from hybrid_dcn.dataplane.trunks import NOWHERE
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.planning.export import plan_json
-from hybrid_dcn.runtime.dataplanes import openflow_of
-from topologies import Port
+from hybrid_dcn.runtime import queries
 from topologies.base import Strict
 from topologies.fabric import Routing
 
@@ -30,7 +25,6 @@ WEIGHTS_A_PAGE = 16_000
 HOSTS_A_PAGE = 4096
 
 Forwarding = dict[str, dict[str, dict[str, int]]]
-Way = Literal["planned", "fixed", "circuit"]  # which groups a packet follows at a switch
 
 
 class Offset(Strict):
@@ -81,8 +75,8 @@ class Path(BaseModel):
 @blueprint.output(PlanPage)
 def get_plan(query_data: Offset) -> Response:
     """The plan in force; a large fabric's forwarding comes in pages"""
-    controller = runtime().controller
-    fabric, plan, first = controller.fabric, controller.loop.plan, query_data.offset
+    now = snapshot()
+    fabric, plan, first = now.fabric, now.plan, query_data.offset
     if plan is None:
         raise HTTPError(404, "there is no plan yet; /healthz says why")
     beyond = plan.tail[plan.tail.searchsorted(first) + WEIGHTS_A_PAGE // len(fabric.racks) :]
@@ -97,7 +91,7 @@ def get_plan(query_data: Offset) -> Response:
 @blueprint.output(Hosts)
 def get_hosts(query_data: Offset) -> Response:
     """The hosts that have been seen, and where"""
-    known = list(openflow_of(runtime().controller).forwarder.hosts.known.values())
+    known = list(snapshot().network.hosts.values())
     end = query_data.offset + HOSTS_A_PAGE
     hosts = [
         {"address": str(h.address), "mac": h.mac, "port": f"{h.rack}:{h.port}", "vlan": h.vlan}
@@ -109,84 +103,19 @@ def get_hosts(query_data: Offset) -> Response:
 @blueprint.get("/path")
 @blueprint.input(Ends, location="query")
 @blueprint.output(Path)
-def get_path(query_data: Ends) -> dict[str, Any]:
+def get_path(query_data: Ends) -> Path:
     """The way from one host to another, by the rules that the switches hold"""
-    controller = runtime().controller
-    src, a = locate(controller, query_data.src, "src")
-    dst, b = locate(controller, query_data.dst, "dst")
-    steered = openflow_of(controller).forwarder.steered.get((a, b)) if a and b else None
-    tracer = _Tracer(controller, dst)
-    way: Way = "planned" if steered is None else "circuit" if steered else "fixed"
-    shares, delivered = tracer.spread(src, way)
-    optical = controller.fabric.circuit_ports
+    now = snapshot()
+    src, a = locate(now, query_data.src, "src")
+    dst, b = locate(now, query_data.dst, "dst")
+    path, optical = (
+        queries.trace(runtime(), src, dst, (a, b) if a and b else None),
+        now.fabric.circuit_ports,
+    )
     hops = [
-        Hop(a=str(p), b=str(tracer.far[p]), kind="circuit" if p in optical else "fixed", share=part)
-        for p, part in shares.items()
+        Hop(a=str(port), b=str(far), kind="circuit" if port in optical else "fixed", share=share)
+        for port, far, share in path.hops
     ]
-    path = tracer.likeliest(src, way)
-    return {"src_rack": src, "dst_rack": dst, "path": path, "hops": hops, "delivered": delivered}
-
-
-class _Tracer:
-    """Follows the installed groups towards one rack."""
-
-    def __init__(self, controller: Controller, rack: str) -> None:
-        self._fabric, self._forwarder, self._rack = (
-            controller.fabric,
-            openflow_of(controller).forwarder,
-            rack,
-        )
-        ends = [(link.a, link.b) for link in self._fabric.links]
-        ends += controller.loop.optics.proved
-        self.far = dict(ends) | {b: a for a, b in ends}
-
-    def spread(self, start: str, way: Way) -> tuple[dict[Port, float], float]:
-        """The share of the flows that each port sends, and the share that arrives."""
-        sent: defaultdict[Port, float] = defaultdict(float)
-        held, arrived = {(start, way): 1.0}, 0.0
-        for _ in range(2 * len(self._fabric.nodes)):
-            onward: defaultdict[tuple[str, Way], float] = defaultdict(float)
-            for (switch, way), share in held.items():
-                arrived += share * (switch == self._rack)
-                for port, part, next_way in self._choices(switch, way):
-                    sent[port] += share * part
-                    onward[self.far[port].switch, next_way] += share * part
-            held = onward
-        return sent, round(arrived, 9)
-
-    def likeliest(self, start: str, way: Way) -> list[str]:
-        path = [start]
-        for _ in range(2 * len(self._fabric.nodes)):
-            if not (choices := list(self._choices(path[-1], way))):
-                break
-            port, _, way = max(choices, key=lambda choice: choice[1])
-            path.append(self.far[port].switch)
-        return path
-
-    def _choices(self, switch: str, way: Way) -> Iterator[tuple[Port, float, Way]]:
-        if switch == self._rack:
-            return
-        buckets, way = self._buckets(switch, way)
-        trunks, counts = np.unique(buckets, return_counts=True)
-        for trunk, count in zip(trunks.tolist(), counts.tolist(), strict=True):
-            if (port := self._forwarder.trunks.ports[trunk]) in self.far:
-                yield port, count / len(buckets), way
-
-    def _buckets(self, switch: str, way: Way) -> tuple[list[int], Way]:
-        """The trunk of each bucket. A packet that has once taken the fixed way keeps to it."""
-        fabric, trunks, rack = self._fabric, self._forwarder.trunks, self._fabric.index[self._rack]
-        own = range(len(trunks.ports))[trunks.of(fabric.index[switch])]
-        direct = [n for n in own if (p := self.far.get(trunks.ports[n])) and p.switch == self._rack]
-        if not fabric.nodes[switch].managed:
-            return direct, way
-        programmed = self._forwarder.programmed.get(switch)
-        if programmed is None:
-            return [], way
-        if way == "circuit":
-            if circuits := [
-                trunk for trunk in direct if trunks.ports[trunk] in fabric.circuit_ports
-            ]:
-                return circuits, way
-        elif way == "planned" and programmed.planned[rack, 0] != NOWHERE:
-            return programmed.planned[rack].tolist(), way
-        return (np.flatnonzero(programmed.fixed[:, rack]) + own.start).tolist(), "fixed"
+    return Path(
+        src_rack=src, dst_rack=dst, path=list(path.switches), hops=hops, delivered=path.delivered
+    )

@@ -9,12 +9,11 @@ from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import answers_with, runtime
+from hybrid_dcn.api.context import answers_with, runtime, snapshot
 from hybrid_dcn.api.controls import set_intent
-from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.runtime import store
-from hybrid_dcn.runtime.dataplanes import openflow_of
+from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies import Port, graphs
 from topologies.base import Strict
 from topologies.fabric import Mode
@@ -100,25 +99,18 @@ def get_graphml(query_data: When) -> Response:
 @blueprint.output(Links)
 def get_links() -> Response:
     """Every fixed link, and every circuit that carries traffic, with its load"""
-    controller = runtime().controller
-    fabric, forwarder, loads = (
-        controller.fabric,
-        openflow_of(controller).forwarder,
-        _loads(controller),
-    )
-    states = dict.fromkeys(forwarder.drained, "drained")
-    states |= dict.fromkeys(forwarder.links.failed, "down")
+    now = snapshot()
+    fabric, loads = now.fabric, _loads(now)
+    states = dict.fromkeys(now.drained, "drained") | dict.fromkeys(now.network.failed, "down")
 
     def describe(a: Port, b: Port, kind: str) -> dict[str, Any]:
         ends = {"a": str(a), "b": str(b), "kind": kind, "gbps": fabric.port_gbps[a]}
         return ends | {"state": states.get(a, "up"), "load": (loads[a], loads[b])}
 
-    problems = {link.a: {"problem": why} for link, why in forwarder.links.problems().items()}
+    problems = {link.a: {"problem": why} for link, why in now.network.link_problems.items()}
     links = [describe(k.a, k.b, "fixed") | problems.get(k.a, {}) for k in fabric.links]
-    trunks = forwarder.trunks
-    circuits = sorted(
-        sorted(map(trunks.index.__getitem__, ends)) for ends in forwarder.carrying or ()
-    )
+    trunks = now.trunks
+    circuits = sorted(sorted(map(trunks.index.__getitem__, ends)) for ends in now.carrying)
     links += [describe(trunks.ports[a], trunks.ports[b], "circuit") for a, b in circuits]
     return jsonify(links=links)
 
@@ -127,24 +119,23 @@ def get_links() -> Response:
 @blueprint.output(Ports)
 def get_ports() -> Response:
     """Every port of every connected switch, in the fabric file or not"""
-    controller = runtime().controller
-    loads: dict[Any, float] = _loads(controller)
+    now = snapshot()
+    loads = _loads(now)
     ports = {
-        f"{name}:{number}": {"up": up, "load": loads.get((name, number))}
-        for name, connection in openflow_of(controller).switches.online.copy().items()
-        for number, up in connection.ports.copy().items()
+        f"{name}:{number}": {"up": up, "load": loads.get(Port(name, number))}
+        for name, switch in now.network.switches.items()
+        for number, up in switch.ports.items()
     }
     return jsonify(ports=ports)
 
 
-def _loads(controller: Controller) -> dict[Port, float]:
-    loads = controller.dataplane.latest.loads.round(4).tolist()
-    return dict(zip(openflow_of(controller).forwarder.trunks.ports, loads, strict=True))
+def _loads(now: Snapshot) -> dict[Port, float]:
+    return dict(zip(now.trunks.ports, now.measured.loads.round(4).tolist(), strict=True))
 
 
 def _topology_at(at: datetime | None) -> store.TopologyVersion:
     if at is None:
-        return runtime().controller.topology
+        return snapshot().topology
     moment = at if at.tzinfo else at.replace(tzinfo=UTC)
     if moment > datetime.now(UTC):
         raise HTTPError(422, f"at: {moment.isoformat()} has not come yet")
@@ -152,19 +143,19 @@ def _topology_at(at: datetime | None) -> store.TopologyVersion:
 
 
 def _described(topology: store.TopologyVersion) -> Topology:
-    controller = runtime().controller
+    now = snapshot()
     return Topology(
         version=topology.version,
-        racks=list(controller.fabric.racks),
+        racks=list(now.fabric.racks),
         circuits=list(topology.circuits),
-        pinned=list(controller.loop.intent.pinned),
-        mode=controller.loop.mode,
+        pinned=list(now.intent.pinned),
+        mode=now.mode,
     )
 
 
 def _graph_at(at: datetime | None) -> dict[str, Any]:
     """On today's wiring: a past circuit whose rack has lost its optical ports is left out."""
-    fabric, topology = runtime().controller.fabric, _topology_at(at)
+    fabric, topology = snapshot().fabric, _topology_at(at)
     optical = {port.switch for port in fabric.circuit_ports}
     graph = graphs.node_link(fabric, filter(optical.issuperset, topology.circuits))
     graph["graph"]["version"] = topology.version

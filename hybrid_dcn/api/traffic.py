@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,18 +9,17 @@ from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime
+from hybrid_dcn.api.context import runtime, snapshot
 from hybrid_dcn.api.places import locate
-from hybrid_dcn.base.errors import InputError, RunError
-from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.runtime import announcements
+from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies.base import Strict
 
 blueprint = APIBlueprint("traffic", __name__, url_prefix="/v1")
 
-MOST_ANNOUNCEMENTS = 64
 MOST_TRANSFERS = 8192
 LONGEST_NAME = 64
-ANNOUNCED = "announced:"  # sets these apart from what KD-NO expects
 
 Matrix = list[list[int]]
 
@@ -62,15 +60,15 @@ class Announcements(BaseModel):
 @blueprint.output(Demand)
 def get_demand() -> Response:
     """The rack-to-rack traffic"""
-    controller = runtime().controller
-    latest = controller.dataplane.latest
+    now = snapshot()
+    latest = now.measured
     return jsonify(
-        racks=list(controller.fabric.racks),
-        period_s=controller.fabric.control.period_s,
-        scale=controller.scale,
+        racks=list(now.fabric.racks),
+        period_s=now.fabric.control.period_s,
+        scale=now.scale,
         bytes=_whole(latest.total_bytes),
         bytes_per_s=_whole(latest.rates),
-        estimated_bytes_per_s=_whole(controller.estimator.estimated),
+        estimated_bytes_per_s=_whole(now.estimated),
     )
 
 
@@ -78,7 +76,7 @@ def get_demand() -> Response:
 @blueprint.output(Announcements)
 def get_announcements() -> Announcements:
     """The announced traffic that is being planned for"""
-    return Announcements(announcements=list(_announced(runtime().controller).values()))
+    return _announced(snapshot())
 
 
 @blueprint.put("/announcements/<name>")
@@ -88,53 +86,44 @@ def announce(name: str, json_data: Announcement) -> Announcements:
     """Announce traffic that is about to start, in place of any under the same name"""
     if len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"a name is 1 to {LONGEST_NAME} printable characters")
-    live = runtime()
-    controller = live.controller
-    share = controller.fabric.control.period_s / json_data.seconds
-    demand = matrix_of(controller, json_data.traffic) * share
-
-    def expect() -> None:
-        if live.controller is not controller:
-            raise RunError("the fabric was reloaded meanwhile; try again")
-        if len(_announced(controller).keys() - {name}) >= MOST_ANNOUNCEMENTS:
-            raise HTTPError(429, f"{MOST_ANNOUNCEMENTS} announcements stand already")
-        controller.loop.expect(ANNOUNCED + name, demand, json_data.seconds)
-
-    live.run(expect)
-    return Announcements(announcements=list(_announced(controller).values()))
+    now = snapshot()
+    sent = matrix_of(now, json_data.traffic)
+    try:
+        announcements.announce(runtime(), now.fabric, name, sent, json_data.seconds)
+    except announcements.TooManyAnnouncements as error:
+        raise HTTPError(429, str(error)) from None
+    return _announced(snapshot())
 
 
 @blueprint.delete("/announcements/<name>")
 @blueprint.output({}, 204)
 def withdraw(name: str) -> str:
     """Withdraw an announcement: the traffic is over, or will not come"""
-    live = runtime()
-    controller = live.controller
-    if name not in _announced(controller):
+    if name not in announcements.standing(snapshot().expected):
         raise HTTPError(404, f"no announcement called {name!r} stands")
-    live.run(lambda: controller.loop.expect(ANNOUNCED + name, np.zeros(()), 0))
+    announcements.withdraw(runtime(), name)
     return ""
 
 
-def matrix_of(controller: Controller, transfers: Sequence[Transfer]) -> np.ndarray:
+def matrix_of(now: Snapshot, transfers: Sequence[Transfer]) -> np.ndarray:
     """Bytes from rack to rack, without those that stay in one."""
-    fabric = controller.fabric
+    fabric = now.fabric
     demand = np.zeros((len(fabric.racks), len(fabric.racks)))
     for nth, transfer in enumerate(transfers):
-        src, _ = locate(controller, transfer.src, f"traffic.{nth}.src")
-        dst, _ = locate(controller, transfer.dst, f"traffic.{nth}.dst")
+        src, _ = locate(now, transfer.src, f"traffic.{nth}.src")
+        dst, _ = locate(now, transfer.dst, f"traffic.{nth}.dst")
         demand[fabric.index[src], fabric.index[dst]] += transfer.bytes
     np.fill_diagonal(demand, 0)
     return demand
 
 
-def _announced(controller: Controller) -> dict[str, Announced]:
-    now, period_s = time.monotonic(), controller.fabric.control.period_s
-    return {
-        name: Announced(name=name, bytes_per_s=demand.sum() / period_s, seconds_left=until - now)
-        for source, (demand, until) in controller.loop.expected.items()
-        if until > now and (name := source.removeprefix(ANNOUNCED)) != source
-    }
+def _announced(now: Snapshot) -> Announcements:
+    period_s = now.fabric.control.period_s
+    standing = [
+        Announced(name=name, bytes_per_s=demand.sum() / period_s, seconds_left=left_s)
+        for name, (demand, left_s) in announcements.standing(now.expected).items()
+    ]
+    return Announcements(announcements=standing)
 
 
 def _whole(matrix: np.ndarray) -> Matrix:

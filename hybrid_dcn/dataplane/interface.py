@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.dataplane.measurement import Measurement
+from hybrid_dcn.dataplane.state import NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.domain.host import Address
 from hybrid_dcn.domain.intent import Intent
@@ -75,6 +76,14 @@ class DataPlane(Protocol):
 
     @property
     def latest(self) -> Measurement: ...
+
+    def state(self) -> NetworkState:
+        """For outsiders, several times a second: quick, and with no part that will be edited."""
+
+    def trace(
+        self, src: str, dst: str, wires: Wiring, hosts: tuple[Address, Address] | None
+    ) -> Path:
+        """From one rack to another, over the fixed links and these circuits; see `tracing`."""
 
     def tasks(self) -> Iterable[Task[None]]:
         """Its background work, which runs for as long as the controller does."""

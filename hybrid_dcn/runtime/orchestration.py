@@ -13,12 +13,13 @@ from typing import Any
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.state_folder import fabric_folder
 from hybrid_dcn.base.worker import Worker
-from hybrid_dcn.domain.intent import hold
+from hybrid_dcn.domain.intent import Intent, hold
 from hybrid_dcn.domain.wiring import circuits_of
 from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
 from hybrid_dcn.orchestration.report import CircuitOrigin, Status
 from hybrid_dcn.runtime.runtime import Runtime
-from hybrid_dcn.telemetry.snapshot import Snapshot
+from hybrid_dcn.runtime.snapshot import Snapshot
+from hybrid_dcn.telemetry.snapshot import Snapshot as Forecasts
 from topologies.orchestration import Orchestration
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ CYCLES_A_LESSON = 16
 
 class OrchestrationService:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._fabric = runtime, runtime.controller.fabric
+        self._runtime, self._fabric = runtime, runtime.snapshots.latest.fabric
         if not self._fabric.orchestration:
             cause = "ryu_apps/kdno.py needs an `orchestration` section; see docs/orchestration.md"
             raise InputError(f"{runtime.fabric_file}: {cause}")
@@ -43,7 +44,7 @@ class OrchestrationService:
         self._orchestrator = Worker(ORCHESTRATOR, self._fabric, fabric_folder(self._fabric))
         self._trainer: Worker | None = None
         self._status = Status(driver=self._settings.driver, acting=False)
-        self._orders, self._given_to = NetworkOrders(), runtime.controller
+        self._orders, self._given_to = NetworkOrders(), runtime.snapshots.latest.generation
         self._error: str | None = "starting"
         self._decide_at = self._circuits_by = 0.0
         self._cycles, self._busy = 0, True  # a migration may be left from before a restart
@@ -62,7 +63,9 @@ class OrchestrationService:
 
     def status(self) -> Status:
         """Answers at once."""
-        own = {"acting": self._acting(), "circuits": self._origins(), "problems": self.problems()}
+        now = self._runtime.snapshot()
+        acting, origins = self._acting(now.intent), self._origins(now)
+        own = {"acting": acting, "circuits": origins, "problems": self.problems()}
         return self._status.model_copy(update=own)
 
     def problems(self) -> list[str]:
@@ -73,7 +76,7 @@ class OrchestrationService:
 
     def approve(self, number: int, who: str) -> None:
         with self._lock:
-            if self._runtime.controller.loop.intent.frozen:
+            if self._runtime.snapshot().intent.frozen:
                 raise InputError("the controller is frozen")
             self._follow_reload()
             orders = self._call("approve", number, who)
@@ -99,7 +102,7 @@ class OrchestrationService:
 
     def _tick(self) -> None:
         self._follow_reload()
-        if self._given_to is not self._runtime.controller:
+        if self._given_to != self._runtime.snapshots.latest.generation:
             self._order(self._orders)
         if self._busy:
             self._migrate()
@@ -108,7 +111,7 @@ class OrchestrationService:
 
     def _follow_reload(self) -> None:
         """New rules hold at once: the moves that were waiting are dropped."""
-        fabric = self._runtime.controller.fabric
+        fabric = self._runtime.snapshot().fabric
         if fabric is not self._fabric:
             if not fabric.orchestration:  # the reloaded controller has none of our orders
                 raise InputError("the fabric file no longer has an `orchestration` section")
@@ -120,9 +123,9 @@ class OrchestrationService:
 
     def _migrate(self) -> None:
         """Make before break: no VM moves until the circuits that it will need carry traffic."""
-        controller = self._runtime.controller
-        unlit = _pairs(self._orders.reserved) - _pairs(controller.topology.circuits)
-        if controller.loop.intent.frozen or not (self._approved or self._acting()):
+        now = self._runtime.snapshot()
+        unlit = _pairs(self._orders.reserved) - _pairs(now.topology.circuits)
+        if now.intent.frozen or not (self._approved or self._acting(now.intent)):
             self._call("cancel", "the controller was frozen, or left mode auto")
         elif unlit and self._circuits_by:
             if time.monotonic() < self._circuits_by:
@@ -137,7 +140,7 @@ class OrchestrationService:
     def _decide(self) -> None:
         assert self._runtime.telemetry
         forecasts = self._runtime.telemetry.snapshot()
-        if forecasts is None or not self._runtime.controller.dataplane.ready:
+        if forecasts is None or not self._runtime.snapshot().ready:
             raise RunError(
                 "there are no forecasts yet" if forecasts is None else "no switch is ready"
             )
@@ -155,19 +158,21 @@ class OrchestrationService:
             self._trainer = Worker(TRAINER, self._fabric, fabric_folder(self._fabric))
             threading.Thread(target=self._study, args=[self._trainer], daemon=True).start()
 
-    def _conditions(self, forecasts: Snapshot) -> Conditions:
+    def _conditions(self, forecasts: Forecasts) -> Conditions:
+        """On the controller's thread."""
         controller = self._runtime.controller
         loop, emulation = controller.loop, controller.dataplane.emulation
         network, lit = loop.open_network(loop.intent.pinned), circuits_of(loop.fabric, loop.wires)
-        if not self._automatic():
+        if not _automatic(intent := self._intent_on_thread()):
             network = hold(network, lit, range(len(network.optics)))
         scale = emulation.scale if emulation else 1.0
-        return Conditions(forecasts, network, lit, self._acting(), scale)
+        return Conditions(forecasts, network, lit, self._acting(intent), scale)
 
     def _order(self, orders: NetworkOrders, moves: bool = True) -> None:
         def give() -> None:
-            self._given_to = controller = self._runtime.controller
-            controller.loop.reserve(orders.reserved if self._automatic() else ())
+            controller, automatic = self._runtime.controller, _automatic(self._intent_on_thread())
+            self._given_to = self._runtime.snapshots.latest.generation
+            controller.loop.reserve(orders.reserved if automatic else ())
             controller.dataplane.steer(orders.steered)
             if orders.bytes_s is not None and controller.fabric is self._fabric:
                 demand = orders.bytes_s * self._fabric.control.period_s
@@ -193,28 +198,31 @@ class OrchestrationService:
         timeout_s = CALL_TIMEOUT_S + self._settings.cycle_s
         return self._orchestrator.call(method, *arguments, timeout_s=timeout_s)
 
-    def _automatic(self) -> bool:
-        loop = self._runtime.controller.loop
-        return loop.mode == "auto" and not loop.intent.frozen
+    def _intent_on_thread(self) -> Intent:
+        self._runtime.snapshots.refresh()
+        return self._runtime.snapshots.latest.intent
 
-    def _acting(self) -> bool:
-        return self._settings.act and self._automatic()
+    def _acting(self, intent: Intent) -> bool:
+        return self._settings.act and _automatic(intent)
 
-    def _origins(self) -> list[CircuitOrigin]:
-        controller = self._runtime.controller
+    def _origins(self, now: Snapshot) -> list[CircuitOrigin]:
         claims = {
-            "operator": _pairs(controller.loop.intent.pinned),
-            self._settings.planner: _pairs(controller.loop.reserved),
+            "operator": _pairs(now.intent.pinned),
+            self._settings.planner: _pairs(now.reserved),
         }
         origins = []
-        for racks in controller.topology.circuits:
+        for racks in now.topology.circuits:
             pair = frozenset(racks)
             owner = next((name for name, pairs in claims.items() if pairs[pair] > 0), None)
             if owner:
                 claims[owner][pair] -= 1
-            planner = owner or controller.fabric.control.planner
+            planner = owner or now.fabric.control.planner
             origins.append(CircuitOrigin(racks=racks, by=MODELS.get(planner, planner)))
         return origins
+
+
+def _automatic(intent: Intent) -> bool:
+    return intent.mode == "auto" and not intent.frozen
 
 
 def _pairs(circuits: tuple[tuple[str, str], ...]) -> Counter[frozenset[str]]:

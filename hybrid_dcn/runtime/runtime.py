@@ -9,7 +9,7 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +33,7 @@ from hybrid_dcn.domain.requests import Compare, Learn, ReadSamples, Remember, To
 from hybrid_dcn.runtime.dataplanes import make_dataplane
 from hybrid_dcn.runtime.fabric_file import load_for_control
 from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.snapshot import Snapshot, Snapshots
 from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import Fabric
@@ -74,6 +75,11 @@ class Runtime:
         self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
         self._pools = {pool: ThreadPoolExecutor(1, pool) for pool in POOLS}
         self._stopping = False
+        self.snapshots = Snapshots(lambda: self.controller, self._own_problems, self._queue.put)
+
+    def snapshot(self) -> Snapshot:
+        """What other threads read in place of `controller`."""
+        return self.snapshots.get()
 
     def start(self, on_mistake: Callable[[InputError], None]) -> None:
         """`on_mistake` hears of a planner or a model that the worker cannot load."""
@@ -114,7 +120,9 @@ class Runtime:
         def act() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(action())
+                    result = action()
+                    self.snapshots.refresh()  # so that the caller's next read shows what it did
+                    future.set_result(result)
                 except Exception as error:
                     future.set_exception(error)
 
@@ -165,6 +173,14 @@ class Runtime:
             return act(self._optics)
 
         return self._pools["optics"].submit(with_optics)
+
+    def _own_problems(self) -> Iterator[str]:
+        if self.worker.error:
+            yield f"worker: {self.worker.error}"
+        for watcher in self.watchers:
+            yield from watcher()
+        if self.store.error:
+            yield f"the optics stay still, since changes cannot be logged: {self.store.error}"
 
     def _begin_again(self, fabric: Fabric) -> None:
         now = time.monotonic()

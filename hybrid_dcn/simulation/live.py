@@ -15,7 +15,6 @@ from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.dataplane.openflow.messages import Ask, Connected, Message
 from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.emulation.optics import LightPaths, lit_ports, serve_optics
-from hybrid_dcn.runtime.dataplanes import openflow_of
 from hybrid_dcn.runtime.fabric_file import load_for_control
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.simulation.network import Pair, Rates, SimulatedNetwork
@@ -39,10 +38,11 @@ class Simulation:
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._mistakes: list[InputError] = []
         self._rates, self._counted_to = Rates(), time.monotonic()
+        self._names = {switch.dpid: name for name, switch in self.network.fabric.nodes.items()}
         self.runtime = Runtime(fabric_file, self)
 
     def send(self, dpid: int, messages: list[Message]) -> None:
-        name = openflow_of(self.runtime.controller).switches.names[dpid]
+        name = self._names[dpid]
         with self._changing():
             if any(isinstance(ask, Ask) and "counters" in ask.subject for ask in messages):
                 self._count()
@@ -82,7 +82,7 @@ class Simulation:
             switch.description = Emulation(1.0, password, ports).describe()
             if fabric.nodes[name].managed:
                 self.runtime.post(Connected(switch.dpid, switch.tables))
-        self.wait_until(lambda: self.runtime.controller.started, READY_TIMEOUT_S)
+        self.wait_until(lambda: self.runtime.snapshot().started, READY_TIMEOUT_S)
         with self._changing():
             for rack in fabric.racks:
                 self.network.announce(rack)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.dataplane.interface import Context, DeviceCommand, DeviceEvent
 from hybrid_dcn.dataplane.measurement import Measurement
-from hybrid_dcn.dataplane.openflow import messages
+from hybrid_dcn.dataplane.openflow import describe, messages
 from hybrid_dcn.dataplane.openflow.draining import see_drained
 from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
 from hybrid_dcn.dataplane.openflow.lease import Lease
@@ -18,6 +18,7 @@ from hybrid_dcn.dataplane.openflow.monitor import TrafficMonitor
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
 from hybrid_dcn.dataplane.openflow.prober import Prober
 from hybrid_dcn.dataplane.openflow.switches import Connection, Switches
+from hybrid_dcn.dataplane.state import NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.domain.host import Address
 from hybrid_dcn.domain.intent import Intent
@@ -76,6 +77,16 @@ class OpenFlowPlane:
     @property
     def latest(self) -> Measurement:
         return self.monitor.latest
+
+    def state(self) -> NetworkState:
+        return describe.network_state(
+            self.fabric, self.switches, self.forwarder, self.lease.taken, self.strangers
+        )
+
+    def trace(
+        self, src: str, dst: str, wires: Wiring, hosts: tuple[Address, Address] | None
+    ) -> Path:
+        return describe.trace(self.fabric, self.forwarder, src, dst, wires, hosts)
 
     def tasks(self) -> Iterable[Task[None]]:
         return (

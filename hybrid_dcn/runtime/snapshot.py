@@ -1,0 +1,144 @@
+"""The controller's state at one moment, for every thread but the controller's own.
+
+Only the controller's thread takes a snapshot, between two events, so its parts agree with each
+other. It holds copies of the small mutable things and references to the rest: the controller
+replaces its plans, matrices and sets whole, and never edits one. A reader asks for a new snapshot
+and waits briefly. If the controller is busy, the reader gets the last one, whose `time` says so.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.control.loop import Proposal
+from hybrid_dcn.dataplane.measurement import Measurement
+from hybrid_dcn.dataplane.state import NetworkState
+from hybrid_dcn.dataplane.trunks import Trunks
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.requests import OpticsReport, TopologyVersion
+from hybrid_dcn.domain.wiring import RackPair, Wiring
+from topologies import Fabric, Port
+from topologies.fabric import Mode
+
+PATIENCE_S = 0.25  # longer gives fresher answers during a large change, and slower ones
+
+
+@dataclass(frozen=True, eq=False)
+class OpticsState:
+    report: OpticsReport
+    proved: Wiring  # the circuits that probes have crossed
+    set_aside: frozenset[Port]
+    change_s: float  # how long a circuit that moves carries nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    time: float  # Unix seconds
+    generation: int  # rises whenever the controller begins again, as after a reload
+    fabric: Fabric
+    trunks: Trunks  # the order of `measured.loads`
+    scale: float  # measured rates over the fabric file's
+    started: bool  # the first plan has come into force
+    ready: bool
+    at_rest: bool
+    mode: Mode
+    intent: Intent  # with the mode filled in
+    topology: TopologyVersion
+    carrying: Wiring  # the topology's circuits, as ports
+    plan: Plan | None
+    advice: Proposal | None
+    order: Proposal | None
+    changes: int  # how many were ever begun
+    reserved: tuple[RackPair, ...]  # KD-NO's circuits
+    expected: Mapping[str, tuple[np.ndarray, float]]  # bytes a period, until a monotonic time
+    measured: Measurement
+    estimated: np.ndarray  # [racks, racks] bytes a second, had no link been full
+    network: NetworkState
+    optics: OpticsState
+    counts: Mapping[str, int]
+    step_seconds: Mapping[str, float]
+    own_problems: tuple[str, ...]  # of the controller itself, and of no device
+
+    @cached_property
+    def drained(self) -> frozenset[Port]:
+        return self.intent.drained_ports(self.fabric)
+
+    @property
+    def out_of_use(self) -> frozenset[Port]:
+        optics = self.optics
+        return self.network.failed | self.drained | optics.set_aside | optics.report.blocked
+
+
+class Snapshots:
+    def __init__(
+        self,
+        controller: Callable[[], Controller],
+        own_problems: Callable[[], Iterable[str]],
+        submit: Callable[[Callable[[], None]], None],
+    ) -> None:
+        """`submit` has something done on the controller's thread."""
+        self._controller, self._own_problems, self._submit = controller, own_problems, submit
+        self._seen, self._generation = controller(), 0
+        self._trunks = Trunks(self._seen.fabric)
+        self._asking = threading.Lock()
+        self._asked: tuple[threading.Event, float] | None = None  # with when patience runs out
+        self.latest = self._take()
+
+    def get(self) -> Snapshot:
+        """From any other thread. Readers that ask at the same time share one snapshot."""
+        with self._asking:
+            if not (asked := self._asked):
+                asked = self._asked = threading.Event(), time.monotonic() + PATIENCE_S
+                self._submit(self.refresh)
+        asked[0].wait(max(asked[1] - time.monotonic(), 0))
+        return self.latest
+
+    def refresh(self) -> None:
+        """On the controller's thread."""
+        with self._asking:
+            asked, self._asked = self._asked, None
+        self.latest = self._take()
+        if asked:
+            asked[0].set()
+
+    def _take(self) -> Snapshot:
+        controller = self._controller()
+        if controller is not self._seen:
+            self._seen, self._trunks = controller, Trunks(controller.fabric)
+            self._generation += 1
+        loop, optics, dataplane = controller.loop, controller.loop.optics, controller.dataplane
+        return Snapshot(
+            time=time.time(),
+            generation=self._generation,
+            fabric=controller.fabric,
+            trunks=self._trunks,
+            scale=controller.scale,
+            started=controller.started,
+            ready=dataplane.ready,
+            at_rest=controller.at_rest,
+            mode=loop.mode,
+            intent=loop.intent.model_copy(update={"mode": loop.mode}),
+            topology=controller.topology,
+            carrying=dataplane.carrying or frozenset(),
+            plan=loop.plan,
+            advice=loop.advice,
+            order=loop.order,
+            changes=loop.changes,
+            reserved=loop.reserved,
+            expected=loop.expected,
+            measured=dataplane.latest,
+            estimated=controller.estimator.estimated,
+            network=dataplane.state(),
+            optics=OpticsState(optics.report, optics.proved, optics.set_aside, optics.change_s),
+            counts=controller.counts.copy(),
+            step_seconds=controller.times.seconds,
+            own_problems=tuple(self._own_problems()),
+        )
