@@ -1,5 +1,9 @@
 """Arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
 from typing import Annotated
 
@@ -17,3 +21,28 @@ PlannerName = Annotated[
 ModelFolder = Annotated[
     Path | None, typer.Option("--model", help="A trained model. Default: the shipped weights.")
 ]
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass of options as one argument. Typer sees each field."""
+    own = inspect.signature(command, eval_str=True).parameters
+    groups = {
+        name: inspect.signature(each.annotation, eval_str=True).parameters
+        for name, each in own.items()
+        if is_dataclass(each.annotation)
+    }
+
+    @wraps(command)
+    def flattened(**given: object) -> None:
+        for name, fields in groups.items():
+            given[name] = own[name].annotation(**{field: given.pop(field) for field in fields})
+        command(**given)
+
+    flat = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, each in own.items()
+        for parameter in groups.get(name, {name: each}).values()
+    ]
+    flattened.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {each.name: each.annotation for each in flat}
+    return flattened

@@ -8,7 +8,7 @@ import typer
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
-from hybrid_dcn.cli.options import AsJson, FabricFile, ModelFolder, PlannerName
+from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,16 +21,14 @@ CIRCUITS_SHOWN = 64
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(plan)
+    app.command()(with_option_groups(plan))
 
 
 def plan(
     fabric_file: FabricFile,
     demand_file: Annotated[Path, typer.Argument(metavar="DEMAND", help="A demand, or a series.")],
-    planner_name: PlannerName = None,
-    routing: traffic.RoutingOption = None,
-    objective: traffic.ObjectiveName = None,
-    model: ModelFolder = None,
+    planning: traffic.PlannerOptions,
+    reading: traffic.TrafficOptions,
     budget_s: Annotated[
         float | None,
         typer.Option(
@@ -40,21 +38,12 @@ def plan(
         ),
     ] = None,
     as_json: AsJson = False,
-    interval_s: traffic.Interval = None,
-    unit: traffic.Unit = None,
-    scale: traffic.Scale = 1.0,
-    columns: traffic.Columns = None,
-    hosts_per_rack: traffic.HostsPerRack = 1,
 ) -> None:
     """Choose circuits and routing for each matrix in a file."""
     if budget_s is not None and not 0 <= budget_s <= 86_400:
         raise InputError("--budget is from 0 to 86400 seconds")
-    fabric = traffic.load_with(
-        fabric_file, planner=planner_name, routing=routing, objective=objective, model=model
-    )
-    series = traffic.read_traffic(
-        demand_file, fabric, interval_s, unit, scale, columns, hosts_per_rack
-    )
+    fabric = planning.load(fabric_file)
+    series = reading.read(demand_file, fabric)
     from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.export import plan_json
     from hybrid_dcn.planning.planners import Planner

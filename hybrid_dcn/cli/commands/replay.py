@@ -9,7 +9,7 @@ import typer
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
-from hybrid_dcn.cli.options import AsJson, FabricFile, ModelFolder, PlannerName
+from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,16 +19,14 @@ if TYPE_CHECKING:
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(replay)
+    app.command()(with_option_groups(replay))
 
 
 def replay(
     fabric_file: FabricFile,
     series_file: Annotated[Path, typer.Argument(metavar="SERIES", help="Traffic over time.")],
-    planner_name: PlannerName = None,
-    routing: traffic.RoutingOption = None,
-    objective: traffic.ObjectiveName = None,
-    model: ModelFolder = None,
+    planning: traffic.PlannerOptions,
+    reading: traffic.TrafficOptions,
     plans: Annotated[
         bool, typer.Option("--plans", help="Print the plan in force for each matrix, as JSON.")
     ] = False,
@@ -39,21 +37,12 @@ def replay(
         bool, typer.Option("--whole", help="Replay all of a long trace, and not a sample of it.")
     ] = False,
     as_json: AsJson = False,
-    interval_s: traffic.Interval = None,
-    unit: traffic.Unit = None,
-    scale: traffic.Scale = 1.0,
-    columns: traffic.Columns = None,
-    hosts_per_rack: traffic.HostsPerRack = 1,
 ) -> None:
     """Run the controller over a trace with no network, and compare it with its peers."""
     if report:
         _check_target(report, fabric_file, series_file)
-    fabric = traffic.load_with(
-        fabric_file, planner=planner_name, routing=routing, objective=objective, model=model
-    )
-    series = traffic.read_traffic(
-        series_file, fabric, interval_s, unit, scale, columns, hosts_per_rack
-    )
+    fabric = planning.load(fabric_file)
+    series = reading.read(series_file, fabric)
     matrices, period_s = series.matrices, series.period_s or fabric.control.period_s
     if len(matrices) < 2 and not plans:
         cause = "this is one matrix; a replay needs a time column, or --interval to bin flows"

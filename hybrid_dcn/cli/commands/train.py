@@ -13,7 +13,7 @@ import typer
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli import traffic_options as traffic
-from hybrid_dcn.cli.options import AsJson, FabricFile
+from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 from hybrid_dcn.training.recipe import FpnnKind, LabelMethod, Recipe, ScorerKind
 
 FIGURES = {
@@ -26,7 +26,7 @@ FIGURES = {
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(train)
+    app.command()(with_option_groups(train))
 
 
 def train(
@@ -35,8 +35,8 @@ def train(
         Path, typer.Option("--traffic", metavar="SERIES", help="The fabric's past traffic.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
-    routing: traffic.RoutingOption = None,
-    objective: traffic.ObjectiveName = None,
+    planning: traffic.ScoringOptions,
+    reading: traffic.TrafficOptions,
     measured: Annotated[
         Path | None, typer.Option(help="Your own scores, as JSON lines, in place of an objective.")
     ] = None,
@@ -63,11 +63,6 @@ def train(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
     as_json: AsJson = False,
-    interval_s: traffic.Interval = None,
-    unit: traffic.Unit = None,
-    scale: traffic.Scale = 1.0,
-    columns: traffic.Columns = None,
-    hosts_per_rack: traffic.HostsPerRack = 1,
 ) -> None:
     """Score, label and train a model for one fabric. After a kill, run it again to resume."""
     began = time.monotonic()
@@ -75,10 +70,8 @@ def train(
         raise InputError("--beam takes three numbers of 1 or more")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: --out names a folder, and this is a file")
-    fabric = traffic.load_with(fabric_file, routing=routing, objective=objective)
-    series = traffic.read_traffic(
-        series_file, fabric, interval_s, unit, scale, columns, hosts_per_rack
-    )
+    fabric = planning.load(fabric_file)
+    series = reading.read(series_file, fabric)
     recipe = Recipe(
         routing=fabric.control.routing,
         objective=fabric.control.objective,
