@@ -10,6 +10,7 @@ from typing import Any
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Task, Until
+from hybrid_dcn.dataplane.openflow.capabilities import Capabilities
 from hybrid_dcn.dataplane.openflow.messages import (
     CHANGE_XID,
     OUR_XIDS,
@@ -38,6 +39,7 @@ class Connection:
     dpid: int
     tables: int
     features: GroupFeatures | None = None
+    capabilities: Capabilities = field(default_factory=Capabilities)
     emulation: Emulation | None = None
     ports: dict[int, bool] = field(default_factory=dict)  # up or not
     greeted: bool = False  # examined, and no other controller holds it
