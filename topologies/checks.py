@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import pairwise
 
 import rustworkx as rx
 
+from topologies.address_checks import check_addresses
 from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port
 
 
 def check(fabric: Fabric) -> None:
     _check_switches(fabric)
-    _check_subnets(fabric)
+    check_addresses(fabric)
     _check_ports(fabric)
     _check_optics(fabric)
     _check_conflicts(fabric)
@@ -46,19 +46,6 @@ def _check_switches(fabric: Fabric) -> None:
             raise FabricError("a managed switch needs a dpid", _place(fabric, name))
     managed = ((name, switch) for name, switch in fabric.nodes.items() if switch.managed)
     _refuse_repeats("dpid", ((s.dpid, (*_place(fabric, name), "dpid")) for name, s in managed))
-
-
-def _check_subnets(fabric: Fabric) -> None:
-    for key in ("subnet", "subnet6"):
-        subnets = ((getattr(rack, key), name) for name, rack in fabric.racks.items())
-        for (first, other), (second, name) in pairwise(sorted(s for s in subnets if s[0])):
-            if first.overlaps(second):
-                raise FabricError(f"{second} overlaps {other}'s {first}", ("racks", name, key))
-    for nth, address in enumerate(fabric.gateways):
-        if fabric.home_of(address) is None:
-            raise FabricError(f"{address} is in no rack's subnet", ("gateways", nth))
-    versions = ((f"IPv{a.version}", ("gateways", nth)) for nth, a in enumerate(fabric.gateways))
-    _refuse_repeats("a gateway for", versions)
 
 
 def _port_uses(fabric: Fabric) -> Iterator[tuple[Port, Place]]:

@@ -11,11 +11,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import (
     BeforeValidator,
     Field,
+    IPvAnyAddress,
     PlainSerializer,
     field_validator,
     model_validator,
 )
 
+from topologies.addressing import UNTAGGED, Address, OneOrMore, Prefix, Route, Subnet, Vlan
 from topologies.base import Name, Strict
 from topologies.orchestration import Orchestration
 from topologies.telemetry import Telemetry
@@ -94,10 +96,22 @@ class Rack(Switch):
     host_gbps: Gbps | None = None
     subnet6: IPv6Network | None = None
     vlans: tuple[Annotated[int, Field(ge=1, le=4094)], ...] = Field((), max_length=64)
+    router: IPv4Address | None = None
+    router6: IPv6Address | None = None
+    extra_subnets: tuple[Subnet, ...] = Field((), max_length=128)
+    advertise: bool = True  # IPv6 router advertisements
+    broadcasts_per_s: int = Field(200, ge=10, le=1_000_000)  # from each host port, ARP included
 
     @property
-    def subnets(self) -> tuple[IPv4Network | IPv6Network, ...]:
-        return (self.subnet, self.subnet6) if self.subnet6 else (self.subnet,)
+    def subnets(self) -> tuple[Prefix, ...]:
+        main = (self.subnet, self.subnet6) if self.subnet6 else (self.subnet,)
+        return (*main, *(extra.subnet for extra in self.extra_subnets))
+
+    @property
+    def written_subnets(self) -> tuple[Subnet, ...]:
+        """As the file has them. `Fabric.subnets` adds the default routers."""
+        main = (self.subnet, self.router), (self.subnet6, self.router6)
+        return (*(Subnet(subnet=n, router=a) for n, a in main if n), *self.extra_subnets)
 
 
 class Link(Strict):
@@ -169,6 +183,13 @@ class Control(Strict):
     api_host: str = "127.0.0.1"
 
 
+class _Span(NamedTuple):
+    first: int
+    last: int
+    rack: str
+    subnet: Subnet
+
+
 class Fabric(Strict):
     """The wiring. Make one with `load_fabric` or `make_fabric`, which also check it."""
 
@@ -179,7 +200,14 @@ class Fabric(Strict):
     links: tuple[Link, ...] = Field((), max_length=MAX_LINKS)
     ocs: dict[Name, Ocs] = {}
     conflicts: tuple[Conflict, ...] = ()
-    gateways: tuple[IPv4Address | IPv6Address, ...] = ()
+    gateways: tuple[IPv4Address | IPv6Address, ...] = Field((), max_length=16)
+    routes: tuple[Route, ...] = Field((), max_length=8192)
+    bindings: dict[
+        IPvAnyAddress, Annotated[tuple[PortName, ...], OneOrMore, Field(min_length=1)]
+    ] = {}
+    joined_vlans: tuple[tuple[Vlan, ...], ...] = ()
+    dhcp_servers: tuple[IPv4Address, ...] = Field((), max_length=8)
+    mtu: int | None = Field(None, ge=1280, le=16_000)  # the hosts', which `doctor` tests links for
     control: Control = Control()
     telemetry: Telemetry | None = None
     orchestration: Orchestration | None = None
@@ -210,22 +238,67 @@ class Fabric(Strict):
         optical = {port: ocs.gbps for ocs in self.ocs.values() for port in ocs.ports}
         return optical | {port: link.gbps for link in self.links for port in (link.a, link.b)}
 
-    def home_of(self, address: IPv4Address | IPv6Address) -> str | None:
+    def home_of(self, address: Address) -> str | None:
         """The rack whose subnet holds this address."""
-        subnets = self._subnets[address.version]
-        after = bisect_right(subnets, int(address), key=lambda subnet: subnet[0])
-        return subnets[after - 1][2] if after and int(address) <= subnets[after - 1][1] else None
+        span = self._span_of(address)
+        return span.rack if span else None
+
+    def subnet_of(self, address: Address) -> Subnet | None:
+        span = self._span_of(address)
+        return span.subnet if span else None
 
     @cached_property
-    def _subnets(self) -> dict[int, list[tuple[int, int, str]]]:
-        """By IP version, in order: the first address, the last, and the rack."""
-        owned = [(net, name) for name, rack in self.racks.items() for net in rack.subnets]
+    def subnets(self) -> dict[str, tuple[Subnet, ...]]:
+        """Each rack's, with the default `router` addresses filled in."""
+        hosts = (*self.bindings, *self.dhcp_servers, *(a for r in self.all_routes for a in r.via))
+        taken = frozenset(hosts)
         return {
-            version: sorted(
-                (int(n[0]), int(n[-1]), name) for n, name in owned if n.version == version
-            )
-            for version in (4, 6)
+            name: tuple(subnet.with_router(taken) for subnet in rack.written_subnets)
+            for name, rack in self.racks.items()
         }
+
+    @cached_property
+    def all_routes(self) -> tuple[Route, ...]:
+        """`routes`, and then the default routes that `gateways` stands for."""
+        anywhere = IPv4Network("0.0.0.0/0"), IPv6Network("::/0")
+        vias = ((to, tuple(a for a in self.gateways if a in to)) for to in anywhere)
+        return (*self.routes, *(Route(to=to, via=via) for to, via in vias if via))
+
+    @cached_property
+    def route_depths(self) -> dict[Prefix, int]:
+        """For each route's prefix, how many other routes contain it."""
+        depths: dict[Prefix, int] = {}
+        around: list[Prefix] = []
+        for prefix in sorted((r.to for r in self.all_routes), key=lambda to: (to.version, to)):
+            around = [wider for wider in around if prefix[0] in wider]
+            depths[prefix] = len(around)
+            around.append(prefix)
+        return depths
+
+    @cached_property
+    def vlans(self) -> frozenset[int]:
+        """The tags that any rack lists."""
+        return frozenset(vlan for rack in self.racks.values() for vlan in rack.vlans)
+
+    def joined_to(self, vlan: int | None) -> set[int]:
+        """The VLANs that hosts in this one can reach, itself included. 0 is the untagged one."""
+        own = vlan or UNTAGGED
+        return {own}.union(*(group for group in self.joined_vlans if own in group))
+
+    def _span_of(self, address: Address) -> _Span | None:
+        spans, number = self._spans[address.version], int(address)
+        after = bisect_right(spans, number, key=lambda span: span.first)
+        return spans[after - 1] if after and number <= spans[after - 1].last else None
+
+    @cached_property
+    def _spans(self) -> dict[int, list[_Span]]:
+        """By IP version, in order."""
+        spans: dict[int, list[_Span]] = {4: [], 6: []}
+        for name, subnets in self.subnets.items():
+            for each in subnets:
+                prefix = each.subnet
+                spans[prefix.version].append(_Span(int(prefix[0]), int(prefix[-1]), name, each))
+        return {version: sorted(s, key=lambda span: span.first) for version, s in spans.items()}
 
     def to_spec(self) -> dict[str, Any]:
         """The long form as plain data, which `make_fabric` takes back."""

@@ -16,6 +16,11 @@ MEANINGS = {
     "ocs": "The optical switches, each with the only ports that xWeaver may touch.",
     "conflicts": "Limits on circuits that cannot all be lit at once.",
     "gateways": "Routers that take traffic for addresses outside the fabric.",
+    "routes": "Prefixes that lie behind hosts, such as Kubernetes pod subnets.",
+    "bindings": "Addresses that are accepted only on the host ports named.",
+    "joined_vlans": "Groups of VLANs that may reach each other; 0 is the untagged one.",
+    "dhcp_servers": "Servers to which DHCP requests from other racks are relayed.",
+    "mtu": "The hosts' MTU. `xweaver doctor` tests every link for it.",
     "fixed": "Generates the fixed links: a fat-tree, a leaf-spine or a ring.",
     "optical": "Generates one optical switch, with this many ports for each rack.",
     "hosts": "Host ports on each generated rack.",
@@ -37,6 +42,9 @@ def fabric_schema() -> dict[str, Any]:
     types["Ocs"]["properties"]["ports"].pop("propertyNames", None)
     for switch in ("Rack", "Switch"):
         types[switch]["properties"]["dpid"] = {"type": ["integer", "string", "null"]}
+    types["Subnet"] = {"anyOf": [{"type": "string"}, types["Subnet"]]}
+    one_or_more = {"type": ["string", "array"], "items": {"type": "string"}}
+    types["Route"]["properties"]["via"] = keys["bindings"]["additionalProperties"] = one_or_more
     fibres = types["Fibres"]
     fibres["properties"] |= dict.fromkeys(("tx", "rx", "port"), word)
     fibres["oneOf"] = [{"required": fibres.pop("required")}, {"required": ["port"]}]

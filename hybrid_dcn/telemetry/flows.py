@@ -55,7 +55,7 @@ class Flows:
     ) -> None:
         self._settings, self._counts, self._started_s = settings, counts, now_s
         racks = list(fabric.racks.values())
-        self._subnets = [rack.subnet for rack in racks]
+        self._fabric = fabric
         self._host_ports = {
             (rack.dpid, port): index for index, rack in enumerate(racks) for port in rack.host_ports
         }
@@ -164,5 +164,6 @@ class Flows:
     def _find_home(self, packed: bytes) -> tuple[str | None, int | None]:
         """An address's VM and its subnet's rack. An unlisted VM goes by its address."""
         address = ip_address(packed)
-        rack = next((i for i, subnet in enumerate(self._subnets) if address in subnet), None)
+        home = self._fabric.home_of(address)
+        rack = None if home is None else self._fabric.index[home]
         return self._names.get(packed, None if rack is None else str(address)), rack

@@ -6,7 +6,7 @@ from helpers import datagrams as wire
 from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry.flows import Flows
 from hybrid_dcn.telemetry.sflow import parse_datagram
-from topologies import demo_fabric
+from topologies import demo_fabric, make_fabric
 from topologies.telemetry import Telemetry
 
 FABRIC = demo_fabric()
@@ -53,6 +53,17 @@ def test_a_packet_counts_only_where_it_enters(site):
     racks = site.flows.racks(12)
     assert racks.total_bytes[0, 1] == racks.total_bytes.sum() == 10_000
     assert racks.silent_s[:3].tolist() == [1, 7, float("inf")]
+
+
+@pytest.mark.parametrize("ends", [("fd00:a::5", "fd00:b::5"), (A, "10.77.0.5")])
+def test_every_subnet_of_a_rack_is_counted(site, ends):
+    spec = FABRIC.to_spec()
+    spec["racks"]["r0"] |= {"subnet6": "fd00:a::/64"}
+    spec["racks"]["r1"] |= {"subnet6": "fd00:b::/64", "extra_subnets": ["10.77.0.0/24"]}
+    site.sequences.clear()
+    site.flows = Flows(make_fabric(spec), Telemetry(period_s=10), site.counts, 0)
+    site.send(5, (HOST, *ends))
+    assert site.flows.racks(6).total_bytes[0, 1] == 10_000
 
 
 def test_quiet_is_zero_but_a_silent_agent_is_missing(site):
