@@ -17,6 +17,10 @@ class Plan:
     `weights[arc, rack]` is the arc's share of what its tail holds for that rack. Each rack's
     weights are loop-free, and every switch that can reach the rack has some. With `weighted`
     routing, a managed switch's total divides its slots; with `ecmp` each next hop has 1.
+
+    `entry[arc, rack]`, where given, splits the traffic that enters the fabric at the arc's tail
+    in the same way, and `weights` applies from the next hop on. A rack with no entry weights for
+    a destination uses `weights`. An entry hop's own `weights` never lead straight back.
     """
 
     circuits: tuple[Circuit, ...]  # sorted
@@ -25,9 +29,19 @@ class Plan:
     head: np.ndarray  # [arcs] int32
     gbps: np.ndarray  # [arcs] float64
     weights: np.ndarray  # [arcs, racks] uint16
+    entry: np.ndarray | None = None  # [arcs, racks] uint16
+
+    def first_hops(self) -> np.ndarray:
+        """[arcs, racks]: the weights that traffic takes at the rack where it enters."""
+        if self.entry is None:
+            return self.weights
+        given = np.zeros((self.tail.max(initial=0) + 1, self.entry.shape[1]), bool)
+        arc, rack = np.nonzero(self.entry)
+        given[self.tail[arc], rack] = True
+        return np.where(given[self.tail], self.entry, self.weights)
 
     def has_loop(self) -> bool:
-        """Peels off the arcs that lead to a dead end; only a loop is left standing."""
+        """Repeatedly removes the arcs that lead to a dead end; any that remain are in a loop."""
         used = np.packbits(self.weights > 0, axis=1)
         tails, first_arcs = np.unique(self.tail, return_index=True)
         onward = np.zeros((self.head.max(initial=0) + 1, used.shape[1]), np.uint8)

@@ -1,62 +1,30 @@
-"""The planners by name, behind one interface."""
+"""`Planner`: runs any planner of the registry, from a demand matrix to a finished plan."""
 
 from __future__ import annotations
 
 import gc
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
-from hybrid_dcn.planning.decode import Draft, Topology, feasible_part
+from hybrid_dcn.planning.decode import Topology, feasible_part
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.objectives import OBJECTIVES, bottleneck, load_objective
-from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.problem import PlanProblem, deliverable
-from hybrid_dcn.planning.search import algorithm_1, all_topologies
+from hybrid_dcn.planning.registry import Basis, planner_spec
 from hybrid_dcn.traffic.patterns import generate
 from topologies import Control, make_fabric
 from topologies.fabric import Routing
 
-Chooser = Callable[[PlanProblem], Topology]
 EDMONDS_RACKS = 64  # up to here an exact matching is quick enough to be one of xweaver's starts
-MOST_ROUTED_TOPOLOGIES = 20_000
-OPTIMAL_FINALISTS = 8
-
-
-def _optimal(problem: PlanProblem) -> Topology:
-    """Under weighted routing an extra circuit never hurts, so only full topologies are tried."""
-    topologies = all_topologies(problem.network, idle_ports=problem.routing == "ecmp")
-    if problem.routing != "ecmp" and len(topologies) > MOST_ROUTED_TOPOLOGIES:
-        raise InputError(f"{len(topologies):,} topologies are too many to route; use xweaver")
-    finalists = np.argsort(problem.scores(topologies), kind="stable")[:OPTIMAL_FINALISTS]
-    return problem.best([problem.route(topologies[nth]) for nth in finalists]).circuits
-
-
-def _sample(problem: PlanProblem) -> Topology:
-    start = mesh(problem.network, problem.lit)
-    return algorithm_1(problem.network, problem.scores, start, deadline=problem.deadline)
-
-
-_CHOOSERS: dict[str, Chooser] = {
-    "sample": _sample,
-    "edmonds": lambda problem: edmonds(problem.network, problem.demand),
-    "greedy": lambda problem: greedy(problem.network, problem.demand),
-    "mesh": lambda problem: mesh(problem.network),
-    "optimal": _optimal,
-    "static": lambda problem: tuple(sorted(problem.network.pinned)),
-}
-_LP_ROUTED = {"edmonds-lp": "edmonds", "mesh-lp": "mesh"}
-PLANNERS = ("xweaver", "fpnn", *_CHOOSERS, *_LP_ROUTED)
 
 
 class Result(NamedTuple):
@@ -78,7 +46,8 @@ class Planner:
     ) -> None:
         self.name, self.routing, self.budget_s = name, routing, budget_s
         self.objective = load_objective(objective)
-        self._choose = _chooser(name, routing, model)
+        self.spec = planner_spec(name)
+        self._choose = self.spec.chooser(routing, model)
 
     @classmethod
     def of(cls, control: Control, budget_s: float | None = None) -> Planner:
@@ -96,11 +65,11 @@ class Planner:
         ecmp_plan(small)  # unmanaged switches need it under any routing
         problem.score(self._complete(problem, start))
         even = self.problem(network, np.ones((1, network.racks, network.racks)))
-        if self.name in ("xweaver", "fpnn"):
+        if self.spec.uses_model:
             self._choose(even)
-        if self.name in ("xweaver", "mesh", "mesh-lp"):
+        if self.spec.refines or self.spec.basis is Basis.PORTS:
             mesh(network)
-        if self.name == "xweaver":
+        if self.spec.refines:
             even.every_topology()
         gc.freeze()  # a full collection of Numba's objects would hold up one decision by 70 ms
 
@@ -129,14 +98,12 @@ class Planner:
 
     def circuits(self, problem: PlanProblem) -> Topology:
         first = self._choose(problem)
-        return (
-            problem.refined_circuits(_starts(problem, first)) if self.name == "xweaver" else first
-        )
+        return problem.refined_circuits(_starts(problem, first)) if self.spec.refines else first
 
     def _complete(self, problem: PlanProblem, first: Topology) -> Plan:
-        if self.name == "xweaver":
+        if self.spec.refines:
             return problem.refine(_starts(problem, first))
-        if self.name in _LP_ROUTED:
+        if self.spec.lp_routed:
             from hybrid_dcn.planning.lp import lp_plan
 
             return lp_plan(problem.network, first, problem.demand)
@@ -180,42 +147,3 @@ def _starts(problem: PlanProblem, proposal: Topology) -> Iterator[Topology]:
     if problem.routing == "ecmp":
         yield tuple(sorted(network.pinned))
         yield from problem.every_topology()
-
-
-def _chooser(name: str, routing: Routing, model: Path | None) -> Chooser:
-    if is_plugin(name):
-        return partial(_users_circuits, name, load_function(name))
-    if name in ("xweaver", "fpnn"):
-        from hybrid_dcn.planning.proposal import load_proposer
-
-        propose = load_proposer(model, routing)
-        return lambda problem: tuple(sorted(propose(problem.network, problem.demand)))
-    if name not in PLANNERS:
-        known = ", ".join(PLANNERS)
-        raise InputError(f"there is no planner {name!r}; use one of {known}, or FILE.py:FUNCTION")
-    return _CHOOSERS[_LP_ROUTED.get(name, name)]
-
-
-def _users_circuits(name: str, function: Callable[..., Any], problem: PlanProblem) -> Topology:
-    """The user names pairs of racks; this finds them ports. Beside pins, it lights what fits."""
-    network, draft = problem.network, Draft(problem.network)
-    if not draft.open_pairs().any():
-        return draft.circuits()
-    pairs = function(network, problem.demand.copy())
-    racks: dict[object, int] = {
-        rack: nth for nth, rack in enumerate(network.names[: network.racks])
-    }
-    racks |= {nth: nth for nth in range(network.racks)}
-    try:
-        wanted = [(racks[a], racks[b]) for a, b, *_ in pairs]
-    except (KeyError, TypeError, ValueError) as error:
-        cause = f"{error} is not a rack" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{name} must return pairs of racks, by name or index: {cause}") from None
-    pinned = [sorted(circuit[:2]) for circuit in network.pinned]
-    for a, b in wanted:
-        if sorted((a, b)) in pinned:
-            pinned.remove(sorted((a, b)))
-        elif not len(draft.take(np.array([a]), np.array([b]))) and not network.pinned:
-            ends = f"{network.names[a]} and {network.names[b]}"
-            raise InputError(f"{name} joins {ends}, but the optical ports and conflicts forbid it")
-    return draft.circuits()

@@ -19,6 +19,7 @@ from hybrid_dcn.planning.objectives import bottleneck
 from hybrid_dcn.planning.planners import Planner, small_problem
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.problem import PlanProblem
+from hybrid_dcn.planning.registry import Basis
 from hybrid_dcn.planning.scenarios import Scenarios
 from hybrid_dcn.planning.simd import LANES
 from topologies import Control
@@ -64,7 +65,7 @@ class Policy:
     def __init__(self, control: Control) -> None:
         self._planner = Planner.of(control)
         self._networks: dict[bytes, Network] = {}
-        self._forecaster = None if control.planner == "static" else MatrixForecaster()
+        self._forecaster = None if self._planner.spec.basis is Basis.PINS else MatrixForecaster()
         self._period_s = control.period_s
 
     def warm_up(self, network: Network) -> None:
@@ -126,14 +127,14 @@ class _Comparison:
 
     def _aim(self) -> tuple[Topology, str]:
         """The circuits to consider moving to, and why."""
-        network, likely, name = self._situation.network, self._likely, self._planner.name
-        if name == "static":
+        network, likely, basis = self._situation.network, self._likely, self._planner.spec.basis
+        if basis is Basis.PINS:
             return tuple(sorted(network.pinned)), "the planner is static"
         if not Draft(network).open_pairs().any():
             return self._lit, ""
-        if name in ("mesh", "mesh-lp"):
+        if basis is Basis.PORTS:
             return mesh(network, self._lit), "the planner is a mesh"
-        if name not in ("xweaver", "fpnn"):
+        if basis is Basis.LAST_MATRIX:
             return self._others_choice(), "the planner chose other circuits"
         if likely.surprise > PREDICTABLE:
             settled = len(likely.past) < LEAST_HORIZON_PERIODS
@@ -164,8 +165,8 @@ class _Comparison:
 
     def _move(self, circuits: Topology, reason: str) -> Decision | None:
         least = self._thresholds.move_gain if count_moves(circuits, self._lit) else HARMLESS
-        name, dark_so_far = self._planner.name, not movable(self._situation.network, self._lit)
-        if name in ("static", "mesh") or (dark_so_far and name != "xweaver"):
+        spec, dark_so_far = self._planner.spec, not movable(self._situation.network, self._lit)
+        if spec.basis in (Basis.PINS, Basis.PORTS) or (dark_so_far and not spec.refines):
             least = 0
         plan, standing = self._fit.route(circuits), self._standing
         if self._gain(standing, plan) < least:

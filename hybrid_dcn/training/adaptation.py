@@ -20,6 +20,7 @@ from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, load_fpnn
+from hybrid_dcn.planning.registry import uses_model
 from hybrid_dcn.training.challenger import Challenge
 from hybrid_dcn.training.recording import Recording, has_drifted
 from hybrid_dcn.training.scoring import Exact
@@ -77,7 +78,7 @@ class Adapter:
             np.clip(WINDOW_CELLS // network.racks**2, LEAST_WINDOW, WINDOW)
         )
         base = load_fpnn(self._base, control.routing) if self._base else None
-        self._adapts = control.planner in ("xweaver", "fpnn") and _same_objective(base, control)
+        self._adapts = uses_model(control.planner) and _same_objective(base, control)
         self._folder = folder / _digest(network, control, base)
         for stale in set(folder.glob("*/matrices")) - {self._folder / "matrices"}:
             shutil.rmtree(stale)
