@@ -17,7 +17,7 @@ from hybrid_dcn.domain.intent import pin
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.wiring import RackPair, rack_pairs
-from hybrid_dcn.planning.export import plan_json
+from hybrid_dcn.planning.export import named_weights
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.traffic.patterns import generate
@@ -40,7 +40,7 @@ class Planned:
     @cached_property
     def forwarding(self) -> dict[str, dict[str, dict[str, int]]]:
         """Weights by switch, destination rack and next hop."""
-        return dict(plan_json(Network.of(self._fabric), self._plan)["forwarding"])
+        return named_weights(Network.of(self._fabric), self._plan, self._plan.weights)
 
     def score(self, demand: Demand) -> float:
         """The bottleneck time of other traffic under this same plan."""

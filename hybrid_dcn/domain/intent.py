@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network, Optics
+from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network
 from hybrid_dcn.domain.wiring import RackPair
 from topologies import Fabric, Port
 from topologies.base import Strict
@@ -98,5 +98,7 @@ def hold(network: Network, circuits: Iterable[Circuit], switches: Collection[int
         ends = np.array([(a, b) for a, b, on in held if on == ocs], int).reshape(-1, 2)
         a, b = (np.bincount(side, minlength=network.racks) for side in ends.T)
         sided = optics[ocs].b_ports is not None
-        optics[ocs] = Optics(optics[ocs].gbps, a if sided else a + b, b if sided else None)
+        optics[ocs] = replace(
+            optics[ocs], ports=a if sided else a + b, b_ports=b if sided else None
+        )
     return replace(network, optics=tuple(optics), pinned=held)

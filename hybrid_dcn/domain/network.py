@@ -32,6 +32,7 @@ class Optics:
     gbps: float
     ports: np.ndarray  # [racks]; on a two-sided switch, those of side A
     b_ports: np.ndarray | None = None  # [racks]; those of side B, if it has sides
+    name: str = ""
 
 
 class CircuitLimit(NamedTuple):
@@ -53,6 +54,7 @@ class Network:
     optics: tuple[Optics, ...]
     limits: tuple[CircuitLimit, ...] = ()
     pinned: tuple[Circuit, ...] = ()  # every plan has these
+    no_entry: tuple[int, ...] = ()  # racks whose switches have no groups for `Plan.entry`
 
     @classmethod
     def of(
@@ -117,4 +119,4 @@ def _optics(fabric: Fabric, name: str, dead: Collection[Port]) -> Optics:
         if port in fabric.circuit_ports and port not in dead:
             ports[int(fibres.side == "b"), fabric.index[port.switch]] += 1
     sided = any(fibres.side for fibres in ocs.ports.values())
-    return Optics(ocs.gbps, ports[0], ports[1] if sided else None)
+    return Optics(ocs.gbps, ports[0], ports[1] if sided else None, name)

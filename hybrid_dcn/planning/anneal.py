@@ -1,7 +1,18 @@
-"""Annealing circuits against a rough model that is thousands of times cheaper than routing.
+"""Simulated annealing of circuits against a model that is thousands of times cheaper than routing.
 
-The model credits each pair's demand for the part that fits on its own links, and less for the part
-that fits through one other rack with capacity to spare. Its results are only ever proposals.
+The state is a pairing of ports (`_Ports.mate`). A move takes two ports of one optical switch, joins
+them, and joins the two ports that they leave, so every state respects the ports and sides. A move
+that would break a conflict limit gets a gain of minus infinity. Fixed links between racks and
+pinned circuits appear as ports that cannot move. Three moves in four aim at one of the rack's
+heaviest partners, or at a neighbour of one.
+
+The model credits each pair for the part of its demand that fits on its own links, and less for the
+part that fits through one other rack with capacity to spare. `_join` keeps each pair's direct and
+two-hop capacity up to date, so a move costs time in proportion to the racks' ports, and not to the
+fabric. Moves are accepted by the Metropolis rule, as the temperature falls linearly to zero.
+
+The model ignores longer paths and competition for a relay. Its result is therefore only a proposal,
+which `joint.py` routes, and keeps only if it scores better.
 """
 
 from __future__ import annotations
@@ -17,9 +28,9 @@ from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.search import IDLE, loose_ends
 
 PARTNERS = 12  # the heaviest of a rack's pairs, which moves aim at
-STILL = -1  # the bank of a port whose link cannot move
+IMMOVABLE = -1  # the bank of a port whose link cannot move
 RELAY_SHARE = 0.65  # of a rack's spare capacity, what one relayed pair can count on
-OUTLET_SHARE = 0.1
+OUTLET_SHARE = 0.1  # of a rack's traffic, the credit for any link to a rack with spare capacity
 # Fields of a pair's record, which is kept at [low rack, high rack].
 OUT, BACK, OUT_WORTH, BACK_WORTH, DIRECT, RELAYED, LIT, CIRCUITS = range(8)
 
@@ -53,7 +64,7 @@ def anneal(
     start: Topology,
     gbps: np.ndarray,
     worth: np.ndarray,
-    pace: Schedule,
+    schedule: Schedule,
     lit: Topology = (),
     keep_share: float = 0.0,
 ) -> Topology:
@@ -62,14 +73,14 @@ def anneal(
     Leaving a circuit of `lit` alone earns `keep_share` of all the traffic's worth.
     """
     ports, racks = _ports(network, start), network.racks
-    if (ports.bank == STILL).all():
+    if (ports.bank == IMMOVABLE).all():
         return start
     wanted = gbps * worth
     partners = np.argpartition(-(wanted + wanted.T), min(PARTNERS, racks - 1))[:, :PARTNERS].copy()
     model = _model(network, ports, gbps, worth, lit, keep_share * wanted.sum())
-    heat = pace.heat * wanted.sum() / len(ports.rack)
-    _anneal(ports, model, Draft(network).rules, partners, pace.moves, heat, pace.seed)
-    near = np.flatnonzero((ports.bank != STILL) & (ports.bank % 2 == 0) & (ports.mate != IDLE))
+    heat = schedule.heat * wanted.sum() / len(ports.rack)
+    _anneal(ports, model, Draft(network).rules, partners, schedule.moves, heat, schedule.seed)
+    near = np.flatnonzero((ports.bank != IMMOVABLE) & (ports.bank % 2 == 0) & (ports.mate != IDLE))
     near = near[(ports.bank[ports.mate[near]] % 2 == 1) | (ports.mate[near] > near)]
     rows = np.stack((ports.rack[near], ports.rack[ports.mate[near]], ports.bank[near] // 2), 1)
     return tuple(sorted([*network.pinned, *(joining(network, *row) for row in rows.tolist())]))
@@ -79,12 +90,12 @@ def _ports(network: Network, topology: Topology) -> _Ports:
     rates = np.array([optics.gbps for optics in network.optics])
     far_side = np.array([optics.b_ports is not None for optics in network.optics], np.int64)
     loose = circuit_table(loose_ends(network, topology))
-    still = network.capacity(network.pinned)[: network.racks, : network.racks]
-    still_ends = np.argwhere(np.triu(still) > 0)
-    rack = np.concatenate((loose[:, :2], still_ends)).ravel()
+    fixed = network.capacity(network.pinned)[: network.racks, : network.racks]
+    fixed_ends = np.argwhere(np.triu(fixed) > 0)
+    rack = np.concatenate((loose[:, :2], fixed_ends)).ravel()
     banks = np.stack((2 * loose[:, 2], 2 * loose[:, 2] + far_side[loose[:, 2]]), axis=1)
-    bank = np.concatenate((banks.ravel(), np.full(still_ends.size, STILL)))
-    gbps = np.concatenate((rates[loose[:, 2]], still[tuple(still_ends.T)])).repeat(2)
+    bank = np.concatenate((banks.ravel(), np.full(fixed_ends.size, IMMOVABLE)))
+    gbps = np.concatenate((rates[loose[:, 2]], fixed[tuple(fixed_ends.T)])).repeat(2)
     order = np.argsort(rack, kind="stable")[np.count_nonzero(rack == IDLE) :]
     place = np.full(len(rack), IDLE)
     place[order] = np.arange(len(order))
@@ -149,7 +160,7 @@ def _join(ports: _Ports, model: _Model, rules: Rules, near: Any, far: Any, sign:
                 gain += _add(pairs, end, rack[mate[port]], RELAYED, through, model.relayed_worth)
     if sign > 0:
         mate[near], mate[far] = far, near
-    if ports.bank[near] == STILL:
+    if ports.bank[near] == IMMOVABLE:
         return gain
     gain -= model.keep_worth * min(pairs[a, b, CIRCUITS], pairs[a, b, LIT])
     pairs[a, b, CIRCUITS] += sign
@@ -191,7 +202,7 @@ def _anneal(
                 target = rack[mate[other]]
                 other = start[target] + (bits >> 30) % (start[target + 1] - start[target])
         left, other_left = mate[one], mate[other]
-        if bank[one] == STILL or bank[other] != bank[one] ^ rules.far_side[bank[one] // 2]:
+        if bank[one] == IMMOVABLE or bank[other] != bank[one] ^ rules.far_side[bank[one] // 2]:
             continue
         if rack[one] == rack[other] or (left != IDLE and rack[left] == rack[other]):
             continue

@@ -34,7 +34,10 @@ def decode(network: Network, scores: np.ndarray, keep: Iterable[Circuit] = ()) -
 
 
 class Rules(NamedTuple):
-    """Pair `p = a * racks + b` counts against the limits `member[first[p]:first[p + 1]]`."""
+    """The free ports and the room under each conflict limit, as arrays for compiled code.
+
+    Pair `p = a * racks + b` counts against the limits `member[first[p]:first[p + 1]]`.
+    """
 
     ports: np.ndarray  # [optical switches, 2 sides, racks]; without sides, all on the first
     far_side: np.ndarray  # [optical switches] the side that a circuit's `b` is on

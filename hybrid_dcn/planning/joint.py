@@ -129,8 +129,8 @@ class JointSearch:
             moves = int(max(len(best), 8) * 10 ** rng.uniform(1, 1.8))
             gbps = self._mean / (np.clip(splits.bottleneck(), 1, 100) * rng.uniform(0.85, 1.4))
             self._budget.work_s -= STEP_S + moves * MOVE_S + worth.size * 2e-8
-            pace = Schedule(moves, heat=10 ** rng.uniform(-2.5, -1.2), seed=len(self._tried))
-            annealed = anneal(network, best, gbps, worth, pace, self._lit, self._move_cost)
+            schedule = Schedule(moves, heat=10 ** rng.uniform(-2.5, -1.2), seed=len(self._tried))
+            annealed = anneal(network, best, gbps, worth, schedule, self._lit, self._move_cost)
             if annealed not in self._tried:
                 return annealed
         nearby = islice(exchanges(network, best, rng), 50)

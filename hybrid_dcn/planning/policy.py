@@ -21,7 +21,7 @@ from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.registry import Basis
 from hybrid_dcn.planning.scenarios import Scenarios
-from hybrid_dcn.planning.simd import LANES
+from hybrid_dcn.planning.simd import VECTOR_SIZE
 from topologies import Control
 
 
@@ -36,9 +36,11 @@ class Thresholds(NamedTuple):
     reroute_gain: float
 
 
-QUICK = Thresholds(LANES, 60, effort=0.5, review_effort=0.5, move_gain=1.04, reroute_gain=1.02)
+QUICK = Thresholds(
+    VECTOR_SIZE, 60, effort=0.5, review_effort=0.5, move_gain=1.04, reroute_gain=1.02
+)
 THOROUGH = Thresholds(
-    4 * LANES, 100, effort=0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005
+    4 * VECTOR_SIZE, 100, effort=0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005
 )
 THOROUGH_PERIOD_S = 5.0
 FULL_EFFORT_RACKS = 24  # smaller fabrics have few topologies to choose from
@@ -99,9 +101,9 @@ class _Comparison:
         count = max(
             min(SCENARIO_CELLS // network.racks**2, self._thresholds.scenarios), LEAST_SCENARIOS
         )
-        self._count = count // LANES * LANES or count
+        self._count = count // VECTOR_SIZE * VECTOR_SIZE or count
         # Plans are judged on other draws than they are fitted to, so that luck is no gain.
-        self._fit = self._problem(self._count, seed=0, wary=self._count > LANES)
+        self._fit = self._problem(self._count, seed=0, wary=self._count > VECTOR_SIZE)
         self._judge = self._problem(self._count, seed=1)
         self._score = lru_cache(self._judge.score)
 

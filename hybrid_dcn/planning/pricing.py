@@ -1,7 +1,28 @@
-"""The rounds that improve fractional splits, by pricing the links.
+"""The router's inner loop: it improves fractional splits by putting a price on each link.
 
-Each sweeps the expected price back from each destination, moves the splits toward the cheaper next
-hops, pushes the demand through them, and prices each link exponentially in its use.
+The problem is a multi-commodity flow that minimises the busiest link's use, with one commodity for
+each destination rack. Over several matrices, it minimises the mean of their bottlenecks with one
+set of splits. The method joins two classical ones: link prices that are exponential in use
+(Shahrokhi and Matula, 1990), and Gallager's (1977) updates, in which every switch moves its splits
+toward the next hops whose marginal cost is lowest.
+
+One round does this for each destination:
+
+1. `_sweep_costs` finds `cost`, the expected price from each switch to the destination.
+2. `_shift` scales each split by how its next hop's price compares with the switch's mean.
+3. `_push` sends the demand through the new splits, which gives `held` and the links' `use`.
+
+Then `_price` sets each link's log price to the sum of two terms: its present use, and a `memory` of
+its use in earlier rounds. The memory acts as a Lagrange multiplier, so the links that limit the
+optimum stay expensive when the loads have become level. `_swing` shortens the step when loads
+oscillate, and lengthens it when they move steadily.
+
+Invariants: a switch's splits total about one; a split of 0 stays 0, which is how arcs are
+forbidden; an unmanaged switch's splits never change. The splits may hold loops, so `cost` and
+`held` come from a few Gauss-Seidel sweeps that start from the last round's values, and are not
+exact. `rounding.py` removes the loops, and `score.py` gives the exact loads of the result.
+
+Every function is written once for both vector layouts of `State`; see `simd.py`.
 """
 
 from __future__ import annotations
@@ -19,10 +40,10 @@ ONE, TINY = F32(1), F32(1e-30)
 LEAST_SPLIT = 2e-3  # of an even share: what an allowed next hop keeps, so that it can grow again
 SIDEWAYS, BACKWARD = 0.15, 0.003  # first splits of the arcs that add one hop, and two
 FIRST_STEP, LEAST_STEP, MOST_STEP = 0.85, 0.2, 1.3  # how far the splits move in a round
-RESPONSE = F32(4.3)  # log price for a link's present use, as a share of the bottleneck's
-MEMORY = F32(0.65)  # log price that the same use adds for the rounds to come
+RESPONSE = F32(4.3)  # log price for present use; higher reacts sooner, and oscillates more
+MEMORY = F32(0.65)  # log price that use adds for later rounds; higher overshoots the optimum
 DEEPEST = F32(7)  # remembered log prices stay within this of the highest, so that they can recover
-SWEEPS = 2
+SWEEPS = 2  # a round; more make costs and loads truer, but gain less than more rounds would
 STEP, BOTTLENECK, TREND = range(3)
 
 
@@ -33,7 +54,10 @@ class Tuning(NamedTuple):
 
 
 class State(NamedTuple):
-    """Either the racks or the matrices are in lanes. That axis then counts blocks of them."""
+    """The router's arrays, with either the racks or the matrices packed into SIMD vectors.
+
+    The packed axis counts blocks of `VECTOR_SIZE`, and those arrays have the vector as a last axis.
+    """
 
     supply: np.ndarray  # [racks, nodes, matrices] the demand
     held: np.ndarray  # [racks, nodes, matrices] what passes through each switch
@@ -148,22 +172,24 @@ def _shift(graph: Graph, state: State, rack: int, caution: float) -> None:
         if not graph.managed[node]:
             continue
         arcs = range(U32(start[node]), U32(start[node + 1]))
-        wary = F32(caution * matrices if node < len(graph.fixed_hops) else 0)
+        caution_price = F32(caution * matrices if node < len(graph.fixed_hops) else 0)
         usual, risk = like(held, TINY), like(split, 0)
         for nth in range(len(state.use)):
             usual += load(held, (rack, node, nth)) * load(cost, (rack, node, nth))
-        if wary:
+        if caution_price:
             for arc in arcs:
-                strain = load(split, (rack, arc)) * slowness[arc]
-                risk += wary * strain * strain
+                exposure = load(split, (rack, arc)) * slowness[arc]
+                risk += caution_price * exposure * exposure
         scale = half / (like(split, usual) + risk)
         for arc in arcs:
             share, paid = load(split, (rack, arc)), like(held, 0)
             for nth in range(len(state.use)):
                 onward = load(state.price, (nth, arc)) + load(cost, (rack, graph.head[arc], nth))
                 paid += load(held, (rack, node, nth)) * onward
-            dearness = (like(split, paid) + wary * slowness[arc] * slowness[arc] * share) * scale
-            factor = max(ONE + half - dearness, F32(0.6))
+            relative_price = (
+                like(split, paid) + caution_price * slowness[arc] * slowness[arc] * share
+            ) * scale
+            factor = max(ONE + half - relative_price, F32(0.6))
             store(split, (rack, arc), share * factor * factor)
 
 
@@ -206,7 +232,7 @@ def _price(state: State, tuning: Tuning) -> None:
 
 @compiled(fastmath=True, error_model="numpy")
 def _swing(state: State) -> float:
-    """How far the dear links' loads have turned back since the last round: from -0.5 to 0.5."""
+    """How far the expensive links' loads have reversed since the last round: -0.5 to 0.5."""
     use, last_use, last_move = state.use, state.last_use, state.last_move
     along, size = like(use, 0), like(use, TINY)
     for nth in range(len(use)):

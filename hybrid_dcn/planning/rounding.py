@@ -1,4 +1,13 @@
-"""From fractional splits to loop-free whole weights that fit each switch's buckets."""
+"""From fractional splits to loop-free whole weights that fit each switch's buckets.
+
+`cut_loops` puts the switches in an order for each destination, losing as little traffic as it can,
+and forbids every arc that leads away from the destination in that order. The order is what makes
+the plan loop-free, whatever weights are chosen afterwards.
+
+`whole_weights` then rounds one destination at a time, from the farthest switch inward. Each
+rounding error changes the price of the links that it touches, and later destinations see those
+prices, so the errors cancel on the busy links. Rounding each group alone loses far more.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +45,8 @@ def cut_loops(splits: Splits) -> np.ndarray:
     return order
 
 
-class _Market(NamedTuple):
-    """What rounding works on. Arrays by rack have it first, as racks are dealt one at a time."""
+class _Rounding(NamedTuple):
+    """What rounding works on. The rack is the first axis, as racks are rounded one at a time."""
 
     order: np.ndarray  # [racks, nodes]
     demand: np.ndarray  # [racks, nodes]
@@ -50,11 +59,11 @@ class _Market(NamedTuple):
 def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
     """Weights [arcs, racks], again after each further pass, without end.
 
-    A pass deals about one bucket an arc afresh, a rack at a time, at the prices that the earlier
+    A pass reassigns about one bucket an arc, a rack at a time, at the prices that the earlier
     racks have left. So the first pass's errors cancel. Later ones polish, busy racks most.
     """
     graph = splits.graph
-    market = _Market(
+    rounding = _Rounding(
         order,
         demand=np.ascontiguousarray(splits.demand.mean(axis=0).T),
         split=splits.shares(),
@@ -62,17 +71,19 @@ def whole_weights(splits: Splits, order: np.ndarray) -> Iterator[np.ndarray]:
         price=splits.prices(),
         stiffness=_stiffness(splits),
     )
-    _deal_all(graph, market, np.arange(len(order)), 0)
-    share = market.demand.sum(axis=1).cumsum() / market.demand.sum()
+    _round_racks(graph, rounding, np.arange(len(order)), 0)
+    share = rounding.demand.sum(axis=1).cumsum() / rounding.demand.sum()
     turns = len(order) + 32
     for first_turn in itertools.count(1, turns):
-        yield market.weights.T.copy()
+        yield rounding.weights.T.copy()
         spread = (np.arange(first_turn, first_turn + turns) * GOLDEN) % 1
-        _deal_all(graph, market, share.searchsorted(spread).clip(max=len(order) - 1), first_turn)
+        _round_racks(
+            graph, rounding, share.searchsorted(spread).clip(max=len(order) - 1), first_turn
+        )
 
 
 def _stiffness(splits: Splits) -> np.ndarray:
-    """So steep that even a cheap link would be among the dearest by the time it is the busiest."""
+    """So steep that even a cheap link would be among the costliest once it is the busiest."""
     use, gbps = splits.uses(), splits.graph.gbps
     worst = use.max(axis=1, keepdims=True, initial=TRICKLE)
     price = splits.prices() * gbps
@@ -143,51 +154,53 @@ def _order(graph: Graph, split: np.ndarray, held: np.ndarray, rack: int, order: 
 
 
 @compiled(fastmath=True, error_model="numpy")
-def _deal_all(graph: Graph, market: _Market, racks: np.ndarray, first_turn: int) -> None:
-    """Turn 0 deals every weight. A later turn's changes are kept only if they lower the prices."""
-    nodes, arcs, price = len(graph.managed), len(graph.head), market.price
+def _round_racks(graph: Graph, rounding: _Rounding, racks: np.ndarray, first_turn: int) -> None:
+    """Turn 0 sets every weight. A later turn's changes are kept only if they lower the prices."""
+    nodes, arcs, price = len(graph.managed), len(graph.head), rounding.price
     cost, curve = np.zeros(nodes), np.zeros(nodes)
     weight, moved = np.empty(arcs, np.uint16), np.empty(arcs)
     for nth in range(len(racks)):
         rack, turn = racks[nth], first_turn + nth if first_turn else 0
-        reached = _price_onward(graph, market, rack, cost, curve)
+        reached = _price_onward(graph, rounding, rack, cost, curve)
         for arc in range(arcs):
             weight[arc], moved[arc] = 0, 0.0
-        _deal(graph, market, rack, reached, turn, cost, curve, weight, moved)
+        _round_rack(graph, rounding, rack, reached, turn, cost, curve, weight, moved)
         rise = 0.0
         for arc in range(arcs):
-            moved[arc] = price[arc] * _growth(market.stiffness[arc] * moved[arc])
-            rise += (moved[arc] - price[arc]) / market.stiffness[arc]
+            moved[arc] = price[arc] * _growth(rounding.stiffness[arc] * moved[arc])
+            rise += (moved[arc] - price[arc]) / rounding.stiffness[arc]
         if turn and rise > 0:
             continue
         for arc in range(arcs):
-            tail, price[arc], market.weights[rack, arc] = graph.tail[arc], moved[arc], weight[arc]
-            if market.split[rack, arc] > 0 and graph.managed[tail]:
-                market.split[rack, arc] = max(weight[arc] / graph.slots[tail], 1e-9)
+            tail, price[arc], rounding.weights[rack, arc] = graph.tail[arc], moved[arc], weight[arc]
+            if rounding.split[rack, arc] > 0 and graph.managed[tail]:
+                rounding.split[rack, arc] = max(weight[arc] / graph.slots[tail], 1e-9)
 
 
 @compiled(fastmath=True, error_model="numpy")
 def _price_onward(
-    graph: Graph, market: _Market, rack: int, cost: np.ndarray, curve: np.ndarray
+    graph: Graph, rounding: _Rounding, rack: int, cost: np.ndarray, curve: np.ndarray
 ) -> int:
     """Each switch's `cost` to the rack, and how its log grows with load. Counts those reached."""
-    start, head, price, split = graph.start, graph.head, market.price, market.split[rack]
+    start, head, price, split = graph.start, graph.head, rounding.price, rounding.split[rack]
     cost[rack], curve[rack], reached = 0.0, 0.0, 1
-    while reached < len(cost) and market.order[rack, reached] >= 0:
-        node, first, second = market.order[rack, reached], 0.0, 0.0
+    while reached < len(cost) and rounding.order[rack, reached] >= 0:
+        node, first, second = rounding.order[rack, reached], 0.0, 0.0
         for arc in range(start[node], start[node + 1]):
             hop, share = head[arc], split[arc]
             first += share * (price[arc] + cost[hop])
-            second += share * share * (price[arc] * market.stiffness[arc] + cost[hop] * curve[hop])
+            second += (
+                share * share * (price[arc] * rounding.stiffness[arc] + cost[hop] * curve[hop])
+            )
         cost[node], curve[node] = first, second / first
         reached += 1
     return reached
 
 
 @compiled(fastmath=True, error_model="numpy")
-def _deal(
+def _round_rack(
     graph: Graph,
-    market: _Market,
+    rounding: _Rounding,
     rack: int,
     reached: int,
     turn: int,
@@ -200,12 +213,17 @@ def _deal(
 
     The many light ones dither, as they would all pick the same path before its price could rise.
     """
-    head, price, stiffness, split = graph.head, market.price, market.stiffness, market.split[rack]
+    head, price, stiffness, split = (
+        graph.head,
+        rounding.price,
+        rounding.stiffness,
+        rounding.split[rack],
+    )
     held, before = np.empty(len(cost)), np.empty(len(cost))
     arcs, margin = np.empty(len(cost), np.int32), np.empty(len(cost))
     volume = 0.0
     for node in range(len(cost)):
-        held[node] = before[node] = market.demand[rack, node]
+        held[node] = before[node] = rounding.demand[rack, node]
         volume += held[node]
 
     def next_bucket(arc: int, bucket: float) -> float:
@@ -214,7 +232,7 @@ def _deal(
         return here + cost[head[arc]] * _growth(curve[head[arc]] * middle)
 
     for place in range(reached - 1, 0, -1):
-        node, count = market.order[rack, place], 0
+        node, count = rounding.order[rack, place], 0
         for arc in range(graph.start[node], graph.start[node + 1]):
             arcs[count] = arc
             count += split[arc] > 0
@@ -238,9 +256,9 @@ def _deal(
             for nth in range(count):
                 arc = arcs[nth]
                 owed += split[arc] * total if graph.managed[node] else 1
-                dealt = left if nth == count - 1 else min(int(owed), left)
-                weight[arc], owed, left = dealt, owed - dealt, left - dealt
-                moved[arc] = dealt * bucket - split[arc] * before[node]
+                given = left if nth == count - 1 else min(int(owed), left)
+                weight[arc], owed, left = given, owed - given, left - given
+                moved[arc] = given * bucket - split[arc] * before[node]
         for nth in range(count):
             held[head[arcs[nth]]] += weight[arcs[nth]] * bucket
             before[head[arcs[nth]]] += split[arcs[nth]] * before[node]

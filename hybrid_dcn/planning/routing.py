@@ -13,7 +13,7 @@ from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.rounding import cut_loops, whole_weights
 from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
-from hybrid_dcn.planning.simd import LANES
+from hybrid_dcn.planning.simd import VECTOR_SIZE
 from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits
 
 ROUNDS = 80
@@ -88,5 +88,9 @@ def rounded(circuits: tuple[Circuit, ...], splits: Splits, order: np.ndarray) ->
 
 def round_s(arcs: int, racks: int, matrices: int) -> float:
     """About what one round takes. Budgets count this and not the clock, so that plans repeat."""
-    vectors = matrices * racks / LANES if matrices % LANES == 0 else matrices * -(-racks // LANES)
+    vectors = (
+        matrices * racks / VECTOR_SIZE
+        if matrices % VECTOR_SIZE == 0
+        else matrices * -(-racks // VECTOR_SIZE)
+    )
     return vectors * arcs * 16e-9 + 1e-6

@@ -54,7 +54,8 @@ def _loads(plan: Plan, demands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     loads, stranded = np.zeros((len(plan.tail), len(demands))), np.zeros(len(demands))
     by_target = np.ascontiguousarray(demands.T, float)
     weights = np.ascontiguousarray(plan.weights.T)
-    if not _carry(arc_starts(plan), plan.head, weights, by_target, loads, stranded):
+    entry = weights[:0] if plan.entry is None else np.ascontiguousarray(plan.entry.T)
+    if not _carry(arc_starts(plan), plan.head, weights, entry, by_target, loads, stranded):
         raise ValueError("the plan's forwarding has a loop")
     return loads.T, stranded
 
@@ -64,11 +65,12 @@ def _carry(
     start: np.ndarray,
     head: np.ndarray,
     weights: np.ndarray,
+    entry: np.ndarray,
     demands: np.ndarray,
     loads: np.ndarray,
     stranded: np.ndarray,
 ) -> bool:
-    """A switch passes on what it holds once all that feed it have. False if some never can."""
+    """Pushes each rack's traffic through the switches in topological order. False on a loop."""
     nodes, (racks, _, matrices) = len(start) - 1, demands.shape
     held, feeders = np.empty((nodes, matrices)), np.zeros(nodes, np.int32)
     ready = np.empty(nodes, np.int32)
@@ -82,6 +84,16 @@ def _carry(
             if feeders[node] == 0:
                 ready[found] = node
                 found += 1
+        for node in range(racks if len(entry) else 0):
+            total = 0.0
+            for arc in range(start[node], start[node + 1]):
+                total += entry[rack, arc]
+            for arc in range(start[node], start[node + 1]):
+                for nth in range(matrices if entry[rack, arc] else 0):
+                    sent = demands[rack, node, nth] * entry[rack, arc] / total
+                    loads[arc, nth] += sent
+                    held[head[arc], nth] += sent
+                    held[node, nth] -= sent
         for done in range(nodes):
             if done == found:
                 return False

@@ -1,8 +1,15 @@
-"""Thirty-two floats as one value in compiled code, held in the CPU's vector registers.
+"""A SIMD vector of 32 floats as one value in Numba code.
 
-Left to itself, Numba vectorises only long loops, and keeps their sums in memory. An array of three
-or more axes has lanes as its last; a smaller one holds plain numbers. `load`, `store`, `like`,
-arithmetic, `min` and `max` take both, so one function serves whichever of its arrays has lanes.
+Numba vectorises only long loops, and keeps their sums in memory. The router's loops run over a
+switch's few next hops, so this module adds a vector type that LLVM holds in registers.
+
+The rule is set by an array's number of axes. With three or more, its last axis has `VECTOR_SIZE`
+floats, and `load` and `store` move a whole vector. With fewer, they move one float. Arithmetic,
+`min` and `max` take any mix of the two, and `like` converts between them. So one function serves
+whether the racks or the matrices are packed, and Numba compiles it once for each layout.
+
+Nothing checks bounds or the length of the last axis: make such arrays with `aligned` or
+`into_vectors`. The intrinsics use Numba's extension API, whose types are untyped, hence `Any`.
 """
 
 from __future__ import annotations
@@ -18,53 +25,53 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 32
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+VECTOR_SIZE = 32
+_VECTOR = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
 _FAST = ("fast",)
 
 
 def aligned(shape: tuple[int, ...], values: np.ndarray | float = 0.0) -> np.ndarray:
     """A vector that straddles two cache lines takes twice as long to fetch."""
     size = math.prod(shape)
-    room = np.empty(size + LANES, np.float32)
-    array = room[-room.ctypes.data // room.itemsize % LANES :][:size].reshape(shape)
+    room = np.empty(size + VECTOR_SIZE, np.float32)
+    array = room[-room.ctypes.data // room.itemsize % VECTOR_SIZE :][:size].reshape(shape)
     array[:] = values
     return array
 
 
-def into_lanes(values: np.ndarray) -> np.ndarray:
-    """From [count, ...] to [blocks, ..., LANES], padded with zeros."""
-    (full, rest), inner = divmod(len(values), LANES), values.shape[1:]
-    blocks = aligned((full + (rest > 0), *inner, LANES))
-    lanes_second = blocks.transpose(0, -1, *range(1, values.ndim))
-    lanes_second[:full] = values[: full * LANES].reshape(full, LANES, *inner)
-    lanes_second[full:, :rest] = values[full * LANES :]
+def into_vectors(values: np.ndarray) -> np.ndarray:
+    """From [count, ...] to [blocks, ..., VECTOR_SIZE], padded with zeros."""
+    (full, rest), inner = divmod(len(values), VECTOR_SIZE), values.shape[1:]
+    blocks = aligned((full + (rest > 0), *inner, VECTOR_SIZE))
+    vector_second = blocks.transpose(0, -1, *range(1, values.ndim))
+    vector_second[:full] = values[: full * VECTOR_SIZE].reshape(full, VECTOR_SIZE, *inner)
+    vector_second[full:, :rest] = values[full * VECTOR_SIZE :]
     return blocks
 
 
-def out_of_lanes(array: np.ndarray, count: int) -> np.ndarray:
-    """A copy as [count, n], whether the array is that already or is [blocks, n, LANES]."""
+def out_of_vectors(array: np.ndarray, count: int) -> np.ndarray:
+    """A copy as [count, n], whether the array is that already or is [blocks, n, VECTOR_SIZE]."""
     if array.ndim == 2:
         return array.copy()
-    return array.transpose(0, 2, 1).copy().reshape(len(array) * LANES, -1)[:count]
+    return array.transpose(0, 2, 1).copy().reshape(len(array) * VECTOR_SIZE, -1)[:count]
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__("Lanes")
+        super().__init__("Vector")
 
 
-_LANES = _LanesType()
+_VECTOR_TYPE = _VectorType()
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _LanesType) -> None:
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
 def _item_type(array: Any) -> Any:
-    return _LANES if array.ndim > 2 else types.float32
+    return _VECTOR_TYPE if array.ndim > 2 else types.float32
 
 
 def _address(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
@@ -78,14 +85,14 @@ def _address(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _converted(context: Any, code: Any, value: Any, kind: Any, wanted: Any) -> Any:
-    if _LANES not in (kind, wanted) or kind == wanted:
+    if _VECTOR_TYPE not in (kind, wanted) or kind == wanted:
         return context.cast(code, value, kind, wanted)
-    if wanted == _LANES:
+    if wanted == _VECTOR_TYPE:
         number, index = context.cast(code, value, kind, types.float32), ir.IntType(32)
         first = code.insert_element(_VECTOR(None), number, index(0))
-        return code.shuffle_vector(first, first, ir.VectorType(index, LANES)(None))
+        return code.shuffle_vector(first, first, ir.VectorType(index, VECTOR_SIZE)(None))
     summing = ir.FunctionType(_VECTOR.element, (_VECTOR.element, _VECTOR))
-    name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+    name = f"llvm.vector.reduce.fadd.v{VECTOR_SIZE}f32"
     function = cgutils.get_or_insert_function(code.module, summing, name)
     return code.call(function, (_VECTOR.element(0), value), fastmath=_FAST)
 
@@ -113,7 +120,7 @@ def store(_: Any, array: Any, place: Any, value: Any) -> Any:
 
 @intrinsic
 def like(_: Any, array: Any, value: Any) -> Any:
-    """The value as `array` holds them: a number fills every lane, and lanes are summed."""
+    """The value as `array` holds them: a number fills a vector, and a vector is summed."""
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
         return _converted(context, code, arguments[1], value, signature.return_type)
@@ -122,18 +129,22 @@ def like(_: Any, array: Any, value: Any) -> Any:
 
 
 def _define(instruction: Callable[[Any, Any, Any], Any], *functions: Callable[..., Any]) -> None:
-    """Makes these functions of two numbers work lane by lane."""
+    """Makes these functions of two numbers work element by element."""
 
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
             both = zip(arguments, signature.args, strict=True)
-            return instruction(code, *(_converted(context, code, *each, _LANES) for each in both))
+            return instruction(
+                code, *(_converted(context, code, *each, _VECTOR_TYPE) for each in both)
+            )
 
-        return _LANES(a, b), emit
+        return _VECTOR_TYPE(a, b), emit
 
     for function in functions:
-        overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None)
+        overload(function)(
+            lambda a, b: (lambda a, b: apply(a, b)) if _VECTOR_TYPE in (a, b) else None
+        )
 
 
 _define(lambda code, a, b: code.fadd(a, b, flags=_FAST), operator.add, operator.iadd)

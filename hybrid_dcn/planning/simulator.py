@@ -72,6 +72,7 @@ def _prepare(plan: Plan, flows: Flows) -> tuple[_Subflows, np.ndarray, float]:
     src, dst = (np.ascontiguousarray(end, np.int64) for end in flows[:2])
     gbit, starts = flows.bytes * GBIT_PER_BYTE, arc_starts(plan)
     most, hops = len(src) * SUBFLOWS, 4
+    tables = np.stack((plan.first_hops(), plan.weights))
     while True:  # ends, as no path has more hops than there are switches
         room = _Subflows(
             np.empty(most, np.int64),
@@ -80,7 +81,7 @@ def _prepare(plan: Plan, flows: Flows) -> tuple[_Subflows, np.ndarray, float]:
             np.empty(most * hops + len(starts), np.int32),
         )
         load, stranded = np.zeros(len(plan.gbps)), np.zeros(len(src))
-        count = _divide(starts, plan.head, plan.weights, src, dst, gbit, room, load, stranded)
+        count = _divide(starts, plan.head, tables, src, dst, gbit, room, load, stranded)
         if count >= 0:
             break
         hops *= 2
@@ -93,7 +94,7 @@ def _prepare(plan: Plan, flows: Flows) -> tuple[_Subflows, np.ndarray, float]:
 def _divide(
     starts: np.ndarray,
     head: np.ndarray,
-    weights: np.ndarray,
+    tables: np.ndarray,
     src: np.ndarray,
     dst: np.ndarray,
     gbit: np.ndarray,
@@ -101,7 +102,11 @@ def _divide(
     load: np.ndarray,
     stranded: np.ndarray,
 ) -> int:
-    """Evenly spaced quantiles pick the paths; those that pick the same one merge. -1: no room."""
+    """Divides each flow into subflows, and returns their number, or -1 if `out` is too small.
+
+    Evenly spaced quantiles pick the paths, by `tables[0]` at the first hop and `tables[1]` after
+    it. Subflows that pick the same path are merged.
+    """
     count, arcs, start = 0, out.arcs, out.start
     for flow in range(len(src)):
         rack, offset = dst[flow], (0.5 + flow * 0.6180339887) % 1
@@ -109,8 +114,8 @@ def _divide(
             node, quantile, end = src[flow], (part + offset) / SUBFLOWS, start[count]
             if end + len(starts) > len(arcs):
                 return -1
-            for _ in range(len(starts)):
-                total = 0.0
+            for hop in range(len(starts)):
+                total, weights = 0.0, tables[min(hop, 1)]
                 for arc in range(starts[node], starts[node + 1]):
                     total += weights[arc, rack]
                 if total == 0:

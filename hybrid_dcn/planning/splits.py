@@ -10,7 +10,7 @@ from hybrid_dcn.planning import pricing
 from hybrid_dcn.planning.ecmp import shortest_paths
 from hybrid_dcn.planning.graph import FAR, Graph, count_hops
 from hybrid_dcn.planning.pricing import State, Tuning
-from hybrid_dcn.planning.simd import LANES, aligned, into_lanes, out_of_lanes
+from hybrid_dcn.planning.simd import VECTOR_SIZE, aligned, into_vectors, out_of_vectors
 
 TRICKLE = 1e-7  # every switch holds some traffic for every rack, so all learn a good next hop
 EXACT = Tuning(sharpness=75.0, toll=0.004)
@@ -20,7 +20,7 @@ EXACT = Tuning(sharpness=75.0, toll=0.004)
 class Splits:
     """Routing on one graph. `demand` is [matrices, nodes, racks], of order one.
 
-    It is much the quickest for each matrix when their number is a multiple of LANES.
+    It is much the quickest for each matrix when their number is a multiple of VECTOR_SIZE.
     """
 
     graph: Graph
@@ -50,7 +50,7 @@ class Splits:
 
     def shares(self) -> np.ndarray:
         """[racks, arcs]: a copy of the splits."""
-        return out_of_lanes(self.state.split, self.demand.shape[2])
+        return out_of_vectors(self.state.split, self.demand.shape[2])
 
     def set_shares(self, shares: np.ndarray) -> None:
         """They need not total one. Loads and prices are brought up to date."""
@@ -68,11 +68,11 @@ class Splits:
 
     def uses(self) -> np.ndarray:
         """[matrices, arcs]"""
-        return out_of_lanes(self.state.use, len(self.demand))
+        return out_of_vectors(self.state.use, len(self.demand))
 
     def prices(self) -> np.ndarray:
         """[arcs]: the mean over the matrices."""
-        return out_of_lanes(self.state.price, len(self.demand)).mean(axis=0, dtype=float)
+        return out_of_vectors(self.state.price, len(self.demand)).mean(axis=0, dtype=float)
 
     def improve(self, rounds: int) -> None:
         pricing.improve(self.graph, self.state, self.tuning, rounds)
@@ -93,17 +93,20 @@ class Splits:
 
     def _over_matrices(self, values: np.ndarray) -> np.ndarray:
         summed = values.sum(axis=2 if self.state.split.ndim == 3 else (2, 3))
-        return out_of_lanes(summed, self.demand.shape[2])
+        return out_of_vectors(summed, self.demand.shape[2])
 
 
 def _blank_state(graph: Graph, demand: np.ndarray) -> State:
     (matrices, nodes, racks), arcs = demand.shape, len(graph.head)
-    if matrices % LANES:
-        supply = into_lanes(demand.T)
-        split, by_arc = aligned((len(supply), arcs, LANES)), aligned((5, matrices, arcs))
+    if matrices % VECTOR_SIZE:
+        supply = into_vectors(demand.T)
+        split, by_arc = aligned((len(supply), arcs, VECTOR_SIZE)), aligned((5, matrices, arcs))
     else:
-        supply = aligned((racks, nodes, matrices), demand.T).reshape(racks, nodes, -1, LANES)
-        split, by_arc = aligned((racks, arcs)), aligned((5, matrices // LANES, arcs, LANES))
+        supply = aligned((racks, nodes, matrices), demand.T).reshape(racks, nodes, -1, VECTOR_SIZE)
+        split, by_arc = (
+            aligned((racks, arcs)),
+            aligned((5, matrices // VECTOR_SIZE, arcs, VECTOR_SIZE)),
+        )
     held, cost = aligned(supply.shape, supply), aligned(supply.shape)
     gauges = np.array([pricing.FIRST_STEP, 0, 0], np.float32)
     slowness = (1 / graph.gbps).astype(np.float32)
@@ -111,5 +114,5 @@ def _blank_state(graph: Graph, demand: np.ndarray) -> State:
 
 
 def _as_split(state: State, by_rack: np.ndarray) -> np.ndarray:
-    """With the racks in lanes if those of `state.split` are."""
-    return into_lanes(by_rack) if state.split.ndim == 3 else by_rack.astype(np.float32, "C")
+    """With the racks packed into vectors if those of `state.split` are."""
+    return into_vectors(by_rack) if state.split.ndim == 3 else by_rack.astype(np.float32, "C")

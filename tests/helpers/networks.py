@@ -98,12 +98,25 @@ def check_plan(network, plan, demand):
         assert nx.is_directed_acyclic_graph(groups)
         _check_groups(network, plan, groups, rack, nx.shortest_path_length(wired, rack))
         held = np.pad(demand[:, rack], (0, len(wired) - network.racks))
+        for arc, sent in _entering(network, plan, groups, rack, demand):
+            held[plan.tail[arc]] -= sent
+            held[plan.head[arc]] += sent
+            load[arc] += sent
         for node in nx.topological_sort(groups):
             for _, hop, edge in groups.out_edges(node, data=True):
                 sent = held[node] * edge["weight"] / groups.out_degree(node, "weight")
                 held[hop] += sent
                 load[edge["arc"]] += sent
     return load
+
+
+def _entering(network, plan, groups, rack, demand):
+    for arc in () if plan.entry is None else np.flatnonzero(plan.entry[:, rack]):
+        source, hop = plan.tail[arc], plan.head[arc]
+        total = plan.entry[plan.tail == source, rack].sum()
+        assert rack != source < network.racks and network.slots[source] % total == 0
+        assert nx.has_path(groups, hop, rack) and not groups.has_edge(hop, source)
+        yield arc, demand[source, rack] * plan.entry[arc, rack] / total
 
 
 def _check_groups(network, plan, groups, rack, hops):

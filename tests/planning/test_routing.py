@@ -10,22 +10,22 @@ from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.routing import route, scaled
 from hybrid_dcn.planning.score import bottlenecks_s
-from hybrid_dcn.planning.simd import LANES
+from hybrid_dcn.planning.simd import VECTOR_SIZE
 from hybrid_dcn.planning.splits import EXACT, Splits
 from hybrid_dcn.traffic.patterns import generate
 
 
-@pytest.mark.parametrize("racks", [5, LANES, LANES + 3])
+@pytest.mark.parametrize("racks", [5, VECTOR_SIZE, VECTOR_SIZE + 3])
 def test_rounds_are_the_same_with_racks_in_lanes_as_with_matrices(racks):
     network = Network.of(leaf_spine(racks, 2, spines=2, switches={"s0": {"managed": False}}))
     graph, two = graph_of(network, mesh(network)), scaled(network, generate("skewed", racks, 2))
     tuning = EXACT._replace(caution=1.0)
-    few, many = (Splits.cold(graph, two.repeat(n, axis=0), tuning) for n in (1, LANES))
+    few, many = (Splits.cold(graph, two.repeat(n, axis=0), tuning) for n in (1, VECTOR_SIZE))
     for splits in (few, many):
         splits.improve(3)
     assert many.shares() == pytest.approx(few.shares(), abs=1e-3)
-    assert many.uses()[::LANES] == pytest.approx(few.uses(), abs=1e-3)
-    assert many.costs() / LANES == pytest.approx(few.costs(), rel=1e-2)
+    assert many.uses()[::VECTOR_SIZE] == pytest.approx(few.uses(), abs=1e-3)
+    assert many.costs() / VECTOR_SIZE == pytest.approx(few.costs(), rel=1e-2)
     assert many.bottleneck() == pytest.approx(few.uses().max(axis=1).mean(), rel=1e-3)
 
 
