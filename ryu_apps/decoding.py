@@ -59,6 +59,8 @@ def items_of(reply: Any) -> list[Any]:
             return [m.PortCounters(port.port_no, port.tx_bytes) for port in body]
         case of.OFPMP_DESC:
             return [body.dp_desc.decode(errors="replace")]
+        case of.OFPMP_METER_FEATURES:
+            return [each.max_meter * bool(each.capabilities & of.OFPMF_PKTPS) for each in body]
         case of.OFPMP_GROUP_FEATURES:
             return [_group_features(body)]
     return list(reply.items)

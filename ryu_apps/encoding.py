@@ -30,6 +30,7 @@ _QUESTIONS = {
     "port_counters": parser.OFPPortStatsRequest,
     "description": parser.OFPDescStatsRequest,
     "features": parser.OFPGroupFeaturesStatsRequest,
+    "meters": parser.OFPMeterFeaturesStatsRequest,
 }
 _ALL_ONES = 2**64 - 1
 _UNBUFFERED = of.OFP_NO_BUFFER, of.OFPP_ANY, of.OFPG_ANY, 0  # how every flow-mod of ours ends
@@ -49,6 +50,10 @@ def encode(message: m.Message) -> bytes:
             entry = cookie, _ALL_ONES, of.OFPTT_ALL, of.OFPFC_DELETE, 0, 0, 0
             head = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED)
             return _message(of.OFPT_FLOW_MOD, head + _match(()))
+        case m.PutMeter():  # adding fails if it exists, and then the change is what counts
+            return _put_meter(message, of.OFPMC_ADD, 0) + _put_meter(message, of.OFPMC_MODIFY)
+        case m.ReportExpired():  # every reason, for packet-ins, ports and removed rules
+            return _message(of.OFPT_SET_ASYNC, struct.pack("!6I", 7, 0, 7, 7, 15, 0), xid=0)
         case m.PacketOut(frame, actions):
             steps, source = _actions(actions), (of.OFP_NO_BUFFER, of.OFPP_CONTROLLER)
             head = struct.pack(of.OFP_PACKET_OUT_PACK_STR, *source, len(steps))
@@ -72,13 +77,23 @@ def _put_group(group: m.Group, command: int) -> bytes:
 
 
 def _put_rule(rule: m.Rule) -> bytes:
-    entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, 0, rule.priority
+    entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, rule.hard_s, rule.priority
     body = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED) + _match(rule.match)
+    if rule.meter:
+        body += _padded(of.OFPIT_METER, rule.meter.to_bytes(4))
     if rule.actions:
         body += _padded(of.OFPIT_APPLY_ACTIONS, bytes(4) + _actions(rule.actions))
     if rule.goto is not None:
         body += _padded(of.OFPIT_GOTO_TABLE, bytes([rule.goto]))
-    return _message(of.OFPT_FLOW_MOD, body, xid=0 if rule.idle_s else m.CHANGE_XID)
+    return _message(of.OFPT_FLOW_MOD, body, xid=0 if rule.idle_s or rule.optional else m.CHANGE_XID)
+
+
+def _put_meter(meter: m.PutMeter, command: int, xid: int = m.CHANGE_XID) -> bytes:
+    head = struct.pack(
+        of.OFP_METER_MOD_PACK_STR, command, of.OFPMF_PKTPS | of.OFPMF_BURST, meter.id
+    )
+    band = _padded(of.OFPMBT_DROP, struct.pack("!II", meter.packets_per_s, meter.burst))
+    return _message(of.OFPT_METER_MOD, head + band, xid)
 
 
 class _SelectBuckets(dict[int, bytes]):
@@ -114,6 +129,8 @@ def _action(action: m.Action) -> bytes:
             return _padded(of.OFPAT_GROUP, action.value.to_bytes(4))
         case "push_vlan":
             return _padded(of.OFPAT_PUSH_VLAN, VLAN.to_bytes(2))
+        case "dec_ttl":
+            return _padded(of.OFPAT_DEC_NW_TTL, b"")
         case "pop_vlan":
             return _padded(of.OFPAT_POP_VLAN, b"")
     return _padded(of.OFPAT_SET_FIELD, _field(action))

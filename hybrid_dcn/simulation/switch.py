@@ -45,6 +45,8 @@ class SimulatedSwitch:
         self.sent_bytes = dict.fromkeys(self.up, 0.0)
         self.groups: dict[int, m.Group] = {}
         self.flows: dict[int, _Flow] = {}  # by cookie
+        self.meters: dict[int, m.PutMeter] = {}  # they are held, but drop nothing
+        self.most_meters = 1024
         self.leases: dict[int, float] = {}  # when each was last renewed
         # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
         self._index: dict[tuple[Any, ...], dict[tuple[int, ...], _Flow]] = {}
@@ -60,8 +62,11 @@ class SimulatedSwitch:
         match message:
             case m.Rule() if message.tag & m.COOKIE_TAG_MASK == m.COOKIE_TAG_LEASE:
                 self.leases[message.cookie] = now
-            case m.Rule() if not message.idle_s:  # simulated hosts ask no ARP twice
+            case m.Rule() if not message.idle_s and not message.hard_s:  # nothing lapses here
                 error = self._add_rule(message, now)
+                error = None if message.optional else error
+            case m.PutMeter():
+                self.meters[message.id] = message
             case m.PutGroup(group, exists):
                 error = self._put_group(group, exists)
             case m.DeleteRule(cookie):
@@ -76,7 +81,7 @@ class SimulatedSwitch:
     def is_rerouted_by(self, message: m.Message) -> bool:
         if isinstance(message, m.Rule):
             return not message.idle_s and message.cookie not in self.flows
-        return not isinstance(message, m.Ask | m.PacketOut)
+        return not isinstance(message, m.Ask | m.PacketOut | m.PutMeter | m.ReportExpired)
 
     def forward(self, headers: Headers, count_bytes: float = 0) -> list[Output]:
         """What the shares lack of 1 is dropped."""
@@ -100,7 +105,12 @@ class SimulatedSwitch:
                         yield output._replace(share=output.share * share)
             elif kind == "pop_vlan":
                 headers["vlan_vid"] = 0
-            elif kind in ("eth_dst", "eth_src", "vlan_vid"):
+            elif kind == "dec_ttl" and "ttl" in headers:
+                if headers["ttl"] <= 1:
+                    yield Output(1, m.CONTROLLER, dict(headers))
+                    return
+                headers["ttl"] -= 1
+            elif kind != "output" and value is not None:
                 headers[kind] = number(value)
 
     def _live_buckets(self, group_id: int) -> list[tuple[m.Bucket, float]]:
@@ -123,6 +133,8 @@ class SimulatedSwitch:
             return "OFPFMFC_BAD_TABLE_ID"
         if self._lacks_groups(rule.actions):
             return "OFPBAC_BAD_OUT_GROUP"
+        if rule.meter and rule.meter not in self.meters:
+            return "OFPMMFC_UNKNOWN_METER"
         shape, key = _place(rule)
         if shape not in self._index:
             self._index = dict(sorted((self._index | {shape: {}}).items(), reverse=True))
@@ -179,6 +191,8 @@ class SimulatedSwitch:
                 return [m.PortCounters(port, int(sent)) for port, sent in self.sent_bytes.items()]
             case "description":
                 return [self.description]
+            case "meters":
+                return [self.most_meters]
             case "features":
                 return [self.features]
         return []

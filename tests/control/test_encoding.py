@@ -37,6 +37,7 @@ def actions(steps):
         "output": lambda port: parser.OFPActionOutput(port, of.OFPCML_NO_BUFFER),
         "group": parser.OFPActionGroup,
         "push_vlan": lambda _: parser.OFPActionPushVlan(),
+        "dec_ttl": lambda _: parser.OFPActionDecNwTtl(),
         "pop_vlan": lambda _: parser.OFPActionPopVlan(),
     }
     return [
@@ -48,6 +49,7 @@ def actions(steps):
 def flow_mod(rule):
     steps = [parser.OFPInstructionActions(of.OFPIT_APPLY_ACTIONS, actions(rule.actions))]
     steps = steps * bool(rule.actions) + [parser.OFPInstructionGotoTable(1)] * bool(rule.goto)
+    steps = [parser.OFPInstructionMeter(rule.meter)] * bool(rule.meter) + steps
     fields = {"priority": rule.priority, "idle_timeout": rule.idle_s, "instructions": steps}
     fields |= {"match": parser.OFPMatch(**dict(rule.match))}
     fields |= {"out_port": of.OFPP_ANY, "out_group": of.OFPG_ANY}
@@ -81,6 +83,14 @@ def test_answers_and_deliveries(encode, asker, wanted):
     source = of.OFP_NO_BUFFER, of.OFPP_CONTROLLER
     out = parser.OFPPacketOut(PROTOCOL, *source, actions(delivery(host)), b"a frame")
     assert encode(m.PacketOut(b"a frame", delivery(host))) == packed(out, xid=0)
+
+
+def test_meters_and_expired_packets(encode):
+    bands, flags = [parser.OFPMeterBandDrop(200, 400)], of.OFPMF_PKTPS | of.OFPMF_BURST
+    add, change = (parser.OFPMeterMod(PROTOCOL, command, flags, 9, bands) for command in (0, 1))
+    assert encode(m.PutMeter(9, 200, 400)) == packed(add, xid=0) + packed(change)
+    asked = parser.OFPSetAsync(PROTOCOL, [7, 0], [7, 7], [15, 0])
+    assert encode(m.ReportExpired()) == packed(asked, xid=0)
 
 
 def test_deletions(encode):

@@ -28,7 +28,7 @@ COOKIE_ORDERS = 1 << 47  # under the lease's tag: it stands for the operator's o
 
 
 class Action(NamedTuple):
-    kind: str  # "output", "group", "push_vlan", "pop_vlan", or the OXM name of a field to set
+    kind: str  # "output", "group", "push_vlan", "pop_vlan", "dec_ttl", or an OXM field to set
     value: Any = None
 
 
@@ -47,6 +47,9 @@ class Rule:
     idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
     tag: int = COOKIE_TAG
     turns_back: bool = False  # it must be there before a group leads out of the port it matches
+    optional: bool = False  # it is no fault if it is refused
+    hard_s: int = 0  # if set, the rule lapses this long after it is added
+    meter: int = 0
 
     @cached_property
     def cookie(self) -> int:
@@ -105,6 +108,20 @@ class DeleteRule:
 
 
 @dataclass(frozen=True)
+class PutMeter:
+    """Adds or changes a meter that drops what exceeds its rate."""
+
+    id: int
+    packets_per_s: int
+    burst: int
+
+
+@dataclass(frozen=True)
+class ReportExpired:
+    """Asks for packets whose TTL ran out, which a switch does not send by default."""
+
+
+@dataclass(frozen=True)
 class PacketOut:
     frame: bytes
     actions: tuple[Action, ...]
@@ -120,6 +137,7 @@ Subject = Literal[
     "port_counters",
     "description",
     "features",
+    "meters",  # the reply has the highest id of a meter that counts packets, or 0
 ]
 
 
@@ -131,7 +149,7 @@ class Ask:
     xid: int = 0
 
 
-Message = Rule | PutGroup | DeleteGroup | DeleteRule | PacketOut | Ask
+Message = Rule | PutGroup | DeleteGroup | DeleteRule | PutMeter | ReportExpired | PacketOut | Ask
 
 
 class RuleStats(NamedTuple):
