@@ -6,6 +6,7 @@ import struct
 import threading
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from hybrid_dcn.dataplane.openflow import messages as m
@@ -15,6 +16,7 @@ from ryu_apps.framework import parser
 
 _FLOW = struct.Struct("!H2xII12xQ8xQ")  # length, seconds, nanoseconds, cookie, bytes
 _GROUP = struct.Struct(of.OFP_GROUP_DESC_STATS_PACK_STR)
+_faults = attrgetter("rx_dropped", "tx_dropped", "rx_errors", "tx_errors")
 
 
 def read_long_replies_quickly() -> None:
@@ -56,7 +58,7 @@ def items_of(reply: Any) -> list[Any]:
         case of.OFPMP_PORT_DESC:
             return [port_state(port) for port in body if port.port_no <= of.OFPP_MAX]
         case of.OFPMP_PORT_STATS:
-            return [m.PortCounters(port.port_no, port.tx_bytes) for port in body]
+            return [m.PortCounters(port.port_no, port.tx_bytes, _faults(port)) for port in body]
         case of.OFPMP_DESC:
             return [body.dp_desc.decode(errors="replace")]
         case of.OFPMP_METER_FEATURES:

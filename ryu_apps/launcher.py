@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.text import LOG_TIME
 from ryu_apps import listener, main_thread
 from ryu_apps.framework import CONF, module
 from topologies import FabricError
@@ -72,6 +73,9 @@ def _configure() -> None:
         module("utils").import_module(sys.argv[sys.argv.index("--user-flags") + 1])
     CONF(project="ryu", version=f"xWeaver {version('xweaver')} on {framework.NAME}")
     logs.init_log()
+    for handler in logging.getLogger().handlers:
+        if not handler.formatter:  # a --log-config-file has its own
+            handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", LOG_TIME))
     if CONF.pid_file:
         Path(CONF.pid_file).write_text(str(os.getpid()))
 

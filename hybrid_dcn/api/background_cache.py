@@ -23,18 +23,17 @@ class BackgroundCache(Generic[_Value]):
     def __init__(self, fetch: Callable[[], _Value], rest_s: float) -> None:
         self._fetch, self._rest_s = fetch, rest_s
         self._value: _Value | None = None
-        self._about: object = None
         self._due_at = self._lapses_at = -math.inf
         self._refreshing = threading.Lock()
 
-    def get(self, about: object = None) -> _Value | None:
-        """None until there is a recent answer, got while `about` was what it is now."""
-        now, same = time.monotonic(), about == self._about
-        if (now >= self._due_at or not same) and self._refreshing.acquire(blocking=False):
-            threading.Thread(target=self._refresh, args=(about,), daemon=True).start()
-        return self._value if same and now < self._lapses_at else None
+    def get(self) -> _Value | None:
+        """None until there is a recent answer."""
+        now = time.monotonic()
+        if now >= self._due_at and self._refreshing.acquire(blocking=False):
+            threading.Thread(target=self._refresh, daemon=True).start()
+        return self._value if now < self._lapses_at else None
 
-    def _refresh(self, about: object) -> None:
+    def _refresh(self) -> None:
         started, first = time.monotonic(), math.isinf(self._due_at)
         try:
             self._value = self._fetch()
@@ -46,5 +45,4 @@ class BackgroundCache(Generic[_Value]):
             work_s = now - started
             rest_s = max(self._rest_s, 0 if first else REST_PER_WORK * work_s)
             self._due_at, self._lapses_at = now + rest_s, now + 2 * (rest_s + work_s) + 10
-            self._about = about
             self._refreshing.release()

@@ -8,19 +8,12 @@ from typing import Any, Literal
 from apiflask import APIBlueprint
 from pydantic import BaseModel, ConfigDict, Field
 
-from hybrid_dcn.api.background_cache import BackgroundCache
-from hybrid_dcn.api.context import kept, snapshot
-from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.api.context import snapshot
 from hybrid_dcn.dataplane.state import SwitchCondition
-from hybrid_dcn.runtime.optics import OpticalSwitches
-from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.snapshot import Snapshot
-from ocs_drivers import Alarm, Health, Power
+from ocs_drivers import Alarm, Power
 
 blueprint = APIBlueprint("devices", __name__, url_prefix="/v1")
-
-POWER_REST_S = 15.0
-POWER_TIMEOUT_S = 120.0
 
 
 class SwitchState(BaseModel):
@@ -66,10 +59,9 @@ class Devices(BaseModel):
 def get_devices() -> dict[str, Any]:
     """Each switch's state, and each optical port's, with its light levels and alarms"""
     now = snapshot()
-    health = kept(_power).get(about=(now.topology.version, now.optics.report))
     return {
         "switches": [_switch(now, name) for name in now.fabric.nodes],
-        "optical": list(_optical(now, health or {})),
+        "optical": list(_optical(now)),
         "refused": now.network.refused,
         "controller": now.own_problems,
     }
@@ -88,7 +80,7 @@ def _switch(now: Snapshot, name: str) -> dict[str, Any]:
     }
 
 
-def _optical(now: Snapshot, health: dict[str, Health]) -> Iterator[dict[str, Any]]:
+def _optical(now: Snapshot) -> Iterator[dict[str, Any]]:
     fabric, optics = now.fabric, now.optics
     states = (  # a later one wins
         dict.fromkeys(fabric.circuit_ports, "free")
@@ -99,7 +91,7 @@ def _optical(now: Snapshot, health: dict[str, Health]) -> Iterator[dict[str, Any
         | dict.fromkeys(optics.report.blocked, "blocked")
     )
     for name, ocs in fabric.ocs.items():
-        read, unlit = health.get(name), Power()
+        read, unlit = now.light.get(name), Power()
         power = read.power if read else {}
         ports = [
             {"port": str(port), "state": states[port], **vars(power.get(str(port), unlit))}
@@ -107,13 +99,3 @@ def _optical(now: Snapshot, health: dict[str, Health]) -> Iterator[dict[str, Any
         ]
         problem = optics.report.errors.get(name)
         yield {"name": name, "problem": problem, "ports": ports, "alarms": read and read.alarms}
-
-
-def _power(live: Runtime) -> BackgroundCache[dict[str, Health]]:
-    def read() -> dict[str, Health]:
-        try:
-            return live.on_optics(OpticalSwitches.health).result(POWER_TIMEOUT_S)[0]
-        except TimeoutError:
-            raise RunError("the optical switches gave no light levels in time") from None
-
-    return BackgroundCache(read, POWER_REST_S)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 MOST_NAMED = 12
+LOG_TIME = "%Y-%m-%dT%H:%M:%S%z"
 
 
 def some(items: Sequence[str | Sequence[str]]) -> str:

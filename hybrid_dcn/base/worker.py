@@ -15,6 +15,7 @@ from typing import Any
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.pickled import receive, send
+from hybrid_dcn.base.text import LOG_TIME
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +124,8 @@ def _serve(channel: socket.socket) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # idle pool threads spin, starving the parent
-    logging.basicConfig(level=logging.INFO, format="%(name)s: %(message)s")
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s %(name)s: %(message)s", datefmt=LOG_TIME
+    )
     logging.getLogger("numba").setLevel(logging.WARNING)
     _serve(socket.socket(fileno=int(sys.argv[1])))

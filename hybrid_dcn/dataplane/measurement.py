@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hybrid_dcn.dataplane.trunks import Trunks
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
+from topologies import Port
 
 IMPOSSIBLE = 100  # times a rack's uplinks: a rate above this comes from a broken counter
 STALE_PERIODS = 5  # until then, a rack that missed a poll is taken to repeat its last rates
@@ -21,12 +23,22 @@ class Tally(NamedTuple):
     bytes_per_s: np.ndarray
 
 
+class PortFaults(NamedTuple):
+    """A port's own counts of packets, since the switch started. None: it does not count them."""
+
+    dropped_in: int | None = None
+    dropped_out: int | None = None
+    errors_in: int | None = None
+    errors_out: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Measurement:
     total_bytes: np.ndarray  # [racks, racks] since the controller started
     rates: np.ndarray  # [racks, racks] bytes a second in the last period
     loads: np.ndarray  # [trunks] as shares of their rates
     missed_polls: np.ndarray  # [racks] in a row
+    port_faults: Callable[[], Mapping[Port, PortFaults]] = dict  # worked out only for a scrape
 
     @classmethod
     def empty(cls, trunks: Trunks) -> Measurement:

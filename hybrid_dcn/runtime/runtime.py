@@ -32,6 +32,7 @@ from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.requests import Compare, Learn, ReadSamples, Remember, TopologyVersion
 from hybrid_dcn.runtime.dataplanes import make_dataplane
 from hybrid_dcn.runtime.fabric_file import load_for_control
+from hybrid_dcn.runtime.light import LightReader
 from hybrid_dcn.runtime.optics import OpticalSwitches
 from hybrid_dcn.runtime.snapshot import Snapshot, Snapshots
 from hybrid_dcn.runtime.store import Store
@@ -75,7 +76,10 @@ class Runtime:
         self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
         self._pools = {pool: ThreadPoolExecutor(1, pool) for pool in POOLS}
         self._stopping = False
-        self.snapshots = Snapshots(lambda: self.controller, self._own_problems, self._queue.put)
+        light = LightReader(lambda: self.on_optics(OpticalSwitches.health))
+        self.snapshots = Snapshots(
+            lambda: self.controller, self._own_problems, self._queue.put, light
+        )
 
     def snapshot(self) -> Snapshot:
         """What other threads read in place of `controller`."""

@@ -25,6 +25,7 @@ from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.requests import OpticsReport, TopologyVersion
 from hybrid_dcn.domain.wiring import RackPair, Wiring
+from hybrid_dcn.runtime.light import LightReader, Readings
 from topologies import Fabric, Port
 from topologies.fabric import Mode
 
@@ -63,6 +64,7 @@ class Snapshot:
     estimated: np.ndarray  # [racks, racks] bytes a second, had no link been full
     network: NetworkState
     optics: OpticsState
+    light: Readings  # levels and alarms
     counts: Mapping[str, int]
     step_seconds: Mapping[str, float]
     own_problems: tuple[str, ...]  # of the controller itself, and of no device
@@ -83,10 +85,11 @@ class Snapshots:
         controller: Callable[[], Controller],
         own_problems: Callable[[], Iterable[str]],
         submit: Callable[[Callable[[], None]], None],
+        light: LightReader,
     ) -> None:
         """`submit` has something done on the controller's thread."""
         self._controller, self._own_problems, self._submit = controller, own_problems, submit
-        self._seen, self._generation = controller(), 0
+        self._light, self._seen, self._generation = light, controller(), 0
         self._trunks = Trunks(self._seen.fabric)
         self._asking = threading.Lock()
         self._asked: tuple[threading.Event, float] | None = None  # with when patience runs out
@@ -115,6 +118,7 @@ class Snapshots:
             self._seen, self._trunks = controller, Trunks(controller.fabric)
             self._generation += 1
         loop, optics, dataplane = controller.loop, controller.loop.optics, controller.dataplane
+        at_rest = controller.at_rest
         return Snapshot(
             time=time.time(),
             generation=self._generation,
@@ -123,7 +127,7 @@ class Snapshots:
             scale=controller.scale,
             started=controller.started,
             ready=dataplane.ready,
-            at_rest=controller.at_rest,
+            at_rest=at_rest,
             mode=loop.mode,
             intent=loop.intent.model_copy(update={"mode": loop.mode}),
             topology=controller.topology,
@@ -138,6 +142,7 @@ class Snapshots:
             estimated=controller.estimator.estimated,
             network=dataplane.state(),
             optics=OpticsState(optics.report, optics.proved, optics.set_aside, optics.change_s),
+            light=self._light.get(optics.report, at_rest) if controller.started else {},
             counts=controller.counts.copy(),
             step_seconds=controller.times.seconds,
             own_problems=tuple(self._own_problems()),

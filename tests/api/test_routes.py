@@ -1,8 +1,7 @@
 import io
 import re
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hybrid_dcn import Client
 from hybrid_dcn.api import routes
-from hybrid_dcn.api.background_cache import BackgroundCache
+from hybrid_dcn.runtime.light import LightReader
+from ocs_drivers import Alarm, Health, Power
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 HOT = [["r0", "r2"], ["r1", "r3"]]
@@ -217,13 +217,15 @@ def test_light_levels_follow_the_circuits(api):
     eventually(lambda: ports() == [free, lit, free, lit])
 
 
-def test_a_reading_from_before_a_change_is_not_shown():
-    may_read, readings = threading.Semaphore(), iter(["old", "new"])
-    lately = BackgroundCache(lambda: may_read.acquire() and next(readings), rest_s=600)
-    assert eventually(lambda: lately.get(about=1)) == "old"
-    assert lately.get(about=2) is None
-    may_read.release()
-    assert eventually(lambda: lately.get(about=2)) == "new"
+def test_levels_from_before_a_change_are_not_shown_and_no_read_delays_one():
+    reads, alarms = [], (Alarm("r0:5", "major", "loss of light"),)
+    reader = LightReader(lambda: reads.append(Future()) or reads[-1])
+    assert (reader.get("old circuits", at_rest=False), reads) == ({}, [])
+    reader.get("old circuits", at_rest=True)
+    reads[0].set_result(({"main": Health({"r0:5": Power(-2, -3)}, alarms)}, {}))
+    assert reader.get("old circuits", at_rest=True)["main"].power
+    assert reader.get("new circuits", at_rest=False) == {"main": Health({}, alarms)}
+    assert len(reads) == 1
 
 
 def test_the_model_is_described_while_the_planner_is_busy(api):

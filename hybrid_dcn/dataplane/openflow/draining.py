@@ -23,7 +23,7 @@ def see_drained(clock: Clock, switches: Switches, request: Drain, wait_s: float)
         replies = yield from switches.ask(sorted({port.switch for port in lit}), "port_counters")
         if any(port.switch not in replies for port in lit):
             return False
-        sent = [dict(replies[port.switch]).get(port.number) for port in lit]
+        sent = [[c.sent_bytes for c in replies[p.switch] if c.number == p.number] for p in lit]
         if sent == before:
             return True
         before = sent

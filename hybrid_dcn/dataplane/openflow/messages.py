@@ -170,6 +170,7 @@ class PortState(NamedTuple):
 class PortCounters(NamedTuple):
     number: int
     sent_bytes: int
+    faults: tuple[int, ...] = ()  # dropped in, dropped out, errors in, errors out
 
 
 class GroupFeatures(NamedTuple):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.dataplane.interface import Context
-from hybrid_dcn.dataplane.measurement import Measurement
+from hybrid_dcn.dataplane.measurement import Measurement, PortFaults
 from hybrid_dcn.dataplane.openflow.counters import UNSUPPORTED, RuleCounters
 from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
 from hybrid_dcn.dataplane.openflow.messages import PortCounters
@@ -15,6 +18,14 @@ from hybrid_dcn.dataplane.samples import Samples
 from hybrid_dcn.domain.emulated import scale_of
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from topologies import Port
+
+
+def _faults(replies: dict[str, list[PortCounters]]) -> dict[Port, PortFaults]:
+    return {
+        Port(name, number): PortFaults(*(None if n == UNSUPPORTED else n for n in faults))
+        for name, counters in replies.items()
+        for number, _, faults in counters
+    }
 
 
 class TrafficMonitor:
@@ -34,14 +45,15 @@ class TrafficMonitor:
             tallies = yield from self._samples.read()
         else:
             tallies = yield from self._counters.read(programmed, timeout_s)
-        loads = self._loads((yield from self._switches.ask(programmed, "port_counters", timeout_s)))
-        self.latest = self.latest.updated(self._trunks, tallies, loads)
+        ports = yield from self._switches.ask(programmed, "port_counters", timeout_s)
+        measured = self.latest.updated(self._trunks, tallies, self._loads(ports))
+        self.latest = replace(measured, port_faults=partial(_faults, ports))
         return self.latest
 
     def _loads(self, replies: dict[str, list[PortCounters]]) -> np.ndarray:
         now, trunks, loads = self._clock.now, self._trunks, np.zeros(len(self._trunks.ports))
         for name, counters in replies.items():
-            for number, sent in counters:
+            for number, sent, _ in counters:
                 port = Port(name, number)
                 if port in trunks.index and sent != UNSUPPORTED:
                     heard, before = self._ports.get(port, (now, sent))
