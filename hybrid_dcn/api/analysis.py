@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from apiflask import APIBlueprint, HTTPError
@@ -22,9 +24,11 @@ from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies import Fabric, Port
 from topologies.base import Strict
 
+if TYPE_CHECKING:
+    from hybrid_dcn.api.analyst import Analyst
+
 blueprint = APIBlueprint("analysis", __name__, url_prefix="/v1")
 
-ANALYST = "hybrid_dcn.api.analyst:Analyst"
 TIMEOUT_S = 120.0
 GAINS_REST_S = 1.0
 MOST_WAITING = 4
@@ -67,28 +71,36 @@ class WhatIfResult(BaseModel):
     busiest: list[BusyLink]
 
 
+def _analyst(fabric: Fabric) -> Analyst:
+    from hybrid_dcn.api.analyst import Analyst
+
+    return Analyst(fabric)
+
+
 class _Analysis:
     """The analyst's process starts with the first question, and anew after a reload."""
 
     def __init__(self, live: Runtime) -> None:
         self._live, self._turn = live, threading.Lock()
-        self._running: tuple[Fabric, Worker] | None = None
+        self._running: tuple[Fabric, Worker[Analyst]] | None = None
         self.places = threading.BoundedSemaphore(MOST_WAITING)
         self.gains = BackgroundCache(self._gains, GAINS_REST_S)
 
-    def ask(self, fabric: Fabric, method: str, *arguments: Any) -> Any:
+    @contextmanager
+    def analyst(self, fabric: Fabric) -> Iterator[Analyst]:
         with self._turn:
             if self._running and self._running[0] is not fabric:
                 self._running[1].close()
                 self._running = None
-            self._running = self._running or (fabric, Worker(ANALYST, fabric))
-            return self._running[1].call(method, *arguments, timeout_s=TIMEOUT_S)
+            self._running = self._running or (fabric, Worker(_analyst, fabric))
+            yield self._running[1].remote(TIMEOUT_S)
 
     def _gains(self) -> Gain | None:
         now = self._live.snapshot()
         if now.plan is None or not (demand := _last_period(now)).any():
             return None
-        gains = self.ask(now.fabric, "gains", now.plan, demand, now.out_of_use)
+        with self.analyst(now.fabric) as analyst:
+            gains = analyst.gains(now.plan, demand, now.out_of_use)
         return Gain(time=datetime.fromtimestamp(now.time, UTC), **gains) if gains else None
 
 
@@ -110,8 +122,8 @@ def what_if(json_data: Supposition) -> Any:
     if not analysis.places.acquire(blocking=False):
         raise HTTPError(429, f"{MOST_WAITING} other questions are waiting; try again")
     try:
-        arguments = now.plan, demand, now.intent, out, json_data.circuits
-        return analysis.ask(now.fabric, "what_if", *arguments)
+        with analysis.analyst(now.fabric) as analyst:
+            return analyst.what_if(now.plan, demand, now.intent, out, json_data.circuits)
     finally:
         analysis.places.release()
 

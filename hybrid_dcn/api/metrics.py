@@ -42,7 +42,7 @@ class _Metrics(Collector):
             "circuits": ("Circuits that carry traffic.", len(now.topology.circuits)),
             "ports_set_aside": ("Optical ports resting after a failure.", len(optics.set_aside)),
             "ocs_unreachable": ("Optical switches in error.", len(optics.report.errors)),
-            "worker_up": ("1 if the worker's last call succeeded.", live.worker.error is None),
+            "worker_up": ("1 if the worker's last call succeeded.", live.worker_up),
             "store_up": ("1 if the store's last write succeeded.", live.store.error is None),
             "last_change_failed": ("1 if the last change stopped short.", failed),
             "frozen": ("1 while the optics are frozen.", now.intent.frozen),

@@ -9,6 +9,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, who
+from hybrid_dcn.runtime import operations
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +29,13 @@ class ModelStatus(BaseModel):
 @blueprint.output(ModelStatus)
 def get_model() -> Any:
     """The model in force, and what adapting it has led to"""
-    if runtime().model_status is None:
-        runtime().ask_about_model("model_status")
-    return runtime().model_status
+    return operations.model_status(runtime())
 
 
 @blueprint.post("/model/rollback")
 @blueprint.output(ModelStatus)
 def roll_back_model() -> Any:
     """Go back to the model before the last promotion"""
-    runtime().ask_about_model("roll_back_model")
+    status = operations.roll_back_model(runtime())
     log.info("%s rolled the model back", who())
-    return runtime().model_status
+    return status

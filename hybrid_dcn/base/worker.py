@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
 import os
 import signal
@@ -11,7 +10,9 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.pickled import receive, send
@@ -21,16 +22,25 @@ log = logging.getLogger(__name__)
 
 START_TIMEOUT_S = 300.0  # the first start after installing compiles the planner
 
+_Served = TypeVar("_Served")
+_Arguments = ParamSpec("_Arguments")
 
-class Worker:
+
+class Worker(Generic[_Served]):
     """Keeps `factory(*arguments)` alive in another process, and calls its methods.
 
-    `factory` is `module:name`. A call that finds the process dead or runs late ends it, and the
-    next call starts another. The object's `close` method, if it has one, runs on a clean stop.
+    `factory` is a class or a function at the top of its module. A function can put off heavy
+    imports until it runs in the worker. A call that finds the process dead or runs late ends it,
+    and the next call starts another. The object's `close` method, if any, runs on a clean stop.
     """
 
-    def __init__(self, factory: str, *arguments: Any) -> None:
-        self._recipe = (factory, arguments)
+    def __init__(
+        self,
+        factory: Callable[_Arguments, _Served],
+        *arguments: _Arguments.args,
+        **named: _Arguments.kwargs,
+    ) -> None:
+        self._recipe = partial(factory, *arguments, **named)
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._closed = False
@@ -40,14 +50,20 @@ class Worker:
         with self._lock:
             self._ensure_started()
 
-    def call(self, method: str, *arguments: Any, timeout_s: float = 30) -> Any:
-        """Raises InputError if the method did, and RunError on any other failure."""
-        with self._lock:
-            return self._exchange(self._ensure_started(), (method, arguments), timeout_s)
+    def remote(self, timeout_s: float = 30) -> _Served:
+        """A stand-in whose methods run in the worker.
+
+        Each raises InputError if the real one did, and RunError on any other failure.
+        """
+        return cast(_Served, _Methods(partial(self._call, timeout_s)))
 
     def close(self) -> None:
         self._closed = True
         self._stop(grace_s=1)
+
+    def _call(self, timeout_s: float, method: str, /, *arguments: object, **named: object) -> Any:
+        with self._lock:
+            return self._exchange(self._ensure_started(), (method, arguments, named), timeout_s)
 
     def _ensure_started(self) -> socket.socket:
         if self._closed:
@@ -69,7 +85,7 @@ class Worker:
             raise
         return ours
 
-    def _exchange(self, channel: socket.socket, message: Any, timeout_s: float) -> Any:
+    def _exchange(self, channel: socket.socket, message: object, timeout_s: float) -> Any:
         deadline = time.monotonic() + timeout_s
         try:
             channel.settimeout(timeout_s)
@@ -98,19 +114,27 @@ class Worker:
             process.wait()
 
 
+class _Methods:
+    def __init__(self, call: Callable[..., object]) -> None:
+        self._call = call
+
+    def __getattr__(self, method: str) -> Callable[..., object]:
+        return partial(self._call, method)
+
+
 def _serve(channel: socket.socket) -> None:
     served = None
     try:
         while True:
-            name, arguments = receive(channel)
+            message, name = receive(channel), "starting"
             failure: Exception | None = None
             result = None
             try:
                 if served is None:
-                    module, factory = name.split(":")
-                    served = getattr(importlib.import_module(module), factory)(*arguments)
+                    served = message()
                 else:
-                    result = getattr(served, name)(*arguments)
+                    name, arguments, named = message
+                    result = getattr(served, name)(*arguments, **named)
             except InputError as mistake:
                 failure = InputError(str(mistake))
             except Exception as error:

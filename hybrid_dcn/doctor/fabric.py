@@ -16,7 +16,6 @@ from hybrid_dcn.domain.emulated import is_local
 from hybrid_dcn.runtime.fabric_file import load_for_control
 from topologies import Control, Fabric
 
-POLICY = "hybrid_dcn.planning.policy:Policy"
 PLANNER_KEYS = {"planner", "objective", "model"}
 
 
@@ -26,11 +25,17 @@ def load_checked(path: Path) -> Fabric:
     control = fabric.control
     if control.model_dump(include=PLANNER_KEYS) != Control().model_dump(include=PLANNER_KEYS):
         try:
-            with closing(Worker(POLICY, control)) as worker:
+            with closing(Worker(_load_policy, control)) as worker:
                 worker.start()
         except InputError as mistake:
             raise InputError(f"{path}: control: {mistake}") from None
     return fabric
+
+
+def _load_policy(control: Control) -> object:
+    from hybrid_dcn.planning.policy import Policy
+
+    return Policy(control)
 
 
 def examine(fabric: Fabric) -> Iterator[Finding]:

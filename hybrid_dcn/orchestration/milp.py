@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,9 @@ def solve(
 
 def _run(program: _Program, limit_s: float) -> tuple[np.ndarray | None, bool]:
     """On a large program HiGHS overruns its limit by minutes, so it gets a process to be ended."""
-    with closing(Worker("copy:copy", program)) as worker:
+    with closing(Worker(copy, program)) as worker:
         try:
-            values, optimal = worker.call("solve", limit_s, timeout_s=limit_s + GRACE_S)
+            values, optimal = worker.remote(limit_s + GRACE_S).solve(limit_s)
         except RunError as error:
             log.warning("HiGHS gave no solution: %s", error)
             return None, False

@@ -8,10 +8,13 @@ from typing import Any
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.control.loop import ControlLoop, Proposal
-from hybrid_dcn.domain.decision import Decision, Situation
-from hybrid_dcn.domain.intent import Intent
-from hybrid_dcn.domain.wiring import rack_pairs
+from hybrid_dcn.domain.decision import Situation
+from hybrid_dcn.domain.intent import Intent, hold
+from hybrid_dcn.domain.network import Circuit, Network
+from hybrid_dcn.domain.wiring import circuits_of, rack_pairs
+from hybrid_dcn.orchestration.orders import NetworkOrders
 from hybrid_dcn.runtime.runtime import Runtime
+from topologies import Fabric
 
 CHANGES_SEARCHED = 100
 
@@ -57,10 +60,52 @@ def dry_run(runtime: Runtime, fields: Mapping[str, Any]) -> Proposal:
         return loop.situation(loop.open_network())
 
     situation = runtime.run(imagine)
-    decision: Decision = runtime.ask_worker("decide", situation)
+    decision = runtime.dispatcher.planner(runtime.controller).decide(situation)
     circuits = decision.plan.circuits if decision.plan else situation.lit
     pairs = tuple(rack_pairs(runtime.controller.fabric, circuits))
     return Proposal(pairs, decision.reason, decision.gain)
+
+
+def model_status(runtime: Runtime) -> dict[str, Any]:
+    """As the worker last gave it, so that a busy planner delays no answer."""
+    dispatcher = runtime.dispatcher
+    known = dispatcher.model_status
+    return known or dispatcher.note_model(dispatcher.planner(runtime.controller).model_status())
+
+
+def roll_back_model(runtime: Runtime) -> dict[str, Any]:
+    dispatcher = runtime.dispatcher
+    return dispatcher.note_model(dispatcher.planner(runtime.controller).roll_back_model())
+
+
+def network_for_kdno(runtime: Runtime) -> tuple[Network, tuple[Circuit, ...]]:
+    """What KD-NO may choose from, and the circuits that are lit."""
+
+    def read() -> tuple[Network, tuple[Circuit, ...]]:
+        loop = runtime.controller.loop
+        network, lit = loop.open_network(loop.intent.pinned), circuits_of(loop.fabric, loop.wires)
+        return network if _automatic(loop) else hold(network, lit, range(len(network.optics))), lit
+
+    return runtime.run(read)
+
+
+def give_kdno_orders(
+    runtime: Runtime, fabric: Fabric, orders: NetworkOrders, seconds: float
+) -> None:
+    """The traffic that KD-NO expects on `fabric` is planned for, for so many `seconds`."""
+
+    def give() -> None:
+        controller = runtime.controller
+        controller.loop.reserve(orders.reserved if _automatic(controller.loop) else ())
+        controller.dataplane.steer(orders.steered)
+        if orders.bytes_s is not None and controller.fabric is fabric:
+            controller.loop.expect("kdno", orders.bytes_s * fabric.control.period_s, seconds)
+
+    runtime.run(give)
+
+
+def _automatic(loop: ControlLoop) -> bool:
+    return loop.mode == "auto" and not loop.intent.frozen
 
 
 def _changed(loop: ControlLoop, fields: Mapping[str, Any]) -> Intent:

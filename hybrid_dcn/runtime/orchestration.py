@@ -8,25 +8,26 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.state_folder import fabric_folder
 from hybrid_dcn.base.worker import Worker
-from hybrid_dcn.domain.intent import Intent, hold
-from hybrid_dcn.domain.wiring import circuits_of
+from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
 from hybrid_dcn.orchestration.report import CircuitOrigin, Status
+from hybrid_dcn.runtime import operations, workers
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.snapshot import Snapshot
 from hybrid_dcn.telemetry.snapshot import Snapshot as Forecasts
 from topologies.orchestration import Orchestration
 
+if TYPE_CHECKING:
+    from hybrid_dcn.orchestration.online_training import OnlineTrainer
+    from hybrid_dcn.orchestration.orchestrator import Orchestrator
+
 log = logging.getLogger(__name__)
 
-ORCHESTRATOR = "hybrid_dcn.orchestration.orchestrator:Orchestrator"
-TRAINER = "hybrid_dcn.orchestration.online_training:OnlineTrainer"
-SOURCE = "kdno"
 MODELS = {"xweaver": "fpnn", "kdno": "ddpg"}  # what proposes for each default planner
 TICKS_A_CYCLE, LONGEST_TICK_S = 40, 1.0
 CALL_TIMEOUT_S, STUDY_TIMEOUT_S = 120, 3600
@@ -41,8 +42,8 @@ class OrchestrationService:
             cause = "ryu_apps/kdno.py needs an `orchestration` section; see docs/orchestration.md"
             raise InputError(f"{runtime.fabric_file}: {cause}")
         self._settings: Orchestration = self._fabric.orchestration
-        self._orchestrator = Worker(ORCHESTRATOR, self._fabric, fabric_folder(self._fabric))
-        self._trainer: Worker | None = None
+        self._orchestrator = Worker(workers.orchestrator, self._fabric, fabric_folder(self._fabric))
+        self._trainer: Worker[OnlineTrainer] | None = None
         self._status = Status(driver=self._settings.driver, acting=False)
         self._orders, self._given_to = NetworkOrders(), runtime.snapshots.latest.generation
         self._error: str | None = "starting"
@@ -71,16 +72,16 @@ class OrchestrationService:
     def problems(self) -> list[str]:
         return [f"KD-NO: {problem}" for problem in (self._error, *self._status.problems) if problem]
 
-    def state(self) -> Any:
-        return self._orchestrator.call("state")
+    def state(self) -> dict[str, Any]:
+        return self._orchestrator.remote().state()
 
     def approve(self, number: int, who: str) -> None:
         with self._lock:
             if self._runtime.snapshot().intent.frozen:
                 raise InputError("the controller is frozen")
             self._follow_reload()
-            orders = self._call("approve", number, who)
-            self._status, self._approved = self._call("status"), True
+            orders = self._remote().approve(number, who)
+            self._status, self._approved = self._remote().status(), True
             self._order(orders)
 
     def _run(self, on_mistake: Callable[[InputError], None]) -> None:
@@ -117,7 +118,7 @@ class OrchestrationService:
                 raise InputError("the fabric file no longer has an `orchestration` section")
             self._orchestrator.close()
             self._fabric, self._settings = fabric, fabric.orchestration
-            self._orchestrator = Worker(ORCHESTRATOR, fabric, fabric_folder(fabric))
+            self._orchestrator = Worker(workers.orchestrator, fabric, fabric_folder(fabric))
             self._decide_at = 0
             self._order(NetworkOrders(self._orders.reserved, None, self._orders.steered))
 
@@ -126,16 +127,16 @@ class OrchestrationService:
         now = self._runtime.snapshot()
         unlit = _pairs(self._orders.reserved) - _pairs(now.topology.circuits)
         if now.intent.frozen or not (self._approved or self._acting(now.intent)):
-            self._call("cancel", "the controller was frozen, or left mode auto")
+            self._remote().cancel("the controller was frozen, or left mode auto")
         elif unlit and self._circuits_by:
             if time.monotonic() < self._circuits_by:
                 return
-            self._call("cancel", "the circuits that it needs were not lit in time")
+            self._remote().cancel("the circuits that it needs were not lit in time")
         self._circuits_by = 0
         try:
-            self._busy, self._error = self._call("advance"), None
+            self._busy, self._error = self._remote().advance(), None
         finally:
-            self._status = self._call("status")
+            self._status = self._remote().status()
 
     def _decide(self) -> None:
         assert self._runtime.telemetry
@@ -146,47 +147,36 @@ class OrchestrationService:
             )
         self._decide_at = time.monotonic() + self._settings.cycle_s
         try:
-            orders = self._call("decide", self._runtime.run(lambda: self._conditions(forecasts)))
+            orders = self._remote().decide(self._conditions(forecasts))
         except (InputError, RunError):
             self._order(NetworkOrders(), moves=False)  # xWeaver gets its ports back
             raise
-        self._status, self._error, self._approved = self._call("status"), None, False
+        self._status, self._error, self._approved = self._remote().status(), None, False
         self._order(orders)
         self._cycles += 1
         learning = self._settings.learn and self._settings.planner in ("kdno", "ddpg")
         if learning and not self._cycles % CYCLES_A_LESSON and not self._trainer:
-            self._trainer = Worker(TRAINER, self._fabric, fabric_folder(self._fabric))
+            self._trainer = Worker(
+                workers.online_trainer, self._fabric, fabric_folder(self._fabric)
+            )
             threading.Thread(target=self._study, args=[self._trainer], daemon=True).start()
 
     def _conditions(self, forecasts: Forecasts) -> Conditions:
-        """On the controller's thread."""
-        controller = self._runtime.controller
-        loop, emulation = controller.loop, controller.dataplane.emulation
-        network, lit = loop.open_network(loop.intent.pinned), circuits_of(loop.fabric, loop.wires)
-        if not _automatic(intent := self._intent_on_thread()):
-            network = hold(network, lit, range(len(network.optics)))
-        scale = emulation.scale if emulation else 1.0
-        return Conditions(forecasts, network, lit, self._acting(intent), scale)
+        now, (network, lit) = self._runtime.snapshot(), operations.network_for_kdno(self._runtime)
+        return Conditions(forecasts, network, lit, self._acting(now.intent), now.scale)
 
     def _order(self, orders: NetworkOrders, moves: bool = True) -> None:
-        def give() -> None:
-            controller, automatic = self._runtime.controller, _automatic(self._intent_on_thread())
-            self._given_to = self._runtime.snapshots.latest.generation
-            controller.loop.reserve(orders.reserved if automatic else ())
-            controller.dataplane.steer(orders.steered)
-            if orders.bytes_s is not None and controller.fabric is self._fabric:
-                demand = orders.bytes_s * self._fabric.control.period_s
-                controller.loop.expect(SOURCE, demand, 2 * self._settings.cycle_s)
-
-        self._runtime.run(give)
+        generation = self._runtime.snapshots.latest.generation
+        operations.give_kdno_orders(self._runtime, self._fabric, orders, 2 * self._settings.cycle_s)
+        self._given_to = generation
         self._orders, self._busy = orders, moves
         waiting = any(migration.state == "waiting" for migration in self._status.migrations)
         self._circuits_by = time.monotonic() + CIRCUIT_PATIENCE_S if waiting else 0
 
-    def _study(self, trainer: Worker) -> None:
+    def _study(self, trainer: Worker[OnlineTrainer]) -> None:
         try:
-            trainer.call("give_way")
-            trainer.call("study", int(time.time()), timeout_s=STUDY_TIMEOUT_S)
+            trainer.remote().give_way()
+            trainer.remote(STUDY_TIMEOUT_S).study(int(time.time()))
         except (InputError, RunError) as error:
             if not self._stopping.is_set():
                 log.warning("the agent stays as it is: %s", error)
@@ -194,16 +184,11 @@ class OrchestrationService:
             trainer.close()
             self._trainer = None
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        timeout_s = CALL_TIMEOUT_S + self._settings.cycle_s
-        return self._orchestrator.call(method, *arguments, timeout_s=timeout_s)
-
-    def _intent_on_thread(self) -> Intent:
-        self._runtime.snapshots.refresh()
-        return self._runtime.snapshots.latest.intent
+    def _remote(self) -> Orchestrator:
+        return self._orchestrator.remote(CALL_TIMEOUT_S + self._settings.cycle_s)
 
     def _acting(self, intent: Intent) -> bool:
-        return self._settings.act and _automatic(intent)
+        return self._settings.act and intent.mode == "auto" and not intent.frozen
 
     def _origins(self, now: Snapshot) -> list[CircuitOrigin]:
         claims = {
@@ -219,10 +204,6 @@ class OrchestrationService:
             planner = owner or now.fabric.control.planner
             origins.append(CircuitOrigin(racks=racks, by=MODELS.get(planner, planner)))
         return origins
-
-
-def _automatic(intent: Intent) -> bool:
-    return intent.mode == "auto" and not intent.frozen
 
 
 def _pairs(circuits: tuple[tuple[str, str], ...]) -> Counter[frozenset[str]]:

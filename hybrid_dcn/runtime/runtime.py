@@ -1,6 +1,13 @@
-"""Runs the controller against real time, threads and devices.
+"""Runs the controller against time, threads and devices.
 
-Threads are the standard library's: green under Ryu, native under os-ken.
+One thread owns the controller. In each turn it takes what is queued (the devices' events, the
+answers to earlier requests, and outsiders' commands), lets the controller react, and passes on
+what the controller then asks for. It waits for nothing else: the planner, the optics and the store
+each have a thread of their own (see `dispatch`). Other threads read `snapshot` and use the
+commands in `operations`.
+
+To reload, or after an unexpected exception, the controller is replaced by a new one, which reads
+the store and the devices as it would after a restart.
 """
 
 from __future__ import annotations
@@ -10,15 +17,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.green_threads import yield_to_sockets
-from hybrid_dcn.base.state_folder import fabric_folder
-from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.control.controller import Call, Controller, Event, Returned
 from hybrid_dcn.dataplane.openflow.messages import (
     Connected,
@@ -28,23 +33,19 @@ from hybrid_dcn.dataplane.openflow.messages import (
     PacketIn,
     Send,
 )
-from hybrid_dcn.domain import requests
-from hybrid_dcn.domain.requests import Compare, Learn, ReadSamples, Remember, TopologyVersion
 from hybrid_dcn.runtime.dataplanes import make_dataplane
-from hybrid_dcn.runtime.fabric_file import load_for_control
+from hybrid_dcn.runtime.dispatch import Dispatcher
+from hybrid_dcn.runtime.environment import Environment
 from hybrid_dcn.runtime.light import LightReader
 from hybrid_dcn.runtime.optics import OpticalSwitches
 from hybrid_dcn.runtime.snapshot import Snapshot, Snapshots
-from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import Fabric
 
 log = logging.getLogger(__name__)
 
-PLANNING_WORKER = "hybrid_dcn.runtime.planning_worker:PlanningWorker"
 MOST_QUEUED = 4096  # beyond this, packet-ins are dropped; nothing else ever is
-POOLS = "worker", "optics", "store", "telemetry"  # each does one thing at a time
-EVENTS_A_TURN = 64
+EVENTS_A_TURN = 64  # more is quicker in a burst, and holds up the commands that they cause
 ORDER_TIMEOUT_S = 30.0
 
 _Result = TypeVar("_Result")
@@ -58,28 +59,32 @@ class Channel(Protocol):
 
 
 class Runtime:
-    def __init__(self, fabric_file: Path, channel: Channel) -> None:
+    def __init__(
+        self, fabric_file: Path, channel: Channel, environment: Environment | None = None
+    ) -> None:
         self.fabric_file, self._channel = fabric_file, channel
-        fabric = load_for_control(fabric_file)
-        folder = fabric_folder(fabric)
-        self.store = Store(folder)
-        self.worker = Worker(PLANNING_WORKER, fabric, folder)
+        self._environment = environment = environment or Environment()
+        fabric = environment.load_fabric(fabric_file)
+        self.store = environment.open_store(fabric)
         self.controller = Controller(
-            fabric, time.monotonic(), self.store.recall(fabric.mode), make_dataplane
+            fabric, environment.now(), self.store.recall(fabric.mode), make_dataplane
         )
         sampled = fabric.telemetry
-        self.telemetry = TelemetryService(fabric, sampled, folder) if sampled else None
-        self.model_status: dict[str, Any] | None = None  # as the worker last gave it
+        self.telemetry = TelemetryService(fabric, sampled, self.store.folder) if sampled else None
+        self.dispatcher = Dispatcher(environment, fabric, self.store, self.telemetry)
         self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
-        self._optics = OpticalSwitches(fabric, None)
         self._connected: dict[int, Connected] = {}
         self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
-        self._pools = {pool: ThreadPoolExecutor(1, pool) for pool in POOLS}
+        self._reloading = threading.Lock()
         self._stopping = False
         light = LightReader(lambda: self.on_optics(OpticalSwitches.health))
         self.snapshots = Snapshots(
             lambda: self.controller, self._own_problems, self._queue.put, light
         )
+
+    @property
+    def worker_up(self) -> bool:
+        return self.dispatcher.worker.error is None
 
     def snapshot(self) -> Snapshot:
         """What other threads read in place of `controller`."""
@@ -90,23 +95,23 @@ class Runtime:
 
         def start_worker() -> None:
             try:
-                self.ask_about_model("model_status")
+                self.dispatcher.note_model(self.dispatcher.planner(self.controller).model_status())
             except InputError as mistake:
                 on_mistake(mistake)
             except RunError as error:
                 log.error("the worker did not start: %s", error)
 
-        self._pools["worker"].submit(start_worker)
+        self._environment.submit("worker", start_worker)
         if self.telemetry:
             self.telemetry.start()
             self.watchers.append(self.telemetry.problems)
-        threading.Thread(target=self._run, name="controller", daemon=True).start()
+        self._environment.start_thread("controller", self._run)
 
     def close(self) -> None:
         """The switches keep their rules, and the optics their circuits."""
         self._stopping = True
         self._queue.put(lambda: None)
-        self.worker.close()
+        self.dispatcher.worker.close()
         if self.telemetry:
             self.telemetry.close()
         self.store.close()
@@ -131,63 +136,61 @@ class Runtime:
                     future.set_exception(error)
 
         self._queue.put(act)
-        try:
-            return future.result(ORDER_TIMEOUT_S)
-        except TimeoutError:
-            future.cancel()
-            raise RunError("the controller is busy; try again") from None
+        if not self._environment.wait(future, ORDER_TIMEOUT_S) and future.cancel():
+            raise RunError("the controller is busy; try again")
+        return future.result()
 
     def reload(self) -> None:
         """Take up the fabric file anew, as a restart would. A bad file changes nothing."""
-        fabric = load_for_control(self.fabric_file)
-        for key in ("name", "telemetry"):
-            if getattr(fabric, key) != getattr(self.controller.fabric, key):
-                raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
-        worker = Worker(PLANNING_WORKER, fabric, fabric_folder(fabric))
-        status = worker.call("model_status")
+        with self._reloading:  # each starts a worker, which is large
+            fabric = self._environment.load_fabric(self.fabric_file)
+            for key in ("name", "telemetry"):
+                if getattr(fabric, key) != getattr(self.controller.fabric, key):
+                    raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
+            dispatcher, worker = self.dispatcher, self._environment.make_planner(fabric)
+            old = dispatcher.worker
 
-        def swap() -> Worker:
-            self._begin_again(fabric)
-            old, self.worker, self.model_status = self.worker, worker, status
-            return old
+            def swap() -> None:
+                self._begin_again(fabric)
+                dispatcher.worker, dispatcher.model_status = worker, status
 
-        unused = worker
-        try:
-            unused = self.run(swap)
-        finally:
-            self._pools["worker"].submit(unused.close)
+            try:
+                status = worker.remote().model_status()
+                self.run(swap)
+            finally:
+                unused = old if dispatcher.worker is worker else worker
+                self._environment.wait(self._environment.submit("worker", unused.close), 60)
         log.info("reloaded %s", self.fabric_file)
 
-    def ask_worker(self, method: str, *arguments: Any) -> Any:
-        timeout_s = 10 + len(self.controller.fabric.racks) / 4
-        return self.worker.call(method, *arguments, timeout_s=timeout_s)
-
-    def ask_about_model(self, method: str, *arguments: Any) -> None:
-        """For the worker's methods that answer with the model's status."""
-        self.model_status = self.ask_worker(method, *arguments)
-
     def on_optics(self, act: Callable[[OpticalSwitches], _Result]) -> Future[_Result]:
-        """One at a time, so that no read overtakes a change."""
-        fabric, emulation = self.controller.fabric, self.controller.dataplane.emulation
+        return self.dispatcher.on_optics(self.controller, act)
 
-        def with_optics() -> _Result:
-            if self._optics.fabric is not fabric or self._optics.emulation != emulation:
-                self._optics.close()
-                self._optics = OpticalSwitches(fabric, emulation)
-            return act(self._optics)
-
-        return self._pools["optics"].submit(with_optics)
+    def turn(self, wait_s: float = 0) -> None:
+        """Take what is queued, waiting so long for the first, and pass on what it leads to."""
+        with suppress(queue.Empty):
+            for nth in range(EVENTS_A_TURN):
+                self._take(self._queue.get(block=not nth and wait_s > 0, timeout=wait_s))
+        self.controller.handle(None, self._environment.now())
+        for command in self.controller.take_commands():
+            match command:
+                case Send(dpid, messages):
+                    self._channel.send(dpid, messages)
+                case HangUp(dpid):
+                    self._channel.hang_up(dpid)
+                case Call():
+                    self._carry_out(command)
+        yield_to_sockets()
 
     def _own_problems(self) -> Iterator[str]:
-        if self.worker.error:
-            yield f"worker: {self.worker.error}"
+        if error := self.dispatcher.worker.error:
+            yield f"worker: {error}"
         for watcher in self.watchers:
             yield from watcher()
         if self.store.error:
             yield f"the optics stay still, since changes cannot be logged: {self.store.error}"
 
     def _begin_again(self, fabric: Fabric) -> None:
-        now = time.monotonic()
+        now = self._environment.now()
         old, self.controller = (
             self.controller,
             Controller(fabric, now, self.store.recall(fabric.mode), make_dataplane),
@@ -200,7 +203,7 @@ class Runtime:
     def _run(self) -> None:
         while not self._stopping:
             try:
-                self._turn()
+                self.turn(min(self.controller.scheduler.wake_at - self._environment.now(), 60))
             except Exception:
                 if self._stopping:
                     return
@@ -208,22 +211,6 @@ class Runtime:
                 time.sleep(1)
                 with suppress(RunError):
                     self._begin_again(self.controller.fabric)
-
-    def _turn(self) -> None:
-        wait_s = min(max(self.controller.scheduler.wake_at - time.monotonic(), 0), 60)
-        with suppress(queue.Empty):
-            for nth in range(EVENTS_A_TURN):
-                self._take(self._queue.get(block=not nth and wait_s > 0, timeout=wait_s))
-        self.controller.handle(None, time.monotonic())
-        for command in self.controller.take_commands():
-            match command:
-                case Send(dpid, messages):
-                    self._channel.send(dpid, messages)
-                case HangUp(dpid):
-                    self._channel.hang_up(dpid)
-                case Call():
-                    self._carry_out(command)
-        yield_to_sockets()
 
     def _take(self, item: Event | Callable[[], None]) -> None:
         if self._stopping:
@@ -235,30 +222,10 @@ class Runtime:
             self._connected[item.dpid] = item
         elif isinstance(item, Disconnected):
             self._connected.pop(item.dpid, None)
-        self.controller.handle(item, time.monotonic())
+        self.controller.handle(item, self._environment.now())
 
     def _carry_out(self, call: Call) -> None:
-        request, future = call.request, Future[Any]()
-        match request:
-            case requests.Decide(situation):
-                future = self._pools["worker"].submit(self.ask_worker, "decide", situation)
-            case Compare(old, new, demand):
-                future = self._pools["worker"].submit(self.ask_worker, "compare", old, new, demand)
-            case Learn(demand, down):
-                future = self._pools["worker"].submit(self.ask_about_model, "learn", demand, down)
-            case requests.ReadOptics():
-                future = self.on_optics(OpticalSwitches.read)
-            case requests.SwitchOptics():
-                future = self.on_optics(lambda optics: optics.switch(request))
-            case requests.Record(change):
-                future = self._pools["store"].submit(self.store.record, change)
-            case Remember(intent, who):
-                mode = self.controller.fabric.mode
-                future = self._pools["store"].submit(self.store.save_intent, intent, who, mode)
-            case ReadSamples() if self.telemetry:
-                future = self._pools["telemetry"].submit(self.telemetry.rack_traffic)
-            case TopologyVersion():
-                future = self._pools["store"].submit(self.store.record_topology, request)
+        future = self.dispatcher.start(self.controller, call.request)
         future.add_done_callback(lambda done: self._queue.put(lambda: self._return(call, done)))
 
     def _return(self, call: Call, future: Future[Any]) -> None:
@@ -267,4 +234,4 @@ class Runtime:
         except (InputError, RunError) as error:
             log.warning("the plan in force stays: %s", error)
             result = None
-        self.controller.handle(Returned(call, result), time.monotonic())
+        self.controller.handle(Returned(call, result), self._environment.now())

@@ -40,6 +40,7 @@ class Store:
     """Threads may share it. While it is open, no other controller can have the same folder."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._path, self._lock = folder / "state.sqlite", threading.Lock()
         self.error: str | None = None  # why the last write failed, if it did
         with ExitStack() as undo:

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.worker import Worker
@@ -16,6 +16,10 @@ from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection
 from hybrid_dcn.telemetry.store import FILE_NAME
 from topologies import Fabric
 from topologies.telemetry import Telemetry
+
+if TYPE_CHECKING:
+    from hybrid_dcn.telemetry.collector import Collector
+    from hybrid_dcn.telemetry.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +31,16 @@ class TelemetryService:
 
     def __init__(self, fabric: Fabric, settings: Telemetry, state_dir: Path) -> None:
         store = state_dir / FILE_NAME
-        self._collector = Worker(
-            "hybrid_dcn.telemetry.collector:Collector", fabric, settings, store
-        )
-        self._predictor = Worker("hybrid_dcn.telemetry.predictor:Predictor", settings, store)
+        self._collector = Worker(_collector, fabric, settings, store)
+        self._predictor = Worker(_predictor, settings, store)
         self._status: dict[str, Any] = {"collector": None, "predictor": None}
         self._stopping = threading.Event()
 
     def start(self) -> None:
         """Raises InputError if a port is taken or a file is unusable. Forecasting follows later."""
-        self._status["collector"] = self._collector.call("status")
-        for name, worker in ("collector", self._collector), ("predictor", self._predictor):
-            threading.Thread(target=self._supervise, args=(name, worker), daemon=True).start()
+        self._status["collector"] = self._collector.remote().status()
+        for named in ("collector", self._collector), ("predictor", self._predictor):
+            threading.Thread(target=self._supervise, args=named, daemon=True).start()
 
     def close(self) -> None:
         self._stopping.set()
@@ -55,29 +57,41 @@ class TelemetryService:
 
     def post(self, body: bytes, sender: str) -> None:
         """Raises InputError for an unknown sender or a body that cannot be read."""
-        self._collector.call("post", body, sender)
+        self._collector.remote().post(body, sender)
 
     def rack_traffic(self) -> RackTraffic:
-        return self._collector.call("rack_traffic", timeout_s=10)
+        return self._collector.remote(timeout_s=10).rack_traffic()
 
     def snapshot(self) -> Snapshot | None:
         """All forecasts as arrays. None until the first period has been stored."""
-        return self._predictor.call("snapshot")
+        return self._predictor.remote().snapshot()
 
     def page(self, query: ForecastQuery) -> ForecastPage:
-        return self._predictor.call("page", query)
+        return self._predictor.remote().page(query)
 
     def export(self, selection: Selection) -> Iterator[str]:
-        return long_csv(lambda after_s: self._predictor.call("export", selection, after_s))
+        return long_csv(lambda after_s: self._predictor.remote().export(selection, after_s))
 
-    def _supervise(self, name: str, worker: Worker) -> None:
+    def _supervise(self, name: str, worker: Worker[Collector] | Worker[Predictor]) -> None:
         """Asking is enough: a worker that has died is started again by the next call."""
         while not self._stopping.is_set():
             try:
-                self._status[name] = worker.call("status")
+                self._status[name] = worker.remote().status()
             except (InputError, RunError) as error:
                 failure = {"error": str(error)}
                 if failure != self._status[name] and not self._stopping.is_set():
                     log.error("the telemetry %s failed: %s", name, error)
                 self._status[name] = failure
             self._stopping.wait(CHECK_S)
+
+
+def _collector(fabric: Fabric, settings: Telemetry, store: Path) -> Collector:
+    from hybrid_dcn.telemetry.collector import Collector
+
+    return Collector(fabric, settings, store)
+
+
+def _predictor(settings: Telemetry, store: Path) -> Predictor:
+    from hybrid_dcn.telemetry.predictor import Predictor
+
+    return Predictor(settings, store)

@@ -21,7 +21,7 @@ from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, load_fpnn
 from hybrid_dcn.planning.registry import uses_model
-from hybrid_dcn.training.challenger import Challenge
+from hybrid_dcn.training.challenger import Challenge, Challenger
 from hybrid_dcn.training.recording import Recording, has_drifted
 from hybrid_dcn.training.scoring import Exact
 from topologies import Control
@@ -56,7 +56,7 @@ class _State(BaseModel):
 
 class _Tuning(NamedTuple):
     thread: threading.Thread
-    worker: Worker
+    worker: Worker[Challenger]
     stopped: threading.Event
 
 
@@ -143,12 +143,12 @@ class Adapter:
     def _start_tuning(self, network: Network, traits: list[float]) -> None:
         score = Exact(self._control.routing, self._control.objective)
         job = network, self._recording.newest(self._window), self.model, score, self._steps
-        worker = Worker("hybrid_dcn.training.challenger:Challenger", os.getpid(), NICENESS)
+        worker = Worker(Challenger, os.getpid(), NICENESS)
         stopped = threading.Event()
 
         def tune() -> None:
             try:
-                challenge = worker.call("challenge", *job, timeout_s=TUNING_TIMEOUT_S)
+                challenge = worker.remote(TUNING_TIMEOUT_S).challenge(*job)
                 if not stopped.is_set():
                     self._settle(challenge, traits)
             except (RunError, InputError, OSError) as failure:

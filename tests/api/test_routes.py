@@ -229,8 +229,8 @@ def test_levels_from_before_a_change_are_not_shown_and_no_read_delays_one():
 
 
 def test_the_model_is_described_while_the_planner_is_busy(api):
-    eventually(lambda: api.simulation.runtime.model_status)
-    with api.simulation.runtime.worker._lock:
+    eventually(lambda: api.simulation.runtime.dispatcher.model_status)
+    with api.simulation.runtime.dispatcher.worker._lock:
         assert api.get("/v1/model")["adapted"] is False
 
 

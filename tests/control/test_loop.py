@@ -216,11 +216,12 @@ def test_a_circuit_that_comes_back_while_answers_are_refused_is_used_again(plant
 
 
 def test_nothing_moves_that_cannot_be_logged(plant):
-    plant.disk_full, moves = True, plant.moves
+    moves = plant.moves
     plant.set_intent(pinned=unlit_pairing(plant))
+    plant.fill_disk()
     plant.run(10)
     assert plant.moves == moves
-    plant.disk_full = False
+    plant.fill_disk(False)
     plant.run(70)
     assert lit(plant) == plant.controller.loop.intent.pinned
 

@@ -39,7 +39,7 @@ def shift_traffic(plant):
         plant.planner.restless = True
         plant.controller.loop.reserve(())
         plant.after(0.1, lambda: setattr(plant.planner, "restless", False))
-        plant.after(0, lambda: plant.controller and plant._handle(None))
+        plant.after(0, plant.turn)
 
 
 def give_orders(plant):
@@ -71,7 +71,7 @@ def spoil_worker(plant):
 
 
 def fill_disk(plant):
-    plant.disk_full = True
+    plant.fill_disk()
 
 
 def jump_clock(plant):
@@ -160,7 +160,8 @@ def heal(plant):
     plant.run(2)
     for name in plant.deaf:  # what it missed is lost, as with a session that has died
         plant.disconnect(name)
-    plant.deaf, plant.unreachable, plant.spoil, plant.disk_full = set(), set(), None, False
+    plant.deaf, plant.unreachable, plant.spoil = set(), set(), None
+    plant.fill_disk(False)
     driver = plant.drivers["main"]
     driver.silent = driver.lying = False
     driver.patch(remove=[patch for patch in driver.table if "903" in (patch.src, patch.dst)])

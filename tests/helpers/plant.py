@@ -1,24 +1,26 @@
-"""The real controller on simulated switches and optics, in virtual time, checked at every step."""
+"""The real runtime on simulated switches and optics, in virtual time, checked at every step."""
 
 import heapq
 import itertools
 import random
 from collections import Counter
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.control.controller import Call, Controller, Returned
+from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.dataplane.openflow import messages as m
-from hybrid_dcn.dataplane.openflow.messages import Send
-from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.decision import Decision
 from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.domain.plan import Plan
-from hybrid_dcn.domain.requests import Compare, Learn, Remember, TopologyVersion
 from hybrid_dcn.emulation.optics import lit_ports
-from hybrid_dcn.runtime.dataplanes import make_dataplane
+from hybrid_dcn.planning.score import bottleneck_s
+from hybrid_dcn.runtime.environment import Environment
 from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.simulation.network import SimulatedNetwork
 from ocs_drivers import Address, Driver, OcsError, Patch, Settings, SharedSwitch, Transceiver
@@ -37,7 +39,10 @@ class MemoryDriver(Driver):
         self.table = {STRANGERS: -1.0}  # with the time from which each has light
         self.silent = self.lying = False
 
-    default_port = close = None
+    default_port = None
+
+    def close(self):
+        pass
 
     def locate(self, transceiver):
         return transceiver
@@ -69,8 +74,8 @@ class MemoryDriver(Driver):
 
 
 class MemoryOptics(OpticalSwitches):
-    def __init__(self, fabric, drivers):
-        super().__init__(fabric, None)
+    def __init__(self, fabric, emulation, drivers):
+        super().__init__(fabric, emulation)
         for name, ocs in fabric.ocs.items():
             ports = {str(port): Transceiver(f.tx, f.rx) for port, f in ocs.ports.items()}
             self._open[name] = SharedSwitch(drivers[name], ports)
@@ -120,6 +125,74 @@ class WildPlanner:
         return Plan(tuple(sorted(circuits)), "weighted", tail, head, capacity[tail, head], weights)
 
 
+class LocalWorker:
+    """The plant's planner in the worker's place, in this process."""
+
+    error = None
+
+    def __init__(self, plant):
+        self.plant = plant
+
+    def remote(self, timeout_s=None):
+        return self
+
+    def decide(self, situation):
+        decision = self.plant.planner.decide(situation)
+        return self.plant.spoil(decision) if self.plant.spoil else decision
+
+    def compare(self, old, new, demand):
+        after_s = bottleneck_s(new, demand)
+        return bottleneck_s(old, demand) / after_s if after_s else None
+
+    def learn(self, *_):
+        return {}
+
+    model_status = close = learn
+
+
+class VirtualEnvironment(Environment):
+    """Each pool's work is done in order, a random while later, unless the runtime is killed."""
+
+    def __init__(self, plant):
+        self.plant, self._free_at = plant, Counter()
+
+    def now(self):
+        return self.plant.now + self.plant.skew_s + 1e-9
+
+    def submit(self, pool, work):
+        plant, future = self.plant, Future()
+        hung = pool == "optics" and any(driver.silent for driver in plant.drivers.values())
+        start = max(self._free_at[pool], plant.now)
+        self._free_at[pool] = start + (10 if hung else 1e-6 + plant.rng.random() * 0.03)
+
+        def do():
+            if plant.environment is self:
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
+                plant.after(0.001, plant.turn)
+
+        plant.after(self._free_at[pool] - plant.now, do)
+        return future
+
+    def wait(self, future, timeout_s):
+        self.plant.turn()
+        return self.plant.run(timeout_s, until=future.done)
+
+    def load_fabric(self, path):
+        return self.plant.fabric
+
+    def open_store(self, fabric):
+        return self.plant.store
+
+    def open_optics(self, fabric, emulation):
+        return MemoryOptics(fabric, emulation, self.plant.drivers)
+
+    def make_planner(self, fabric):
+        return LocalWorker(self.plant)
+
+
 class Plant:
     def __init__(self, fabric, folder, seed=0, planner=None):
         self.fabric, self.rng, self.now = fabric, random.Random(seed), 0.0
@@ -129,21 +202,27 @@ class Plant:
         self.offered = {}
         # Faults. `dark` ports send no light; `crossed` ones have each other's fibres.
         self.dark, self.crossed, self.deaf, self.unreachable = set(), {}, set(), set()
-        self.spoil, self.disk_full = None, False
+        self.spoil = None
         self.lossless = False  # while set, every packet must be delivered after every message
         self.skew_s = 0.0  # how far the controller's clock has jumped
         self.moves = self.messages = 0
-        self.controller = None
-        self._optics = MemoryOptics(fabric, self.drivers)
+        self.runtime = self.environment = None
         self._names = {s.dpid: name for name, s in fabric.nodes.items() if s.managed}
         self._agenda, self._order, self._carried_to = [], itertools.count(), 0.0
         self._sessions, self._busy_until = {}, Counter()
 
+    @property
+    def controller(self):
+        return self.runtime and self.runtime.controller
+
+    def fill_disk(self, full=True):
+        self.store._db.execute(f"PRAGMA query_only = {full}")
+
     def start(self):
         """As after `kill -9`, if a controller is running: nothing of it survives but its store."""
         self.kill()
-        memory = self.store.recall(self.fabric.mode)
-        self.controller = Controller(self.fabric, self.now + self.skew_s, memory, make_dataplane)
+        self.environment = VirtualEnvironment(self)
+        self.runtime = Runtime(Path("fabric.yaml"), self, self.environment)
         for name in self._names.values():
             self.after(self.rng.random(), partial(self.connect, name))
         return self
@@ -151,12 +230,11 @@ class Plant:
     def refit(self, spec):
         """Restart on an edited fabric file."""
         self.fabric = make_fabric(spec)
-        self._optics = MemoryOptics(self.fabric, self.drivers)
         self._names = {s.dpid: name for name, s in self.fabric.nodes.items() if s.managed}
         self.start()
 
     def kill(self):
-        self.controller, self._sessions = None, {}
+        self.runtime, self.environment, self._sessions = None, None, {}
 
     def connect(self, name):
         if self.controller and name not in self._sessions and name not in self.unreachable:
@@ -170,9 +248,10 @@ class Plant:
 
     def set_intent(self, **fields):
         intent = self.controller.loop.intent.model_copy(update=fields)
-        self.store.save_intent(intent, "a test", self.fabric.mode)
+        with suppress(RunError):
+            self.store.save_intent(intent, "a test", self.fabric.mode)
         self.controller.set_intent(intent, "a test")
-        self._handle(None)
+        self.turn()
 
     def after(self, seconds, action):
         heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
@@ -189,7 +268,7 @@ class Plant:
                 return False
             self.now = max(self.now, next_at)
             if next_at == wake_at:
-                self._handle(None)
+                self.turn()
             else:
                 heapq.heappop(self._agenda)[2]()
         return True
@@ -266,16 +345,23 @@ class Plant:
     def _usable_wires(self):
         return {(a, b) for a, b in self.lit_wires() if a.switch != b.switch}
 
+    def turn(self):
+        if self.runtime:
+            self.runtime.turn()
+
+    def send(self, dpid, messages):
+        name = self._names[dpid]
+        for message in messages:
+            self._in_turn(name, "in", partial(self._apply, name, message))
+
+    def hang_up(self, dpid):
+        if name := self._names.get(dpid):
+            self.after(0, partial(self.disconnect, name))
+            self.after(1, partial(self.connect, name))
+
     def _handle(self, event):
-        controller = self.controller
-        controller.handle(event, self.now + self.skew_s + 1e-9)
-        for command in controller.take_commands():
-            if isinstance(command, Send):
-                name = self._names[command.dpid]
-                for message in command.messages:
-                    self._in_turn(name, "in", partial(self._apply, name, message))
-            elif isinstance(command, Call):
-                self.after(self._delay(command), partial(self._carry_out, controller, command))
+        self.runtime.post(event)
+        self.turn()
 
     def _in_turn(self, name, way, action):
         """Each session keeps its order; sessions overtake one another at random."""
@@ -319,30 +405,3 @@ class Plant:
             case m.DeleteRule() | m.DeleteGroup():
                 return list(labels)
         return []
-
-    def _delay(self, call):
-        optical = isinstance(call.request, requests.ReadOptics | requests.SwitchOptics)
-        hung = optical and any(driver.silent for driver in self.drivers.values())
-        return 10 if hung else self.rng.random() * 0.03
-
-    def _carry_out(self, controller, call):
-        if controller is not self.controller:
-            return
-        match call.request:
-            case requests.Decide(situation):
-                result = self.planner.decide(situation)
-                result = self.spoil(result) if self.spoil else result
-            case Compare() | Learn():
-                result = 1.5
-            case requests.ReadOptics():
-                result = self._optics.read()
-            case requests.SwitchOptics():
-                result = self._optics.switch(call.request)
-            case requests.Record(change):
-                result = not self.disk_full and self.store.record(change)
-            case Remember(intent, who):
-                result = self.store.save_intent(intent, who, self.fabric.mode)
-            case TopologyVersion():
-                result = not self.disk_full and self.store.record_topology(call.request)
-        done = Returned(call, result)
-        self.after(0.001, lambda: controller is self.controller and self._handle(done))
