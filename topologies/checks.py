@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 import rustworkx as rx
 
 from topologies.address_checks import check_addresses
+from topologies.bgp_checks import check_bgp
 from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port
 
 
@@ -19,6 +20,7 @@ def check(fabric: Fabric) -> None:
     _check_connected(fabric)
     _check_telemetry(fabric)
     _check_orchestration(fabric)
+    check_bgp(fabric)
 
 
 def _place(fabric: Fabric, name: str) -> Place:
@@ -42,10 +44,11 @@ def _check_switches(fabric: Fabric) -> None:
     for name, switch in fabric.nodes.items():
         if name in fabric.racks and not switch.managed:
             raise FabricError("a rack's switch must be managed", ("racks", name, "managed"))
-        if switch.managed and switch.dpid is None:
+        if switch.managed and switch.dpid is None and fabric.dataplane == "openflow":
             raise FabricError("a managed switch needs a dpid", _place(fabric, name))
     managed = ((name, switch) for name, switch in fabric.nodes.items() if switch.managed)
-    _refuse_repeats("dpid", ((s.dpid, (*_place(fabric, name), "dpid")) for name, s in managed))
+    dpids = ((s.dpid, (*_place(fabric, n), "dpid")) for n, s in managed if s.dpid is not None)
+    _refuse_repeats("dpid", dpids)
 
 
 def _port_uses(fabric: Fabric) -> Iterator[tuple[Port, Place]]:

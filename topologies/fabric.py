@@ -19,6 +19,7 @@ from pydantic import (
 
 from topologies.addressing import UNTAGGED, Address, OneOrMore, Prefix, Route, Subnet, Vlan
 from topologies.base import Name, Strict
+from topologies.bgp import Bgp
 from topologies.orchestration import Orchestration
 from topologies.telemetry import Telemetry
 
@@ -195,6 +196,7 @@ class Fabric(Strict):
 
     name: Name = "fabric"
     mode: Mode = "auto"
+    dataplane: Literal["openflow", "bgp"] = "openflow"
     racks: dict[Name, Rack] = Field(min_length=2, max_length=MAX_RACKS)
     switches: dict[Name, Switch] = {}
     links: tuple[Link, ...] = Field((), max_length=MAX_LINKS)
@@ -209,6 +211,7 @@ class Fabric(Strict):
     dhcp_servers: tuple[IPv4Address, ...] = Field((), max_length=8)
     mtu: int | None = Field(None, ge=1280, le=16_000)  # the hosts', which `doctor` tests links for
     control: Control = Control()
+    bgp: Bgp = Bgp()
     telemetry: Telemetry | None = None
     orchestration: Orchestration | None = None
 
@@ -237,6 +240,10 @@ class Fabric(Strict):
         """The rate of every port that can lead to another switch."""
         optical = {port: ocs.gbps for ocs in self.ocs.values() for port in ocs.ports}
         return optical | {port: link.gbps for link in self.links for port in (link.a, link.b)}
+
+    def is_steered(self, name: str) -> bool:
+        """Whether plans set this switch's forwarding. Under BGP, only the racks' routers' is."""
+        return self.nodes[name].managed and (self.dataplane == "openflow" or name in self.racks)
 
     def home_of(self, address: Address) -> str | None:
         """The rack whose subnet holds this address."""

@@ -152,6 +152,7 @@ def _anchor_paths(spec: dict[str, Any], folder: Path) -> None:
     anchor(spec.get("control"), "model")
     anchor(spec.get("control"), "planner", needs=".py:")
     anchor(spec.get("control"), "objective", needs=".py:")
+    anchor(spec.get("bgp"), "password_file")
     anchor(spec.get("orchestration"), "model")
     anchor(spec.get("orchestration"), "socket")
     anchor(spec.get("orchestration"), "planner", needs=".py:")

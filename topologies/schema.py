@@ -21,6 +21,8 @@ MEANINGS = {
     "joined_vlans": "Groups of VLANs that may reach each other; 0 is the untagged one.",
     "dhcp_servers": "Servers to which DHCP requests from other racks are relayed.",
     "mtu": "The hosts' MTU. `xweaver doctor` tests every link for it.",
+    "dataplane": "How traffic is steered: by OpenFlow, or by routes sent to routers that run BGP.",
+    "bgp": "With `dataplane: bgp`: the controller's addresses, and each rack's router.",
     "fixed": "Generates the fixed links: a fat-tree, a leaf-spine or a ring.",
     "optical": "Generates one optical switch, with this many ports for each rack.",
     "hosts": "Host ports on each generated rack.",
@@ -45,6 +47,7 @@ def fabric_schema() -> dict[str, Any]:
     types["Subnet"] = {"anyOf": [{"type": "string"}, types["Subnet"]]}
     one_or_more = {"type": ["string", "array"], "items": {"type": "string"}}
     types["Route"]["properties"]["via"] = keys["bindings"]["additionalProperties"] = one_or_more
+    types["Bgp"]["properties"]["controllers"] = one_or_more
     fibres = types["Fibres"]
     fibres["properties"] |= dict.fromkeys(("tx", "rx", "port"), word)
     fibres["oneOf"] = [{"required": fibres.pop("required")}, {"required": ["port"]}]

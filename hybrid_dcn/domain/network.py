@@ -76,7 +76,7 @@ class Network:
             racks=len(fabric.racks),
             fixed=fixed,
             slots=np.array([switch.slots for switch in fabric.nodes.values()]),
-            managed=np.array([switch.managed for switch in fabric.nodes.values()]),
+            managed=np.array([fabric.is_steered(name) for name in fabric.nodes]),
             optics=tuple(_optics(fabric, name, dead) for name in fabric.ocs),
             limits=tuple(limits),
             pinned=tuple(pinned),

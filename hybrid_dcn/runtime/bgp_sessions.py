@@ -1,0 +1,247 @@
+"""The speaker's process: BGP sessions with the routers, run by ExaBGP.
+
+ExaBGP keeps each session: the state machine, capabilities, timers and parsing. Its own main loop
+polls every session for each route that it is given, which would take minutes on a large fabric. So
+the loop here is ours. It gives a session a turn when its socket is ready, and once a second.
+
+The process ends when its parent does, with no NOTIFICATION, so the routers keep their routes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import selectors
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from exabgp.bgp.message import EOR, Message
+from exabgp.bgp.message.action import Action
+from exabgp.bgp.message.open.capability import Capability
+from exabgp.bgp.message.update.attribute import Attribute
+from exabgp.bgp.neighbor import Neighbor
+from exabgp.configuration.configuration import Configuration
+from exabgp.environment import getenv
+from exabgp.logger import log as exabgp_log
+from exabgp.protocol.family import AFI, SAFI
+from exabgp.reactor.network.error import NetworkError
+from exabgp.reactor.network.incoming import Incoming
+from exabgp.reactor.network.tcp import md5
+from exabgp.reactor.peer import ACTION, Peer
+
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.listening import listen
+from hybrid_dcn.base.pickled import receive, send
+from hybrid_dcn.dataplane.bgp import messages as m
+from hybrid_dcn.dataplane.bgp.encoding import encode
+
+TICK_S = 1.0
+MESSAGES_A_TURN = 256  # from one router, before the others are served
+VERSIONS = {AFI.ipv4: 4, AFI.ipv6: 6}
+# With `auto`, we answer each router with its own AS number, so every session is internal.
+NEIGHBOR = """neighbor {address} {{
+  router-id {router_id}; local-address {router_id}; local-as auto; peer-as auto; hold-time {hold_s};
+  passive true; manual-eor true; adj-rib-in false; adj-rib-out false;
+  capability {{ graceful-restart {restart_s}; add-path send; nexthop enable; }}
+  family {{ ipv4 unicast; ipv6 unicast; }}
+  nexthop {{ ipv4 unicast ipv6; }}
+}}
+"""
+
+
+class Settings(NamedTuple):
+    host: str
+    port: int
+    router_id: str
+    restart_s: int
+    password: str | None
+    routers: dict[str, str]  # names, by the address that each calls from
+
+
+class Session:
+    """One connection. ExaBGP's `Peer` takes this for its reactor, and reports to `processes`."""
+
+    def __init__(self, name: str, number: int, neighbor: Neighbor, io: socket.socket) -> None:
+        self.name, self.number, self.io, self.processes = name, number, io, self
+        self.events: list[m.RouterEvent] = []
+        self.unsent = bytearray()
+        self.opened: m.SessionUp | None = None
+        self._changes: list[tuple[str, int | None]] = []
+        self._complete: set[int] = set()
+        self._reason = "the connection closed"
+        self._peer = Peer(neighbor, self)
+        self._peer.handle_connection(Incoming(AFI.ipv4, io.getpeername()[0], "", io))
+
+    @property
+    def closed(self) -> bool:
+        return self._peer.proto is None
+
+    def turn(self) -> bool:
+        """Whether it wants another at once. ExaBGP must not write within a message of ours."""
+        again = False
+        with suppress(BlockingIOError):
+            try:
+                del self.unsent[: self.io.send(self.unsent) if self.unsent else 0]
+            except (ConnectionError, TimeoutError):
+                self.unsent.clear()  # ExaBGP will find the connection broken
+        for _ in range(0 if self.unsent else MESSAGES_A_TURN):
+            started = bool(self._peer.generator)
+            again = self._peer.run() == ACTION.NOW or not started
+            if self.closed or not again:
+                break
+        if self._changes or self._complete:
+            routes = m.BestRoutes(self.name, self.number, self._changes, frozenset(self._complete))
+            self.events.append(routes)
+            self._changes, self._complete = [], set()
+        return again
+
+    def end(self) -> m.SessionDown:
+        self._peer.shutdown()
+        return m.SessionDown(self.name, self.number, self._reason)
+
+    # What ExaBGP calls.
+
+    def broken(self, _: Neighbor) -> bool:
+        return False
+
+    def connected(self, _: Neighbor) -> None:
+        pass
+
+    def up(self, _: Neighbor) -> None:
+        agreed = self._peer.proto.negotiated
+        offered, code = agreed.received_open.capabilities, Capability.CODE
+        names = offered.get(code.HOSTNAME)
+        self.opened = m.SessionUp(
+            self.name,
+            self.number,
+            asn=int(agreed.peer_as),
+            versions=frozenset(VERSIONS[afi] for afi, _ in agreed.families),
+            add_path=all(agreed.addpath.send(*family) for family in agreed.families),
+            ipv6_next_hops=(AFI.ipv4, SAFI.unicast, AFI.ipv6) in agreed.nexthop,
+            graceful_restart=offered.announced(code.GRACEFUL_RESTART),
+            hostname=names.host_name if names else "",
+            domain=names.domain_name if names else "",
+        )
+        self.events.append(self.opened)
+
+    def down(self, _: Neighbor, reason: str) -> None:
+        self._reason = reason
+
+    def message(self, _: int, __: Neighbor, ___: str, update: Message, *rest: object) -> None:
+        if isinstance(update, EOR):
+            self._complete.update(VERSIONS[nlri.afi] for nlri in update.nlris)
+            return
+        med = update.attributes.get(Attribute.CODE.MED)
+        for nlri in update.nlris:
+            present = nlri.action != Action.WITHDRAW
+            self._changes.append((nlri.cidr.prefix(), (med.med if med else 0) if present else None))
+
+
+class Speaker:
+    def __init__(self, channel: socket.socket, settings: Settings) -> None:
+        self._channel, self._names = channel, settings.routers
+        self._neighbors = _neighbors(settings)
+        self._listener = listen(settings.host, settings.port, "BGP")
+        for address in settings.routers if settings.password else ():
+            md5(self._listener, address, 0, settings.password, False)
+        self._sessions: dict[str, Session] = {}
+        self._numbers = itertools.count(time.time_ns())
+        self._due: set[Session] = set()
+        self._events: list[m.RouterEvent] = []
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(channel, selectors.EVENT_READ, self._take_updates)
+        self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
+
+    def run(self) -> None:
+        tick_at = 0.0
+        while True:
+            wait_s = 0 if self._due else max(tick_at - time.monotonic(), 0)
+            for key, _ in self._selector.select(wait_s):
+                self._due.add(key.data) if isinstance(key.data, Session) else key.data()
+            if time.monotonic() >= tick_at:
+                tick_at = time.monotonic() + TICK_S
+                self._due.update(self._sessions.values())
+            due, self._due = self._due, set()
+            for session in due:
+                if self._sessions.get(session.name) is session:
+                    self._serve(session)
+            if self._events:
+                send(self._channel, self._events)
+                self._events = []
+
+    def _serve(self, session: Session) -> None:
+        descriptor = session.io.fileno()
+        if session.turn():
+            self._due.add(session)
+        self._events += session.events
+        session.events = []
+        if session.closed:
+            self._end(session, descriptor)
+        else:
+            awaited = selectors.EVENT_WRITE if session.unsent else selectors.EVENT_READ
+            self._selector.modify(descriptor, awaited, session)
+
+    def _end(self, session: Session, descriptor: int) -> None:
+        self._selector.unregister(descriptor)
+        del self._sessions[session.name]
+        self._events.append(session.end())
+
+    def _accept(self) -> None:
+        with suppress(OSError, NetworkError):  # such as a caller that has hung up already
+            connection, (address, _) = self._listener.accept()
+            name = self._names.get(address)
+            if name is None:
+                self._events.append(m.Stranger(address, 0))
+                connection.close()
+                return
+            if old := self._sessions.get(name):  # the router has restarted
+                self._end(old, old.io.fileno())
+            session = Session(name, next(self._numbers), self._neighbors[address], connection)
+            self._sessions[name] = session
+            self._selector.register(connection, selectors.EVENT_READ, session)
+            self._due.add(session)
+
+    def _take_updates(self) -> None:
+        update: m.Update
+        for update in receive(self._channel):
+            session = self._sessions.get(update.router)
+            if session and session.opened and session.number == update.session:
+                session.unsent += encode(update, session.opened)
+                self._due.add(session)
+
+
+def _neighbors(settings: Settings) -> dict[str, Neighbor]:
+    environment = getenv()
+    environment.log.enable = environment.log.routes = False
+    exabgp_log.init(environment)
+    common = settings._asdict() | {"hold_s": m.HOLD_S}
+    text = "".join(NEIGHBOR.format(address=address, **common) for address in settings.routers)
+    configuration = Configuration([text], text=True)
+    if not configuration.reload():
+        raise ValueError(f"ExaBGP refused its configuration: {configuration.error}")
+    neighbors = {str(each["peer-address"]): each for each in configuration.neighbors.values()}
+    for neighbor in neighbors.values():
+        neighbor.api |= dict.fromkeys(
+            ("neighbor-changes", "receive-parsed", "receive-update"), True
+        )
+    return neighbors
+
+
+def main(channel: socket.socket) -> None:
+    """The first answer is None, or why it cannot listen. Lists of events follow."""
+    try:
+        speaker = Speaker(channel, receive(channel))
+    except (InputError, NetworkError) as error:
+        send(channel, str(error))
+    else:
+        send(channel, None)
+        speaker.run()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    with suppress(EOFError, ConnectionError):
+        main(socket.socket(fileno=int(sys.argv[1])))
