@@ -9,6 +9,8 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.dataplane.openflow.labels import is_our_group
 from ryu_apps.framework import ofproto as of
@@ -27,6 +29,7 @@ def read_long_replies_quickly() -> None:
     usual = parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY]
     quick = {
         of.OFPMP_FLOW: (parser.OFPFlowStatsReply, _rules),
+        of.OFPMP_GROUP: (parser.OFPGroupStatsReply, _bucket_counters),
         of.OFPMP_GROUP_DESC: (parser.OFPGroupDescStatsReply, _groups),
     }
 
@@ -109,6 +112,12 @@ def _rules(data: bytes) -> Iterator[m.RuleStats]:
             yield m.RuleStats(cookie, counted, seconds, dict(flow.match.items()), _actions(actions))
         else:
             yield m.RuleStats(cookie, counted, seconds + nanoseconds / 1e9)
+
+
+def _bucket_counters(data: bytes) -> Iterator[m.BucketCounters]:
+    for record in _records(data):
+        counts = np.frombuffer(record, ">u8", offset=of.OFP_GROUP_STATS_SIZE)
+        yield m.BucketCounters(counts.reshape(-1, 2).astype(np.uint64))
 
 
 def _groups(data: bytes) -> Iterator[m.Group]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from functools import lru_cache
 from ipaddress import ip_address
+from itertools import repeat
 from typing import Any
 
 from hybrid_dcn.dataplane.openflow import messages as m
@@ -58,7 +59,7 @@ def encode(message: m.Message) -> bytes:
             steps, source = _actions(actions), (of.OFP_NO_BUFFER, of.OFPP_CONTROLLER)
             head = struct.pack(of.OFP_PACKET_OUT_PACK_STR, *source, len(steps))
             return _message(of.OFPT_PACKET_OUT, head + steps + frame, xid=0)
-    return _message(*_question(message.subject), message.xid)
+    return _message(*_question(message.subject, message.group), message.xid)
 
 
 def _message(kind: int, body: bytes, xid: int = m.CHANGE_XID) -> bytes:
@@ -70,6 +71,8 @@ def _put_group(group: m.Group, command: int) -> bytes:
     if isinstance(group, m.SelectGroup):
         by_port = _select_buckets(group.relabel, group.stamps, group.watches)
         kind, buckets = of.OFPGT_SELECT, map(by_port.__getitem__, group.ports)
+    elif isinstance(group, m.PathGroup):
+        kind, buckets = of.OFPGT_SELECT, map(_bucket, group.buckets, repeat(1))
     else:
         kind, buckets = of.OFPGT_FF, map(_bucket, group.buckets)
     head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, command, kind, group.id)
@@ -164,11 +167,13 @@ def _value(value: int | str, size: int) -> bytes:
 
 
 @_cached
-def _question(subject: m.Subject) -> tuple[int, bytes]:
+def _question(subject: m.Subject, group: int) -> tuple[int, bytes]:
     """Its type and its body."""
     if subject in _COOKIES_ASKED:
         cookie, mask = _COOKIES_ASKED[subject]
         request = parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
+    elif subject == "buckets":
+        request = parser.OFPGroupStatsRequest(_PROTOCOL, group_id=group)
     else:
         request = _QUESTIONS[subject](_PROTOCOL)
     request.serialize()

@@ -28,7 +28,16 @@ CONFIG, MAIN = framework.handler.CONFIG_DISPATCHER, framework.handler.MAIN_DISPA
 DEAD = framework.handler.DEAD_DISPATCHER
 MULTIPART_REPLIES = [
     getattr(ofp_event, f"EventOFP{name}StatsReply")
-    for name in ("Flow", "GroupDesc", "PortDesc", "Port", "Desc", "GroupFeatures", "MeterFeatures")
+    for name in (
+        "Flow",
+        "Group",
+        "GroupDesc",
+        "PortDesc",
+        "Port",
+        "Desc",
+        "GroupFeatures",
+        "MeterFeatures",
+    )
 ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from hybrid_dcn.base.clock import Clock
@@ -26,6 +26,18 @@ YIELD_TURN = Until(deadline=-math.inf)
 def until_changed(read: Callable[[], Any], deadline: float = math.inf) -> Until:
     before = read()
     return Until(lambda: read() != before, deadline)
+
+
+def together(tasks: Iterable[Task[_Result]]) -> Task[list[_Result]]:
+    """Runs each task up to its first wait before finishing any, so that their waits overlap."""
+    results = []
+    for task, wait in [(task, next(task)) for task in tasks]:
+        try:
+            while True:
+                wait = task.send(bool(wait.ready()) or (yield wait))
+        except StopIteration as end:
+            results.append(end.value)
+    return results
 
 
 class Scheduler:

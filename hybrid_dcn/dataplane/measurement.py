@@ -9,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_dcn.dataplane.trunks import Trunks
+from hybrid_dcn.domain.demand import BucketRates
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from topologies import Port
 
 IMPOSSIBLE = 100  # times a rack's uplinks: a rate above this comes from a broken counter
+LARGE = 0.05  # of a rack's slowest link: a pair that sends more has flows worth a path of their own
+ACK_SHARE = 0.06  # TCP sends up to this many bytes back for each that it receives
 STALE_PERIODS = 5  # until then, a rack that missed a poll is taken to repeat its last rates
 
 
@@ -39,6 +42,7 @@ class Measurement:
     loads: np.ndarray  # [trunks] as shares of their rates
     missed_polls: np.ndarray  # [racks] in a row
     port_faults: Callable[[], Mapping[Port, PortFaults]] = dict  # worked out only for a scrape
+    buckets: BucketRates | None = None  # None: the data plane cannot tell flows apart
 
     @classmethod
     def empty(cls, trunks: Trunks) -> Measurement:
@@ -55,3 +59,9 @@ class Measurement:
             rates[rack], missed[rack] = rate * possible, 0
         rates[missed > STALE_PERIODS] = 0
         return Measurement(total, rates, loads, missed)
+
+
+def large_pairs(trunks: Trunks, rates: np.ndarray, scale: float) -> np.ndarray:
+    """[racks, racks] bool. What is only the acknowledgements of the other way is left out."""
+    slowest = trunks.reduce(np.minimum, trunks.gbps)[: trunks.racks] * scale / GBIT_PER_BYTE
+    return np.asarray((rates > LARGE * slowest[:, None]) & (rates > ACK_SHARE * rates.T))

@@ -40,12 +40,12 @@ def safe_rounds(
         if (later <= clear).all():
             break
         clear = np.maximum(clear, later)
-    reverses = trunks.reduce(np.logical_or, opens & _came_from(trunks, peers, was))
+    reverses = trunks.reduce(np.logical_or, opens & came_from(trunks, peers, was))
     rounds = (turn == nth for nth in range(turn[turn < never].max() + 1))
     return [Round(rows, bool((rows & reverses).any())) for rows in rounds]
 
 
-def _came_from(trunks: Trunks, peers: np.ndarray, used: np.ndarray) -> np.ndarray:
+def came_from(trunks: Trunks, peers: np.ndarray, used: np.ndarray) -> np.ndarray:
     """[trunks, racks]: whether the switch at the far end sends that rack's packets this way."""
     lit = np.flatnonzero(peers != NOWHERE)
     ends = trunks.node[lit], peers[lit]

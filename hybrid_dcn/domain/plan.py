@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybrid_dcn.domain.network import Circuit
+from hybrid_dcn.domain.placement import Placement
 from topologies.fabric import Routing
 
 
@@ -30,6 +31,7 @@ class Plan:
     gbps: np.ndarray  # [arcs] float64
     weights: np.ndarray  # [arcs, racks] uint16
     entry: np.ndarray | None = None  # [arcs, racks] uint16
+    placement: Placement | None = None  # None in a plan for many flows
 
     def first_hops(self) -> np.ndarray:
         """[arcs, racks]: the weights that traffic takes at the rack where it enters."""

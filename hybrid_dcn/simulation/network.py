@@ -133,7 +133,7 @@ class SimulatedNetwork:
     def _follow(
         self, name: str, headers: Headers, share: float, seen: tuple, rack: str, trace: Trace
     ) -> None:
-        state = name, headers["in_port"], headers["eth_dst"]
+        state = name, headers["in_port"], headers["eth_dst"], headers.get("eth_src")
         if state in seen:
             trace.loops = True
             return

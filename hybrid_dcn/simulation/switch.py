@@ -9,6 +9,8 @@ from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hybrid_dcn.dataplane.openflow import messages as m
 
 Headers = dict[str, int]  # by OXM name
@@ -57,7 +59,7 @@ class SimulatedSwitch:
     def apply(self, message: m.Message, now: float) -> m.Reply | m.Refused | None:
         """Anything but a packet-out, which is the network's to carry."""
         if isinstance(message, m.Ask):
-            return m.Reply(self.dpid, message.xid, self._answer(message.subject, now))
+            return m.Reply(self.dpid, message.xid, self._answer(message, now))
         error = None
         match message:
             case m.Rule() if message.tag & m.COOKIE_TAG_MASK == m.COOKIE_TAG_LEASE:
@@ -116,9 +118,17 @@ class SimulatedSwitch:
     def _live_buckets(self, group_id: int) -> list[tuple[m.Bucket, float]]:
         group = self.groups[group_id]
         if isinstance(group, m.FailoverGroup):
-            return [(b, 1.0) for b in group.buckets if self._live_buckets(b.watch_group)][:1]
+            return [(b, 1.0) for b in group.buckets if self._is_live(b)][:1]
+        if isinstance(group, m.PathGroup):
+            paths = {b: count for b, count in Counter(group.buckets).items() if self._is_live(b)}
+            return [(bucket, count / sum(paths.values())) for bucket, count in paths.items()]
         live = Counter(port for port in group.ports if self.up.get(port) or not group.watches)
         return [(group.bucket(port), count / live.total()) for port, count in live.items()]
+
+    def _is_live(self, bucket: m.Bucket) -> bool:
+        if bucket.watch_group != m.ANY:
+            return bool(self._live_buckets(bucket.watch_group))
+        return bucket.watch_port == m.ANY or bool(self.up.get(bucket.watch_port))
 
     def _look_up(self, table: int, headers: Headers) -> _Flow | None:
         for (_, in_table, masks), flows in self._index.items():
@@ -156,7 +166,7 @@ class SimulatedSwitch:
     def _put_group(self, group: m.Group, exists: bool) -> str | None:
         if exists != (group.id in self.groups):
             return "OFPGMFC_UNKNOWN_GROUP" if exists else "OFPGMFC_GROUP_EXISTS"
-        if isinstance(group, m.FailoverGroup):
+        if not isinstance(group, m.SelectGroup):
             if not self.features.fast_failover:
                 return "OFPGMFC_BAD_TYPE"
             if any(self._lacks_groups(bucket.actions) for bucket in group.buckets):
@@ -171,8 +181,12 @@ class SimulatedSwitch:
     def _lacks_groups(self, actions: Iterable[m.Action]) -> bool:
         return any(kind == "group" and value not in self.groups for kind, value in actions)
 
-    def _answer(self, subject: m.Subject, now: float) -> list[Any]:
-        match subject:
+    def _answer(self, question: m.Ask, now: float) -> list[Any]:
+        match subject := question.subject:
+            case "buckets" if isinstance(group := self.groups.get(question.group), m.PathGroup):
+                # Simulated traffic is a fluid, which fills every bucket alike.
+                counts = round(now * 1e3), round(now * 1e6)
+                return [m.BucketCounters(np.full((len(group.buckets), 2), counts, np.uint64))]
             case "rules" | "counters":
                 return [
                     m.RuleStats(
@@ -199,7 +213,7 @@ class SimulatedSwitch:
 
 
 def _as_read_back(group: m.Group) -> m.Group:
-    if isinstance(group, m.FailoverGroup):
+    if not isinstance(group, m.SelectGroup):
         return group
     return group._replace(stamps=tuple(s for s in sorted(group.stamps) if s[0] in group.ports))
 

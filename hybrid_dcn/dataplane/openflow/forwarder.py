@@ -23,6 +23,7 @@ from hybrid_dcn.dataplane.openflow.labels import make_labels
 from hybrid_dcn.dataplane.openflow.links import Links
 from hybrid_dcn.dataplane.openflow.messages import Action, PacketOut
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
+from hybrid_dcn.dataplane.openflow.path_tables import PathTables
 from hybrid_dcn.dataplane.openflow.rules import Steer
 from hybrid_dcn.dataplane.openflow.slots import (
     Tables,
@@ -58,6 +59,7 @@ class Forwarder:
         self.links = Links(fabric, clock, switches, self.cabling)
         self.hosts = Hosts(fabric, clock, switches, self._write_host)
         self.trunks, self.labels = Trunks(fabric), make_labels(fabric.racks)
+        self.paths = PathTables(fabric, clock, self.trunks, self.labels)
         self.programmed: dict[str, SwitchTables] = {}
         self.problems: dict[str, str] = {}
         self.drained: frozenset[Port] = frozenset()
@@ -153,12 +155,28 @@ class Forwarder:
         yield from self._update_fixed(urgent)
         yield from self._finish_new_switches()
         yield from self._update_steering()
-        return (yield from self._update_planned())
+        yield from self._update_paths()
+        done = yield from self._update_planned()
+        if done and self.paths.deferred:
+            yield from self._update_paths()
+        return done
+
+    def _update_paths(self) -> Task[None]:
+        """Placed paths lean only on the fixed routes, so they need not wait for the plan's."""
+        able = [switch for switch in self.programmed.values() if switch.complete]
+        wires = self._wanted.wires if self._wanted else ()
+        peers = self.trunks.peers(wires, self.links.down | self._darkened)
+
+        def held() -> np.ndarray:
+            return routes_of(self.trunks, self._planned_tables(able))
+
+        yield from self.paths.update(able, self._wanted, peers, held, self._write)
 
     def _drop_untrusted(self) -> None:
         """What a switch holds is unknown after it reconnects or refuses something."""
         for name, switch in list(self.programmed.items()):
             if refusal := switch.connection.refusal:
+                self.paths.shrink(switch.node)
                 self._complain(name, f"it refused a rule or a group: {refusal}")
             elif not self._is_current(switch):
                 del self.programmed[name]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 FABRIC_MAC = "0e:78:00:00:00:01"  # what hosts are told when they ask for any address of the fabric
 OWN_LABELS_MASK = "ff:ff:fe:ff:ff:ff"  # matches a rack's two labels at once
 _GROUP_TAG = 0x7
+TAG_GROUPS = range(0x77000000, 0x77F00000)  # one for each tag of a placed path
 
 
 class Label(NamedTuple):
@@ -21,6 +22,7 @@ class Label(NamedTuple):
     return_group: int  # the same, for packets whose fixed way is back where they came from
     direct_group: int  # the circuits straight to the rack, for host pairs that are steered there
     ingress_group: int  # as `entry_group`, but for what the switch's own hosts send
+    path_group: int  # what that leads to first, while the pair's flows are counted or placed
 
 
 def make_labels(racks: Iterable[str]) -> dict[str, Label]:
@@ -32,7 +34,7 @@ def make_labels(racks: Iterable[str]) -> dict[str, Label]:
             number = number + 1 & 0xFFFFFF
         taken.add(number)
         tail = number.to_bytes(3).hex(":")
-        groups = (_GROUP_TAG << 28 | kind << 24 | number for kind in range(6))
+        groups = (_GROUP_TAG << 28 | kind << 24 | number for kind in range(7))
         labels[name] = Label(f"0e:78:02:{tail}", f"0e:78:03:{tail}", f"0e:78:04:{tail}", *groups)
     return labels
 

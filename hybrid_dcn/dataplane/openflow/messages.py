@@ -8,6 +8,8 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from hybrid_dcn.dataplane.interface import DeviceCommand, DeviceEvent
 
 IN_PORT = 0xFFFFFFF8
@@ -89,7 +91,14 @@ class FailoverGroup(NamedTuple):
     buckets: tuple[Bucket, ...]
 
 
-Group = SelectGroup | FailoverGroup
+class PathGroup(NamedTuple):
+    """A select group whose buckets, each of weight 1, differ in more than their ports."""
+
+    id: int
+    buckets: tuple[Bucket, ...]
+
+
+Group = SelectGroup | FailoverGroup | PathGroup
 
 
 class PutGroup(NamedTuple):
@@ -133,6 +142,7 @@ Subject = Literal[
     "counters",
     "leases",
     "groups",
+    "buckets",  # the counters of one group
     "ports",
     "port_counters",
     "description",
@@ -147,6 +157,7 @@ class Ask:
 
     subject: Subject
     xid: int = 0
+    group: int = 0
 
 
 Message = Rule | PutGroup | DeleteGroup | DeleteRule | PutMeter | ReportExpired | PacketOut | Ask
@@ -171,6 +182,10 @@ class PortCounters(NamedTuple):
     number: int
     sent_bytes: int
     faults: tuple[int, ...] = ()  # dropped in, dropped out, errors in, errors out
+
+
+class BucketCounters(NamedTuple):
+    counts: np.ndarray  # [buckets, 2] of packets and bytes
 
 
 class GroupFeatures(NamedTuple):

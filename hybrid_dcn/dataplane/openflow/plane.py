@@ -6,6 +6,7 @@ import logging
 import struct
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.dataplane.interface import Context, DeviceCommand, DeviceEvent
@@ -16,6 +17,7 @@ from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
 from hybrid_dcn.dataplane.openflow.lease import Lease
 from hybrid_dcn.dataplane.openflow.monitor import TrafficMonitor
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
+from hybrid_dcn.dataplane.openflow.path_counters import PathCounters
 from hybrid_dcn.dataplane.openflow.prober import Prober
 from hybrid_dcn.dataplane.openflow.switches import Connection, Switches
 from hybrid_dcn.dataplane.state import NetworkState, Path
@@ -39,6 +41,7 @@ class OpenFlowPlane:
         self.lease = Lease(self.clock, self.switches, context.identity)
         self.forwarder = Forwarder(self.fabric, self.clock, self.switches)
         self.monitor = TrafficMonitor(context, self.switches, self.forwarder)
+        self._path_counters = PathCounters(self.fabric, self.clock, self.switches, self.forwarder)
         self.strangers: set[int] = set()  # datapath ids that the fabric file lacks
         self._prober = Prober(self.clock, self.switches)
         self._probers = self._prober, self.forwarder.cabling.prober
@@ -111,8 +114,9 @@ class OpenFlowPlane:
 
     def measure(self) -> Task[Measurement]:
         measured = yield from self.monitor.poll()
+        buckets = yield from self._path_counters.read(measured.rates)
         self.forwarder.tend()
-        return measured
+        return replace(measured, buckets=buckets)
 
     def install(self, request: Install) -> Task[bool]:
         return self.forwarder.install(request)

@@ -19,6 +19,7 @@ from hybrid_dcn.dataplane.openflow.rules import Pipeline, Steer
 from hybrid_dcn.dataplane.openflow.slots import Tables
 from hybrid_dcn.dataplane.openflow.switches import Connection
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
+from hybrid_dcn.domain.demand import BUCKETS
 from hybrid_dcn.domain.host import Address, Host
 from topologies import Fabric, Port
 
@@ -77,6 +78,18 @@ class SwitchTables:
         self._stamps: Stamps = ()  # of the rack that each optical port is taken to reach
         if self.installed.groups:
             self._adopt()
+
+    @property
+    def path_room(self) -> int:
+        """How many groups are left for placed paths. None can be had on a poorer switch."""
+        switch, features = (
+            self._pipeline.fabric.nodes[self.connection.name],
+            self.connection.features,
+        )
+        buckets = min(switch.slots, self.connection.capabilities.buckets)
+        if not self._pipeline.fast_failover or buckets < BUCKETS:
+            return 0
+        return (switch.max_groups or (features or _CAPABLE).max_groups) - 6 * len(self._racks)
 
     def write_fixed(self, rows: np.ndarray, routes: np.ndarray) -> None:
         """Take this switch's part of the fabric's routes, for the rows of one round."""

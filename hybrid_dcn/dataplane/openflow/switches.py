@@ -81,14 +81,18 @@ class Switches:
             self.outbox[connection.dpid].extend(messages)
 
     def ask(
-        self, names: Iterable[str], subject: Subject, timeout_s: float = REPLY_TIMEOUT_S
+        self,
+        names: Iterable[str],
+        subject: Subject,
+        timeout_s: float = REPLY_TIMEOUT_S,
+        group: int = 0,
     ) -> Task[dict[str, list[Any]]]:
         """The whole answer of each switch that gave one in time."""
         asked = [name for name in names if name in self.online]
         xid = OUR_XIDS[1 + next(_questions) % (len(OUR_XIDS) - 1)]
         question = self._open[xid] = _Question(set(asked))
         for name in asked:
-            self.send(name, [Ask(subject, xid)])
+            self.send(name, [Ask(subject, xid, group)])
         yield Until(lambda: not question.waiting, self._clock.now + timeout_s)
         del self._open[xid]
         return question.answers
