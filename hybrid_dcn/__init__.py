@@ -7,14 +7,18 @@ if TYPE_CHECKING:
     from hybrid_dcn.base.errors import InputError, RunError
     from hybrid_dcn.client import Client
     from hybrid_dcn.library import Planned, generate_demand, plan, read_demand, route
+    from hybrid_dcn.report.comparison import Comparison, replay
+    from hybrid_dcn.runtime.user_planner import Observation
     from topologies import Fabric, FabricError, load_fabric, make_fabric, save_fabric
     from topologies.graphs import from_networkx, to_networkx
 
 __all__ = [
     "Client",
+    "Comparison",
     "Fabric",
     "FabricError",
     "InputError",
+    "Observation",
     "Planned",
     "RunError",
     "from_networkx",
@@ -23,6 +27,7 @@ __all__ = [
     "make_fabric",
     "plan",
     "read_demand",
+    "replay",
     "route",
     "save_fabric",
     "to_networkx",
@@ -31,6 +36,8 @@ _HOMES = {
     "hybrid_dcn.client": ("Client",),
     "hybrid_dcn.base.errors": ("InputError", "RunError"),
     "hybrid_dcn.library": ("Planned", "generate_demand", "plan", "read_demand", "route"),
+    "hybrid_dcn.report.comparison": ("Comparison", "replay"),
+    "hybrid_dcn.runtime.user_planner": ("Observation",),
     "topologies": ("Fabric", "FabricError", "load_fabric", "make_fabric", "save_fabric"),
     "topologies.graphs": ("from_networkx", "to_networkx"),
 }

@@ -80,12 +80,34 @@ def generate_demand(fabric: Fabric, pattern: str = "hot-spots", seed: int = 0) -
 
 def read_demand(fabric: Fabric, path: str | Path) -> np.ndarray:
     """Every matrix in a demand file, as [matrices, racks, racks]. What it leaves out is logged."""
+    return _read(fabric, path)[0]
+
+
+def checked_series(
+    fabric: Fabric, series: ArrayLike | str | Path, period_s: float | None = None
+) -> tuple[np.ndarray, float]:
+    """Matrices from an array or a file, and their period: as given, the file's, or the fabric's."""
+    if period_s is not None and not 0 < period_s < np.inf:
+        raise InputError(f"period_s must be more than zero, not {period_s}")
+    if isinstance(series, str | Path):
+        matrices, own_period_s = _read(fabric, series)
+        return matrices, period_s or own_period_s or fabric.control.period_s
+    try:
+        given = list(series)  # type: ignore[arg-type]
+    except TypeError:
+        given = []
+    if not given:
+        raise InputError("the series must be a file, or a sequence of one or more demands")
+    return np.array([_matrix(fabric, each) for each in given]), period_s or fabric.control.period_s
+
+
+def _read(fabric: Fabric, path: str | Path) -> tuple[np.ndarray, float | None]:
     from hybrid_dcn.traffic.files import read_series  # pandas is slow to import
 
     series = read_series(path, fabric)
     for note in series.notes:
         logging.getLogger(__name__).warning("%s: %s", path, note)
-    return series.matrices
+    return series.matrices, series.period_s
 
 
 def _rack(fabric: Fabric, name: str) -> int:

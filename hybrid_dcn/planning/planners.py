@@ -19,7 +19,7 @@ from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.objectives import OBJECTIVES, bottleneck, load_objective
 from hybrid_dcn.planning.problem import PlanProblem, deliverable
-from hybrid_dcn.planning.registry import Basis, planner_spec
+from hybrid_dcn.planning.registry import Basis, PlannerSpec, planner_spec
 from hybrid_dcn.traffic.patterns import generate
 from topologies import Control, make_fabric
 from topologies.fabric import Routing
@@ -43,16 +43,19 @@ class Planner:
         objective: str = "bottleneck",
         model: Path | None = None,
         budget_s: float | None = None,
+        spec: PlannerSpec | None = None,  # for a planner that the registry does not list
     ) -> None:
         self.name, self.routing, self.budget_s = name, routing, budget_s
         self.objective = load_objective(objective)
-        self.spec = planner_spec(name)
+        self.spec = spec or planner_spec(name)
         self._choose = self.spec.chooser(routing, model)
 
     @classmethod
-    def of(cls, control: Control, budget_s: float | None = None) -> Planner:
+    def of(
+        cls, control: Control, budget_s: float | None = None, spec: PlannerSpec | None = None
+    ) -> Planner:
         model = Path(control.model) if control.model else None
-        return cls(control.planner, control.routing, control.objective, model, budget_s)
+        return cls(control.planner, control.routing, control.objective, model, budget_s, spec)
 
     def warm_up(self, network: Network) -> None:
         """Compiles or loads all that planning needs, and works out what depends on no demand."""

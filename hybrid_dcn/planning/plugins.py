@@ -1,12 +1,12 @@
-"""Loading the user's own function, named as FILE.py:FUNCTION."""
+"""Loading the user's own code, named as FILE.py:NAME."""
 
 from __future__ import annotations
 
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +17,41 @@ def is_plugin(name: str) -> bool:
     return ".py:" in name
 
 
-def load_function(name: str) -> Callable[..., Any]:
-    """What the function prints goes to standard error, and what it raises names its line."""
-    file, _, function_name = name.rpartition(":")
-    path = Path(file).expanduser().resolve()
+def load_object(name: str) -> object:
+    """Whatever the file has under that name."""
+    file, _, attribute = name.rpartition(":")
+    path = _path_of(name)
     spec = importlib.util.spec_from_file_location(f"xweaver_plugin_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"{file}: no such file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    _guarded(spec.loader.exec_module, path)(module)
-    function = getattr(module, function_name, None)
-    if not callable(function):
-        raise InputError(f"{file}: there is no function called {function_name!r}")
-    return _guarded(function, path)
+    with running(name):
+        spec.loader.exec_module(module)
+    found = getattr(module, attribute, None)
+    if not (callable(found) or hasattr(found, "plan")):
+        raise InputError(f"{file}: there is no function called {attribute!r}")
+    return found
 
 
-def _guarded(function: Callable[..., Any], path: Path) -> Callable[..., Any]:
-    def call(*args: Any) -> Any:
-        try:
-            with redirect_stdout(sys.stderr):
-                return function(*args)
-        except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-            place = f"{path}, line {lines[-1]}" if lines else str(path)
-            raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+def load_function(name: str) -> Callable[..., Any]:
+    function = load_object(name)
+    if hasattr(function, "plan") or not callable(function):
+        raise InputError(f"{name} is a planner with state, which only a replay can run")
+    return running(name)(function)
 
-    return call
+
+@contextmanager
+def running(name: str) -> Iterator[None]:
+    """What the user's code prints goes to standard error, and what it raises names its line."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except Exception as error:
+        path, frames = _path_of(name), traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        place = f"{path}, line {lines[-1]}" if lines else str(path)
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def _path_of(name: str) -> Path:
+    return Path(name.rpartition(":")[0]).expanduser().resolve()

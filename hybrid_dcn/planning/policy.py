@@ -19,7 +19,7 @@ from hybrid_dcn.planning.objectives import bottleneck
 from hybrid_dcn.planning.planners import Planner, small_problem
 from hybrid_dcn.planning.pricing import Tuning
 from hybrid_dcn.planning.problem import PlanProblem
-from hybrid_dcn.planning.registry import Basis
+from hybrid_dcn.planning.registry import Basis, PlannerSpec
 from hybrid_dcn.planning.scenarios import Scenarios
 from hybrid_dcn.planning.simd import VECTOR_SIZE
 from topologies import Control
@@ -64,8 +64,8 @@ class Policy:
     Between decisions it keeps only caches and a forecaster, which a restart can do without.
     """
 
-    def __init__(self, control: Control) -> None:
-        self._planner = Planner.of(control)
+    def __init__(self, control: Control, spec: PlannerSpec | None = None) -> None:
+        self._planner = Planner.of(control, spec=spec)
         self._networks: dict[bytes, Network] = {}
         self._forecaster = None if self._planner.spec.basis is Basis.PINS else MatrixForecaster()
         self._period_s = control.period_s

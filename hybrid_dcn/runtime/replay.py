@@ -1,19 +1,27 @@
-"""The control loop run over a trace, with a clock and optics that exist only here."""
+"""Replay: the control loop run over a trace, with a simulated clock and simulated optics.
+
+Each period, the loop decides from the earlier matrices alone. Its requests are answered as healthy
+switches would answer them, and each takes the time that the fabric file gives it. A `Timeline`
+records when each plan was installed. The period's matrix is then scored under every plan that was
+in force during it, in proportion to that plan's time, so the drain and the dark time of a change
+are charged to the links that remain. A change that outlasts its period delays the next decision.
+"""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.domain import requests
-from hybrid_dcn.domain.decision import Decision, Situation
+from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.wiring import Wiring, standing_wires
 from hybrid_dcn.planning.decode import count_moves
@@ -36,6 +44,19 @@ class Step:
     decision_ms: float
 
 
+@runtime_checkable
+class StatefulDecider(Protocol):
+    """A decider that keeps state from one period to the next."""
+
+    def start(self, earlier: np.ndarray) -> None:
+        """Forget any other stretch. `earlier` holds the matrices before this one, oldest first."""
+
+    def __call__(self, situation: Situation) -> Decision: ...
+
+    def observe(self, matrix: np.ndarray, step: Step) -> None:
+        """A period has ended, with this traffic and this result."""
+
+
 def replay(
     fabric: Fabric,
     matrices: np.ndarray,
@@ -47,35 +68,81 @@ def replay(
 
     It starts as if it had already seen the `earlier` matrices.
     """
+    before = np.asarray(earlier if isinstance(earlier, np.ndarray) else list(earlier))
+    before = before.reshape(-1, *matrices.shape[1:])
+    stateful = decide if isinstance(decide, StatefulDecider) else None
+    if stateful:
+        stateful.start(before)
     control = fabric.control.model_copy(update={"period_s": period_s})
     world = _World(fabric.model_copy(update={"mode": "auto", "control": control}), decide)
-    for matrix in earlier:
+    for matrix in before[-HISTORY_PERIODS:]:
         world.loop.observe(matrix)
     world.run()
     for nth, matrix in enumerate(matrices):
         begin_s, end_s = nth * period_s, (nth + 1) * period_s
-        world.clock.now, world.moves, world.decision_ms = max(world.clock.now, begin_s), 0, 0.0
+        world.clock.now, world.decision_ms = max(world.clock.now, begin_s), 0.0
+        world.timeline.moves = 0
         if world.clock.now < end_s:
             world.run()
-        spells = world.spells(begin_s, end_s)
-        seconds = sum(length_s * bottleneck_s(plan, matrix) for length_s, plan, _ in spells)
-        changing_s = sum(length_s for length_s, _, draining in spells if draining)
-        longest = max(spells, key=lambda spell: spell[0])[1]
-        yield Step(longest, seconds / period_s, world.moves, changing_s, world.decision_ms)
+        step = world.timeline.step(matrix, begin_s, end_s, world.decision_ms)
+        if stateful:
+            stateful.observe(matrix, step)
+        yield step
         world.loop.observe(matrix)
+
+
+class _Installed(NamedTuple):
+    at_s: float
+    plan: Plan
+    is_drain: bool
+
+
+class Timeline:
+    """When each plan came into force, and what that costs a period's traffic."""
+
+    def __init__(self, first: Plan) -> None:
+        self.moves = 0  # circuits made since the caller last set this to zero
+        self._installed = [_Installed(-math.inf, first, False)]
+
+    @property
+    def latest(self) -> Plan:
+        return self._installed[-1].plan
+
+    def install(self, at_s: float, plan: Plan, is_drain: bool = False) -> None:
+        if not is_drain:
+            self.moves += count_moves(self.latest.circuits, plan.circuits)
+        self._installed.append(_Installed(at_s, plan, is_drain))
+
+    def step(
+        self, matrix: np.ndarray, begin_s: float, end_s: float, decision_ms: float = 0.0
+    ) -> Step:
+        """Scores one period. Plans that were replaced before it began are forgotten."""
+        installed = self._installed
+        while len(installed) > 1 and installed[1].at_s <= begin_s:
+            del installed[0]
+        ends = [*(each.at_s for each in installed[1:]), end_s]
+        spells = [
+            (length_s, each)
+            for each, until_s in zip(installed, ends, strict=True)
+            if (length_s := min(until_s, end_s) - max(each.at_s, begin_s)) > 0
+        ]
+        seconds = sum(length_s * bottleneck_s(each.plan, matrix) for length_s, each in spells)
+        changing_s = sum(length_s for length_s, each in spells if each.is_drain)
+        longest = max(spells, key=lambda spell: spell[0])[1].plan
+        return Step(longest, seconds / (end_s - begin_s), self.moves, changing_s, decision_ms)
 
 
 class _World:
     """Answers the loop as healthy switches would, taking as long as the fabric file says."""
 
     def __init__(self, fabric: Fabric, decide: Decider) -> None:
-        self.clock, self.moves, self.decision_ms = Clock(-HEAD_START_S), 0, 0.0
+        self.clock, self.decision_ms = Clock(-HEAD_START_S), 0.0
         self.loop = ControlLoop(fabric, self.clock)
         self._fabric, self._decide = fabric, decide
         self._wires: Wiring = standing_wires(fabric)
         self._idle = ecmp_plan(self.loop.open_network())
         self._drain: Plan | None = None
-        self._installed: list[tuple[float, Plan, bool]] = [(-np.inf, self._idle, False)]
+        self.timeline = Timeline(self._idle)
 
     def run(self) -> None:
         cycle, answer = self.loop.cycle(), None
@@ -83,15 +150,7 @@ class _World:
             while True:
                 answer = self._answer(cycle.send(answer))
 
-    def spells(self, begin_s: float, end_s: float) -> list[tuple[float, Plan, bool]]:
-        """For how long each plan was in force, and whether it was a drain. Forgets older ones."""
-        while len(self._installed) > 1 and self._installed[1][0] <= begin_s:
-            del self._installed[0]
-        edges = np.clip([*(at for at, _, _ in self._installed), np.inf], begin_s, end_s)
-        lengths = np.diff(edges).tolist()
-        return [(s, *each[1:]) for s, each in zip(lengths, self._installed, strict=True) if s]
-
-    def _answer(self, request: requests.Request) -> Any:
+    def _answer(self, request: requests.Request) -> object:
         match request:
             case requests.Decide(situation):
                 began = time.perf_counter()
@@ -101,8 +160,7 @@ class _World:
                 return decision
             case requests.Install(plan):
                 plan = plan or self._idle
-                self.moves += count_moves(self._installed[-1][1].circuits, plan.circuits)
-                self._installed.append((self.clock.now, plan, plan is self._drain))
+                self.timeline.install(self.clock.now, plan, plan is self._drain)
             case requests.Drain():
                 self.clock.now += self._fabric.control.drain_s
             case requests.SwitchOptics(wires):
