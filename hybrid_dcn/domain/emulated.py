@@ -1,4 +1,4 @@
-"""How emulated switches tell the controller so, in their OpenFlow description.
+"""How emulated switches tell the controller so: in an OpenFlow description, or a BGP host name.
 
 An emulation runs slower than the fabric file says, and has optical switches of its own. Knowing
 this, the controller scales what it measures, and never moves real optics for emulated traffic.
@@ -33,6 +33,16 @@ class Emulation:
         if not found or not float(found[1]):
             return None
         return cls(float(found[1]), found[2], tuple(map(int, re.findall(r"\d+", found[3]))))
+
+
+def as_host_and_domain(description: str) -> tuple[str, str]:
+    """BGP carries 64 characters of each, and FRR takes only words that start with a letter."""
+    word = description.replace(" ", "_")
+    return word[:64], f"d{word[64:]}"
+
+
+def from_host_and_domain(host: str, domain: str) -> Emulation | None:
+    return Emulation.read((host + domain[1:]).replace("_", " "))
 
 
 def scale_of(emulation: Emulation | None) -> float:

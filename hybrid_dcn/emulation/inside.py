@@ -7,9 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from mininet.cli import CLI
 from mininet.log import setLogLevel
@@ -20,19 +20,20 @@ from hybrid_dcn.base.pickled import receive, send
 from hybrid_dcn.emulation.buffers import enlarge_packet_sockets
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, OVS_FOLDER
-from hybrid_dcn.emulation.shaping import shaping_commands
+from hybrid_dcn.emulation.shaping import port_commands
 
 # Emulated links hold a few frames. BBR, if the machine has it, or the usual first burst would swamp
 # them, and leave some flows in time-outs for many seconds. Every kernel has Reno.
 TCP_SETTINGS = "congctl reno initcwnd 2 rto_min 30ms"
 
 
-def run(*command: str, script: str | None = None) -> None:
-    subprocess.run(command, input=script, text=True, check=True, capture_output=True)
+def run(*command: str, script: str | None = None) -> str:
+    return subprocess.run(command, input=script, text=True, check=True, capture_output=True).stdout
 
 
-def start_open_vswitch() -> None:
-    """A private one: /run is our own, so the host's daemons cannot even be seen."""
+def isolate() -> None:
+    """/run is our own, so the host's daemons cannot even be seen."""
+    Mininet.inited = True  # its set-up would raise limits of the whole machine
     run("mount", "-t", "tmpfs", "tmpfs", "/run")
     run("mount", "-t", "sysfs", "sysfs", "/sys")
     run("ip", "link", "set", "lo", "up")
@@ -40,6 +41,9 @@ def start_open_vswitch() -> None:
         Path("/proc/sys/net/ipv6/conf/default/disable_ipv6").write_text("1")
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
+def start_open_vswitch() -> None:
     Path(OVS_FOLDER).mkdir()
     daemon = "--detach", "--pidfile", "--log-file", "-vconsole:off", "-vsyslog:off"
     run("ovsdb-tool", "create")
@@ -48,14 +52,22 @@ def start_open_vswitch() -> None:
     run("ovs-vswitchd", "--disable-system", *daemon)
 
 
-def build(layout: Layout) -> Any:
+def build(layout: Layout) -> Mininet:
     fabric, names = layout.fabric, layout.names
-    Mininet.inited = True  # its set-up would raise limits of the whole machine
     net = Mininet(controller=None, switch=OVSSwitch, autoSetMacs=True, build=False)
     for name, switch in fabric.nodes.items():
         mode = "secure" if switch.managed else "standalone"
         dpid = f"{switch.dpid or 1:016x}"
         net.addSwitch(names[name], dpid=dpid, datapath="user", failMode=mode, batch=True)
+    cable(net, layout)
+    ports = (line for port in layout.mbps for line in port_commands(layout, port))
+    run("tc", "-batch", "-", script="\n".join(ports) + "\n")
+    return net
+
+
+def cable(net: Mininet, layout: Layout) -> None:
+    """Add the hosts, the links and the optics' ports to its switches, and start it."""
+    fabric, names = layout.fabric, layout.names
     for host in layout.hosts:
         route = f"via {host.gateway} {TCP_SETTINGS}"
         net.addHost(host.name, ip=f"{host.address}/{host.prefix}", defaultRoute=route)
@@ -76,8 +88,8 @@ def build(layout: Layout) -> Any:
     net.start()
     for host in net.hosts:  # the userspace datapath fills in no checksums
         host.cmd(f"ethtool -K {host.intf()} tx off")
-    run("tc", "-batch", "-", script="\n".join(shaping_commands(layout)) + "\n")
-    return net
+    fibres = "".join(f"qdisc add dev {end} ingress\n" for end in layout.fibre_ends.values())
+    run("tc", "-batch", "-", script=fibres)
 
 
 def enlarge_buffers(layout: Layout) -> None:
@@ -99,22 +111,35 @@ def connect(layout: Layout, description: str) -> None:
     run(*command)
 
 
-def main(channel: socket.socket) -> None:
+def start(layout: Layout, description: str) -> Mininet:
+    isolate()
+    start_open_vswitch()
+    net = build(layout)
+    enlarge_buffers(layout)
+    connect(layout, description)
+    return net
+
+
+def serve(
+    channel: socket.socket,
+    start: Callable[[Layout, str], Mininet],
+    on_started: Callable[[socket.socket, Layout], None] | None = None,
+) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides what Ctrl-C ends
     setLogLevel("error")
     layout, description = receive(channel)
     try:
-        start_open_vswitch()
-        net = build(layout)
-        enlarge_buffers(layout)
-        connect(layout, description)
+        net = start(layout, description)
     except subprocess.CalledProcessError as error:
-        send(channel, f"`{' '.join(error.cmd[:3])}` failed: {error.stderr.strip()}")
+        said = f"{error.stderr or ''}{error.stdout or ''}".strip()
+        send(channel, f"`{' '.join(error.cmd[:4])}` failed: {said}")
         return
     except OSError as error:
         send(channel, str(error))
         return
-    send(channel, {host.name: host.pid for host in net.hosts})
+    send(channel, {node.name: node.pid for node in (*net.hosts, *net.switches)})
+    if on_started:
+        on_started(channel, layout)
     while receive(channel) == "prompt":
         signal.signal(signal.SIGINT, signal.default_int_handler)
         setLogLevel("output")
@@ -124,4 +149,4 @@ def main(channel: socket.socket) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
-        main(socket.socket(fileno=int(sys.argv[1])))
+        serve(socket.socket(fileno=int(sys.argv[1])), start)

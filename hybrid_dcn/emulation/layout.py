@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from itertools import islice
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.routers import Routers
 from topologies import Fabric, Port, Rack
 from topologies.mininet import bridge_names
 
@@ -44,9 +46,14 @@ class Layout:
         for port in (*gbps, *(host.port for host in self.hosts)):
             if port.number > MOST_PORT_NUMBER:
                 raise InputError(f"{port}: Open vSwitch numbers ports up to {MOST_PORT_NUMBER}")
+        self._routers = Routers(fabric) if fabric.dataplane == "bgp" else None
+        if self._routers:
+            self._check_routers(self._routers)
 
     def interface(self, port: Port) -> str:
-        return f"{self.names[port.switch]}-eth{port.number}"
+        if self._routers is None:
+            return f"{self.names[port.switch]}-eth{port.number}"
+        return self._routers.interface(port)
 
     def host(self, rack: str, nth: int = 0) -> EmulatedHost:
         return [host for host in self.hosts if host.port.switch == rack][nth]
@@ -66,6 +73,15 @@ class Layout:
         circuits = f", circuits {kinds(True)}" if self.fabric.circuit_ports else ""
         slowed = f" (1/{1 / self.scale:.0f} of the fabric's)" if self.scale < 1 else ""
         return f"fixed links {kinds(False)}{circuits}{slowed}"
+
+    def _check_routers(self, routers: Routers) -> None:
+        routers.password()
+        for ports in routers.uplinks.values():
+            if 1 in ports:
+                raise InputError(f"{ports[1]}: on Linux, ifIndex 1 is the loopback interface's")
+        for port in self.mbps:
+            if not re.fullmatch(r"[\w.-]{1,15}", name := routers.interface(port)):
+                raise InputError(f"{port}: Linux cannot name an interface {name}")
 
     def _hosts(self, name: str, rack: Rack) -> list[EmulatedHost]:
         subnet = rack.subnet

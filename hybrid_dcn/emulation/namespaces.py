@@ -24,6 +24,8 @@ PACKAGES = {
     "tc": "iproute2",
     "unshare": "util-linux",
 }
+ROUTER_PACKAGES = {"vtysh": "frr", "uacctd": "pmacct", "nft": "nftables"}
+FRR_FOLDER = "/usr/lib/frr"
 
 
 def environment() -> dict[str, str]:
@@ -31,11 +33,12 @@ def environment() -> dict[str, str]:
     return {**os.environ, **ovs, "PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
 
 
-def check_machine() -> None:
+def check_machine(dataplane: str = "openflow") -> None:
     if sys.platform != "linux":
         raise InputError(f"the emulation needs Linux. {WITHOUT}")
     path = environment()["PATH"]
-    missing = [package for tool, package in PACKAGES.items() if not shutil.which(tool, path=path)]
+    tools = PACKAGES | (ROUTER_PACKAGES if dataplane == "bgp" else {})
+    missing = [package for tool, package in tools.items() if not shutil.which(tool, path=path)]
     if missing:
         raise InputError(
             f"the emulation needs: sudo apt-get install {' '.join(missing)}\n{WITHOUT}"

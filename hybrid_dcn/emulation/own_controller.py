@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,13 @@ class OwnController:
         self, fabric: Fabric, folder: Path, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> None:
         self.folder, self.fabric_file = folder, folder / "fabric.yaml"
-        save_fabric(fabric, self.fabric_file)
         self.openflow, api_port = (LOOPBACK, free_port()), free_port()
+        self.fabric, self.address = fabric, self.openflow  # what the emulation should run, and call
+        if fabric.dataplane == "bgp":
+            ports = {"host": IPv4Address(LOOPBACK), "port": free_port(), "sflow_port": free_port()}
+            self.fabric = fabric.model_copy(update={"bgp": fabric.bgp.model_copy(update=ports)})
+            self.address = LOOPBACK, self.fabric.bgp.port
+        save_fabric(self.fabric, self.fabric_file)
         self.url = f"http://{LOOPBACK}:{api_port}"
         self._command = [
             *("setpriv", "--pdeathsig", "TERM", sys.executable, "-P", "-m", "ryu_apps.launcher"),

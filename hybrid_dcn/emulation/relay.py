@@ -19,7 +19,7 @@ def relay(path: str, controller: tuple[str, int]) -> Iterator[None]:
             # With no controller yet, the switch is hung up on and tries again.
             with suppress(OSError), socket.create_connection(controller, timeout=10) as far:
                 far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                _splice(self.request, far)
+                splice(self.request, far)
 
     class Server(socketserver.ThreadingUnixStreamServer):
         daemon_threads = True
@@ -33,7 +33,7 @@ def relay(path: str, controller: tuple[str, int]) -> Iterator[None]:
             server.shutdown()
 
 
-def _splice(one: socket.socket, other: socket.socket) -> None:
+def splice(one: socket.socket, other: socket.socket) -> None:
     with selectors.DefaultSelector() as selector:
         selector.register(one, selectors.EVENT_READ, (one, other))
         selector.register(other, selectors.EVENT_READ, (other, one))

@@ -19,6 +19,7 @@ from hybrid_dcn.emulation.layout import EmulatedHost, Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_machine, environment
 from hybrid_dcn.emulation.optics import serve_optics
 from hybrid_dcn.emulation.relay import relay
+from hybrid_dcn.emulation.router_relay import relay_routers
 from ocs_drivers.emulator import EmulatedSwitch
 
 START_TIMEOUT_S = 180
@@ -36,6 +37,11 @@ class Testbed:
     def run(self, *command: str, on: EmulatedHost | None = None) -> str:
         """On a host, or else beside the switches, where `ovs-vsctl` and `ip link` reach them."""
         return self.namespaces.run(*self._entering(on), *command)
+
+    def run_on_switch(self, name: str, *command: str) -> str:
+        """Where its ports are. A BGP router has namespaces of its own, in which `vtysh` works."""
+        pid = self.host_pids[self.layout.names[name]]
+        return self.namespaces.run("mnexec", "-a", str(pid), *command)
 
     def popen(self, *command: str, on: EmulatedHost | None = None, **options: Any) -> Any:
         """It ends with the emulation at the latest."""
@@ -60,10 +66,11 @@ class Testbed:
 @contextmanager
 def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
     """The controller need not be running yet."""
-    check_machine()
+    check_machine(layout.fabric.dataplane)
+    routed = layout.fabric.dataplane == "bgp"
     password = secrets.token_hex(8)
     with ExitStack() as stack:
-        namespaces = Namespaces("hybrid_dcn.emulation.inside")
+        namespaces = Namespaces(f"hybrid_dcn.emulation.{'routers_inside' if routed else 'inside'}")
         stack.callback(namespaces.close)
         optics = {}
         for name, ocs in layout.fabric.ocs.items():
@@ -77,5 +84,8 @@ def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
             answer = "in a container, it needs --privileged"
         if isinstance(answer, str):
             raise RunError(f"the emulation did not start: {answer}")
-        stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller))
+        if routed:
+            stack.enter_context(relay_routers(namespaces.channel, layout.fabric, controller))
+        else:
+            stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller))
         yield Testbed(layout, namespaces, optics, answer)

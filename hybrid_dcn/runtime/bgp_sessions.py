@@ -26,7 +26,7 @@ from exabgp.bgp.neighbor import Neighbor
 from exabgp.configuration.configuration import Configuration
 from exabgp.environment import getenv
 from exabgp.logger import log as exabgp_log
-from exabgp.protocol.family import AFI, SAFI
+from exabgp.protocol.family import AFI
 from exabgp.reactor.network.error import NetworkError
 from exabgp.reactor.network.incoming import Incoming
 from exabgp.reactor.network.tcp import md5
@@ -120,7 +120,6 @@ class Session:
             asn=int(agreed.peer_as),
             versions=frozenset(VERSIONS[afi] for afi, _ in agreed.families),
             add_path=all(agreed.addpath.send(*family) for family in agreed.families),
-            ipv6_next_hops=(AFI.ipv4, SAFI.unicast, AFI.ipv6) in agreed.nexthop,
             graceful_restart=offered.announced(code.GRACEFUL_RESTART),
             hostname=names.host_name if names else "",
             domain=names.domain_name if names else "",

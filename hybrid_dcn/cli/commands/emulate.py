@@ -63,7 +63,7 @@ def emulate(
         raise InputError("--json needs a --workload to report on")
     address = _address(controller) if controller else None
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
-    check_machine()
+    check_machine(layout.fabric.dataplane)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
         signal.signal(stop, signal.default_int_handler)
     with ExitStack() as stack:
@@ -74,7 +74,7 @@ def emulate(
                 layout.fabric, planner=own_file, model=model and str(model.absolute())
             )
             own = stack.enter_context(own_controller(fabric))
-            address = own.openflow
+            layout, address = Layout(own.fabric), own.address
         bed = stack.enter_context(testbed.emulate(layout, address))
         notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
         for name, switch in bed.optics.items():

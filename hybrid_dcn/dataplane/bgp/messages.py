@@ -28,7 +28,6 @@ class SessionUp(RouterEvent):
     asn: int
     versions: frozenset[int]  # of IP, whose routes the session carries
     add_path: bool
-    ipv6_next_hops: bool  # for IPv4 prefixes (RFC 8950)
     graceful_restart: bool
     hostname: str = ""
     domain: str = ""
