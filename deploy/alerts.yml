@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: The controller does not answer
           description: "The switches go on forwarding, but new hosts and failures are not handled."
+      - alert: XWeaverControllerHangs
+        expr: xweaver_snapshot_age_seconds > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The controller's API answers, but its control thread does not
+          description: "The switches go on forwarding. See its log, and restart it."
       - alert: XWeaverSwitchDisconnected
         expr: xweaver_switches_connected < xweaver_switches
         for: 1m
@@ -51,6 +58,43 @@ groups:
         annotations:
           summary: An optical port keeps failing
           description: "`xweaver devices` shows which, and its light levels."
+      - alert: XWeaverOpticalAlarm
+        expr: xweaver_optical_alarms > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: An optical switch has raised an alarm
+          description: "`xweaver devices` gives its text."
+      - alert: XWeaverLightFading
+        # Against the port's own last day. The floor leaves out ports that are simply dark.
+        expr: >-
+          max_over_time(xweaver_port_light_dbm{direction="in"}[1d])
+          - (xweaver_port_light_dbm{direction="in"} > -30) > 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The light from {{ $labels.port }} has fallen by over 3 dB"
+          description: "Clean the connectors, and look for a bent fibre or a failing transceiver."
+      - alert: XWeaverLinkErrors
+        expr: rate(xweaver_link_errors_total[5m]) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.port }} counts more than one error a second"
+          description: "Drain it with `xweaver drain`, and check its cable and transceivers."
+      - alert: XWeaverLinkDrops
+        expr: rate(xweaver_link_dropped_packets_total[5m]) > 100
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.port }} drops more than 100 packets a second"
+          description: "The dashboard shows its load, and the large flows."
+      - alert: XWeaverChangingOften
+        expr: increase(xweaver_changes_total[1h]) > 600
+        labels: {severity: info}
+        annotations:
+          summary: The optics changed more than 600 times in an hour
+          description: "`control.max_moves_per_hour` caps it, if the optical switch wears."
       - alert: XWeaverChangeFailed
         expr: xweaver_last_change_failed == 1
         for: 5m

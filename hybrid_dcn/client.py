@@ -44,7 +44,7 @@ class Client:
         self._token_file = token_file or os.environ.get("XWEAVER_TOKEN_FILE")
         self._session = requests.Session()
         self._session.trust_env = False  # no proxy or .netrc gets a say in where the token goes
-        self._session.headers[OPERATOR_HEADER] = quote(_operator(), errors="replace")
+        self._session.headers[OPERATOR_HEADER] = quote(operator(), errors="replace")
         if ca_file := ca_file or os.environ.get("XWEAVER_API_CA_FILE"):
             if not Path(ca_file).is_file():
                 raise InputError(f"{ca_file}: there is no such file")
@@ -53,8 +53,10 @@ class Client:
     def get(self, path: str, **query: Any) -> Any:
         return self._json(self._request("GET", path, READ_TIMEOUT_S, params=query))
 
-    def send(self, method: str, path: str, body: Any = None) -> Any:
-        return self._json(self._request(method, path, WRITE_TIMEOUT_S, json=body))
+    def send(
+        self, method: str, path: str, body: object = None, timeout_s: float = WRITE_TIMEOUT_S
+    ) -> Any:
+        return self._json(self._request(method, path, timeout_s, json=body))
 
     def text(self, path: str, **query: Any) -> str:
         return self._request("GET", path, READ_TIMEOUT_S, params=query).content.decode()
@@ -133,7 +135,7 @@ def _checked(url: str) -> str:
     raise InputError(f"write the controller's address like {DEFAULT_URL}")
 
 
-def _operator() -> str:
+def operator() -> str:
     with suppress(KeyError, OSError):
         return os.environ.get("SUDO_USER") or getpass.getuser()
     return ""

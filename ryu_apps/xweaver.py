@@ -78,11 +78,13 @@ class XWeaver(framework.App):
             )
 
     def close(self) -> None:
+        self.api.history.close()
         self.runtime.close()
 
     def _reload(self) -> None:
         try:
             self.runtime.reload()
+            self.api.history.note("order", "reloaded the fabric file", "SIGHUP")
         except (InputError, FabricError, RunError) as error:
             log.error("nothing was reloaded: %s", error)
 

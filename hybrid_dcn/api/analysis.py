@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from apiflask import APIBlueprint, HTTPError
+from flask import current_app
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.background_cache import BackgroundCache
-from hybrid_dcn.api.context import kept, snapshot
+from hybrid_dcn.api.context import snapshot
 from hybrid_dcn.api.traffic import MOST_TRANSFERS, Transfer, matrix_of
-from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.runtime.history.recorder import History
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies import Fabric, Port
@@ -31,6 +34,8 @@ blueprint = APIBlueprint("analysis", __name__, url_prefix="/v1")
 
 TIMEOUT_S = 120.0
 GAINS_REST_S = 1.0
+RECORDED_REST_S = 30.0  # between the gains that are worked out for history, with nobody asking
+RECORDED_REST_PER_WORK = 50
 MOST_WAITING = 4
 
 
@@ -77,14 +82,32 @@ def _analyst(fabric: Fabric) -> Analyst:
     return Analyst(fabric)
 
 
-class _Analysis:
+class Analysis:
     """The analyst's process starts with the first question, and anew after a reload."""
 
-    def __init__(self, live: Runtime) -> None:
-        self._live, self._turn = live, threading.Lock()
+    def __init__(self, live: Runtime, history: History) -> None:
+        self._live, self._history = live, history
+        self._turn, self._stopping = threading.Lock(), threading.Event()
         self._running: tuple[Fabric, Worker[Analyst]] | None = None
         self.places = threading.BoundedSemaphore(MOST_WAITING)
         self.gains = BackgroundCache(self._gains, GAINS_REST_S)
+
+    def start(self) -> None:
+        threading.Thread(target=self._record_gains, name="gains", daemon=True).start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        if running := self._running:
+            running[1].close()
+
+    def _record_gains(self) -> None:
+        rest_s = RECORDED_REST_S
+        while not self._stopping.wait(rest_s):
+            started, warm = time.monotonic(), self._running
+            with suppress(InputError, RunError):  # the chart shows the gap
+                self._gains()
+            work_s = time.monotonic() - started if warm else 0
+            rest_s = max(RECORDED_REST_S, RECORDED_REST_PER_WORK * work_s)
 
     @contextmanager
     def analyst(self, fabric: Fabric) -> Iterator[Analyst]:
@@ -101,22 +124,30 @@ class _Analysis:
             return None
         with self.analyst(now.fabric) as analyst:
             gains = analyst.gains(now.plan, demand, now.out_of_use)
-        return Gain(time=datetime.fromtimestamp(now.time, UTC), **gains) if gains else None
+        if not gains:
+            return None
+        self._history.gains = gains["over_no_circuits"], gains["over_matching"]
+        return Gain(time=datetime.fromtimestamp(now.time, UTC), **gains)
+
+
+def _analysis() -> Analysis:
+    found: Analysis = current_app.extensions["analysis"]
+    return found
 
 
 @blueprint.get("/gains")
 @blueprint.output(Gains)
 def get_gains() -> Gains:
     """The gain over no circuits and over matching, worked out while somebody keeps asking"""
-    return Gains(gains=kept(_Analysis).gains.get())
+    return Gains(gains=_analysis().gains.get())
 
 
 @blueprint.post("/what-if")
 @blueprint.input(Supposition)
 @blueprint.output(WhatIfResult)
-def what_if(json_data: Supposition) -> Any:
+def what_if(json_data: Supposition) -> Mapping[str, object]:
     """Score other circuits, other traffic or a failure; nothing changes"""
-    now, analysis, traffic = snapshot(), kept(_Analysis), json_data.traffic
+    now, analysis, traffic = snapshot(), _analysis(), json_data.traffic
     demand = _last_period(now) if traffic is None else matrix_of(now, traffic)
     out = now.out_of_use | _supposed_down(now.fabric, json_data)
     if not analysis.places.acquire(blocking=False):

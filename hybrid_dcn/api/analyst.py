@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from hybrid_dcn.planning.problem import PlanProblem, deliverable
 from hybrid_dcn.planning.score import link_loads
 from topologies import Fabric, Port
 
-NICENESS = 5
+NICENESS = 10
 BUSIEST_SHOWN = 5
 
 
@@ -49,7 +48,7 @@ class Analyst:
         intent: Intent,
         out: frozenset[Port],
         circuits: list[RackPair] | None,
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         network = network_for(self._fabric, intent, out)
         plan = self._plan(network, demand, intent, circuits)
         carried = deliverable(network, demand) * _reached(plan)

@@ -18,20 +18,23 @@ from hybrid_dcn.api import (
     devices,
     events,
     health,
+    history,
     metrics,
     model,
+    past,
     routes,
     topology,
     traffic,
 )
 from hybrid_dcn.api.telemetry import telemetry_blueprint
 from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.runtime.history.recorder import History
 from hybrid_dcn.runtime.runtime import Runtime
 from topologies import FabricError
 
 PARTS = (
     *(health, metrics, topology, routes, traffic, devices),
-    *(analysis, controls, model, events, dashboard),
+    *(analysis, controls, model, events, history, dashboard),
 )
 MOST_CAUSES = 8
 ERROR_SCHEMA = {
@@ -62,6 +65,8 @@ def make_app(runtime: Runtime, token: str, on_loopback: bool) -> APIFlask:
     app = APIFlask(__name__, title="xWeaver", version=version("xweaver"), docs_path=None)
     app.json = _QuickJson(app)
     app.extensions["runtime"] = runtime
+    app.extensions["history"] = recorded = History(runtime)
+    app.extensions["analysis"] = analysis.Analysis(runtime, recorded)
     app.config.update(
         OPENAPI_VERSION="3.1.0",
         MAX_CONTENT_LENGTH=access.MOST_BODY_BYTES,
@@ -70,7 +75,9 @@ def make_app(runtime: Runtime, token: str, on_loopback: bool) -> APIFlask:
         SECURITY_SCHEMES={"token": {"type": "http", "scheme": "bearer"}},
     )
     app.before_request(lambda: access.admit(token, on_loopback))
+    app.before_request(past.refuse_on_writes)
     app.after_request(access.harden)
+    app.after_request(past.refuse_unless_taken)  # the last one named runs first
     app.spec_processor(_finish_description)
     app.error_processor(_explain)
     for mistake in (InputError, FabricError):

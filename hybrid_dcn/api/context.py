@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from flask import current_app, request
 
 from hybrid_dcn.base.listening import OPERATOR_HEADER
+from hybrid_dcn.runtime.history.recorder import History
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.snapshot import Snapshot
 
@@ -22,6 +23,11 @@ def runtime() -> Runtime:
 
 def snapshot() -> Snapshot:
     return runtime().snapshot()
+
+
+def history() -> History:
+    found: History = current_app.extensions["history"]
+    return found
 
 
 def kept(make: Callable[[Runtime], _Kept]) -> _Kept:

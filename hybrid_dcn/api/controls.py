@@ -13,7 +13,8 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
-from hybrid_dcn.api.context import runtime, snapshot, who
+from hybrid_dcn.api.context import history, runtime, snapshot, who
+from hybrid_dcn.api.past import LenientWhen, When
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.intent import Intent
@@ -81,15 +82,16 @@ class Newest(Strict):
     limit: int = Field(100, ge=1, le=1000, description="At most; fewer on a large fabric.")
 
 
-class Page(Newest):
+class Page(Newest, When):
     before: int = Field(1 << 62, ge=0, le=1 << 62, description="Only changes with a lower id.")
 
 
 @blueprint.get("/intent")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Intent)
-def get_intent() -> Intent:
+def get_intent(query_data: When) -> Intent:
     """The mode, freeze, pins, forbidden circuits and drains in force"""
-    return snapshot().intent
+    return query_data.snapshot().intent
 
 
 @blueprint.patch("/intent")
@@ -135,10 +137,11 @@ def dry_run_edit(json_data: Edit) -> dict[str, Any]:
 
 
 @blueprint.get("/advice")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Advice)
-def get_advice() -> dict[str, Any]:
+def get_advice(query_data: When) -> dict[str, Any]:
     """The planner's advice, when it may not move the optics itself"""
-    advice = snapshot().advice
+    advice = query_data.snapshot().advice
     return {"advice": advice and asdict(advice)}
 
 
@@ -161,6 +164,7 @@ def roll_back() -> dict[str, Any]:
 def reload() -> str:
     """Read the fabric file again; a bad file changes nothing"""
     runtime().reload()
+    history().note("order", "reloaded the fabric file", who())
     return ""
 
 
@@ -169,7 +173,8 @@ def reload() -> str:
 @blueprint.output(Changes)
 def get_changes(query_data: Page) -> Response:
     """The log of changes to the optics"""
-    rows = runtime().store.changes(_affordable(query_data.limit), query_data.before)
+    begun = query_data.snapshot().changes if query_data.at else query_data.before
+    rows = runtime().store.changes(_affordable(query_data.limit), min(query_data.before, begun + 1))
     return jsonify(changes=[logged(when, change) for when, change in rows])
 
 

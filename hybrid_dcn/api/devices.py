@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from datetime import datetime
+from typing import Literal
 
 from apiflask import APIBlueprint
 from pydantic import BaseModel, ConfigDict, Field
 
-from hybrid_dcn.api.context import snapshot
+from hybrid_dcn.api.past import LenientWhen, When, utc
 from hybrid_dcn.dataplane.state import SwitchCondition
 from hybrid_dcn.runtime.snapshot import Snapshot
 from ocs_drivers import Alarm, Power
@@ -48,6 +49,7 @@ class OpticalSwitchState(BaseModel):
 
 
 class Devices(BaseModel):
+    time: datetime
     switches: list[SwitchState]
     optical: list[OpticalSwitchState]
     refused: list[str] = Field(description="Datapath ids that called, but that the fabric lacks.")
@@ -55,11 +57,13 @@ class Devices(BaseModel):
 
 
 @blueprint.get("/devices")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Devices)
-def get_devices() -> dict[str, Any]:
+def get_devices(query_data: When) -> dict[str, object]:
     """Each switch's state, and each optical port's, with its light levels and alarms"""
-    now = snapshot()
+    now = query_data.snapshot()
     return {
+        "time": utc(now.time),
         "switches": [_switch(now, name) for name in now.fabric.nodes],
         "optical": list(_optical(now)),
         "refused": now.network.refused,
@@ -67,7 +71,7 @@ def get_devices() -> dict[str, Any]:
     }
 
 
-def _switch(now: Snapshot, name: str) -> dict[str, Any]:
+def _switch(now: Snapshot, name: str) -> dict[str, object]:
     dpid, switch = now.fabric.nodes[name].dpid, now.network.switches[name]
     return {
         "name": name,
@@ -80,7 +84,7 @@ def _switch(now: Snapshot, name: str) -> dict[str, Any]:
     }
 
 
-def _optical(now: Snapshot) -> Iterator[dict[str, Any]]:
+def _optical(now: Snapshot) -> Iterator[dict[str, object]]:
     fabric, optics = now.fabric, now.optics
     states = (  # a later one wins
         dict.fromkeys(fabric.circuit_ports, "free")

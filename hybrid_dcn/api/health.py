@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
-from typing import Any, Literal
+import time
+from datetime import datetime
+from typing import Literal
 
 from apiflask import APIBlueprint
 from flask import current_app
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, snapshot
 from hybrid_dcn.api.controls import Change, Proposal, logged
+from hybrid_dcn.api.past import LenientWhen, When, utc
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.runtime.problems import problems
@@ -28,7 +30,10 @@ class Health(BaseModel):
 
 
 class Status(BaseModel):
-    time: datetime
+    time: datetime = Field(description="When the controller was in this state.")
+    age_s: float = Field(
+        description="Since then; of the present, it grows if the controller hangs."
+    )
     fabric: str
     racks: int
     health: Health
@@ -62,13 +67,16 @@ def get_health() -> Health:
 
 
 @blueprint.get("/v1/status")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Status)
-def get_status() -> dict[str, Any]:
+def get_status(query_data: When) -> dict[str, object]:
     """The controller at a glance"""
-    live, now = runtime(), snapshot()
+    now = query_data.snapshot()
+    last = runtime().store.changes(limit=1, before=now.changes + 1)
     latest, advice, order = now.measured, now.advice, now.order
     return now.topology._asdict() | {
-        "time": datetime.fromtimestamp(now.time, UTC),
+        "time": utc(now.time),
+        "age_s": max(time.time() - now.time, 0),
         "fabric": now.fabric.name,
         "racks": len(now.fabric.racks),
         "health": health_of(now),
@@ -77,6 +85,6 @@ def get_status() -> dict[str, Any]:
         "busiest_link_load": latest.loads.max(),
         "advice": advice and vars(advice),
         "order": order and vars(order),
-        "last_change": next((logged(*row) for row in live.store.changes(limit=1)), None),
+        "last_change": next((logged(*row) for row in last), None),
         "parts": list(current_app.blueprints),
     }

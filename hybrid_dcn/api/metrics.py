@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from typing import get_args
 
@@ -14,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from hybrid_dcn.api.context import answers_with, runtime, snapshot
 from hybrid_dcn.api.health import health_of
+from hybrid_dcn.api.port_metrics import port_metrics
 from topologies.fabric import Mode
 
 blueprint = APIBlueprint("metrics", __name__)
@@ -39,6 +41,14 @@ class _Metrics(Collector):
             "switches": ("Managed switches in the fabric.", health.switches),
             "switches_connected": ("Switches connected.", health.switches_connected),
             "links_down": ("Fixed links down.", len(now.network.failed) / 2),
+            "optical_alarms": (
+                "Standing on our ports.",
+                sum(len(r.alarms) for r in now.light.values()),
+            ),
+            "snapshot_age_seconds": (
+                "Since the controller's thread last answered.",
+                time.time() - now.time,
+            ),
             "circuits": ("Circuits that carry traffic.", len(now.topology.circuits)),
             "ports_set_aside": ("Optical ports resting after a failure.", len(optics.set_aside)),
             "ocs_unreachable": ("Optical switches in error.", len(optics.report.errors)),
@@ -76,4 +86,5 @@ ProcessCollector(registry=_registry)
 @blueprint.doc(responses=answers_with("text/plain", "Metrics"))
 def get_metrics() -> Response:
     """Prometheus metrics"""
-    return Response(generate_latest(_registry), content_type=CONTENT_TYPE_LATEST)
+    text = generate_latest(_registry).decode() + port_metrics(runtime().snapshots.latest)
+    return Response(text, content_type=CONTENT_TYPE_LATEST)

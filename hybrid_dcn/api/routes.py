@@ -60,6 +60,7 @@ class Hop(BaseModel):
     b: str
     kind: Literal["fixed", "circuit"]
     share: float = Field(description="Of the flows from src to dst.")
+    load: float = Field(description="Of all traffic, in this direction, as a share of the rate.")
 
 
 class Path(BaseModel):
@@ -67,6 +68,7 @@ class Path(BaseModel):
     dst_rack: str
     path: list[str] = Field(description="The switches that the most flows pass.")
     hops: list[Hop] = Field(description="Every link that some of the flows take.")
+    busiest: Hop | None = Field(description="The hop with the highest load.")
     delivered: float = Field(description="The share that arrives: under 1 if a route is missing.")
 
 
@@ -108,14 +110,23 @@ def get_path(query_data: Ends) -> Path:
     now = snapshot()
     src, a = locate(now, query_data.src, "src")
     dst, b = locate(now, query_data.dst, "dst")
-    path, optical = (
-        queries.trace(runtime(), src, dst, (a, b) if a and b else None),
-        now.fabric.circuit_ports,
-    )
+    path = queries.trace(runtime(), src, dst, (a, b) if a and b else None)
+    optical, index, loads = now.fabric.circuit_ports, now.trunks.index, now.measured.loads
     hops = [
-        Hop(a=str(port), b=str(far), kind="circuit" if port in optical else "fixed", share=share)
+        Hop(
+            a=str(port),
+            b=str(far),
+            kind="circuit" if port in optical else "fixed",
+            share=share,
+            load=loads[index[port]] if port in index else 0,
+        )
         for port, far, share in path.hops
     ]
     return Path(
-        src_rack=src, dst_rack=dst, path=list(path.switches), hops=hops, delivered=path.delivered
+        src_rack=src,
+        dst_rack=dst,
+        path=list(path.switches),
+        hops=hops,
+        busiest=max(hops, key=lambda hop: hop.load, default=None),
+        delivered=path.delivered,
     )

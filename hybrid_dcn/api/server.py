@@ -14,9 +14,11 @@ from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from hybrid_dcn.api.access import MOST_BODY_BYTES
+from hybrid_dcn.api.analysis import Analysis
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.base.listening import is_loopback, listen, tls_context
 from hybrid_dcn.base.state_folder import load_token
+from hybrid_dcn.runtime.history.recorder import History
 from hybrid_dcn.runtime.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,8 @@ class ApiServer:
         self, runtime: Runtime, host: str, port: int, certificate: str | None, key: str | None
     ) -> None:
         self.app = make_app(runtime, load_token(), on_loopback=is_loopback(host))
+        self.history: History = self.app.extensions["history"]
+        self._analysis: Analysis = self.app.extensions["analysis"]
         self._server = _Server(
             (host, port),
             self.app,
@@ -86,8 +90,12 @@ class ApiServer:
             methods = ["GET", "POST", "PUT", "PATCH", "DELETE"]
             view = self.app.doc(hide=True)(lambda path: others)
             self.app.route("/<path:path>", methods=methods, endpoint="others")(view)
+        self.history.start()
+        self._analysis.start()
         self._server.prepare()
         threading.Thread(target=self._server.serve, name="api", daemon=True).start()
 
     def close(self) -> None:
         self._server.stop()
+        self._analysis.close()
+        self.history.close()

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
-from apiflask import APIBlueprint, HTTPError
+from apiflask import APIBlueprint
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import answers_with, runtime, snapshot
 from hybrid_dcn.api.controls import set_intent
+from hybrid_dcn.api.past import LenientWhen, When, utc
+from hybrid_dcn.domain.requests import TopologyVersion
 from hybrid_dcn.domain.wiring import RackPair
-from hybrid_dcn.runtime import store
 from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies import Port, graphs
 from topologies.base import Strict
@@ -31,10 +32,6 @@ class Topology(BaseModel):
     mode: Mode = Field(description="As of now, whatever the time asked for.")
 
 
-class When(Strict):
-    at: datetime | None = Field(None, description="ISO 8601 (UTC unless it says) or Unix seconds.")
-
-
 class Pins(Strict):
     circuits: list[RackPair] = Field(max_length=8192, description="Replaces all earlier pins.")
 
@@ -50,6 +47,7 @@ class LinkState(BaseModel):
 
 
 class Links(BaseModel):
+    time: datetime
     links: list[LinkState]
 
 
@@ -59,6 +57,7 @@ class PortState(BaseModel):
 
 
 class Ports(BaseModel):
+    time: datetime
     ports: dict[str, PortState]
 
 
@@ -67,7 +66,7 @@ class Ports(BaseModel):
 @blueprint.output(Topology)
 def get_topology(query_data: When) -> Topology:
     """The circuits that carry traffic, now or at a past time"""
-    return _described(_topology_at(query_data.at))
+    return _described(_topology_at(query_data.moment()))
 
 
 @blueprint.put("/topology")
@@ -84,7 +83,7 @@ def put_topology(json_data: Pins) -> Topology:
 @blueprint.doc(responses=answers_with("application/json", "A graph"))
 def get_node_link(query_data: When) -> Response:
     """The switches, links and circuits as NetworkX's node-link JSON"""
-    return jsonify(_graph_at(query_data.at))
+    return jsonify(_graph_at(query_data.moment()))
 
 
 @blueprint.get("/topology/graphml")
@@ -92,18 +91,19 @@ def get_node_link(query_data: When) -> Response:
 @blueprint.doc(responses=answers_with(GRAPHML, "A graph"))
 def get_graphml(query_data: When) -> Response:
     """The switches, links and circuits as GraphML"""
-    return Response("\n".join(graphs.graphml(_graph_at(query_data.at))), mimetype=GRAPHML)
+    return Response("\n".join(graphs.graphml(_graph_at(query_data.moment()))), mimetype=GRAPHML)
 
 
 @blueprint.get("/links")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Links)
-def get_links() -> Response:
+def get_links(query_data: When) -> Response:
     """Every fixed link, and every circuit that carries traffic, with its load"""
-    now = snapshot()
+    now = query_data.snapshot()
     fabric, loads = now.fabric, _loads(now)
     states = dict.fromkeys(now.drained, "drained") | dict.fromkeys(now.network.failed, "down")
 
-    def describe(a: Port, b: Port, kind: str) -> dict[str, Any]:
+    def describe(a: Port, b: Port, kind: str) -> dict[str, object]:
         ends = {"a": str(a), "b": str(b), "kind": kind, "gbps": fabric.port_gbps[a]}
         return ends | {"state": states.get(a, "up"), "load": (loads[a], loads[b])}
 
@@ -112,37 +112,34 @@ def get_links() -> Response:
     trunks = now.trunks
     circuits = sorted(sorted(map(trunks.index.__getitem__, ends)) for ends in now.carrying)
     links += [describe(trunks.ports[a], trunks.ports[b], "circuit") for a, b in circuits]
-    return jsonify(links=links)
+    return jsonify(time=utc(now.time), links=links)
 
 
 @blueprint.get("/ports")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Ports)
-def get_ports() -> Response:
+def get_ports(query_data: When) -> Response:
     """Every port of every connected switch, in the fabric file or not"""
-    now = snapshot()
+    now = query_data.snapshot()
     loads = _loads(now)
     ports = {
         f"{name}:{number}": {"up": up, "load": loads.get(Port(name, number))}
         for name, switch in now.network.switches.items()
         for number, up in switch.ports.items()
     }
-    return jsonify(ports=ports)
+    return jsonify(time=utc(now.time), ports=ports)
 
 
 def _loads(now: Snapshot) -> dict[Port, float]:
     return dict(zip(now.trunks.ports, now.measured.loads.round(4).tolist(), strict=True))
 
 
-def _topology_at(at: datetime | None) -> store.TopologyVersion:
-    if at is None:
-        return snapshot().topology
-    moment = at if at.tzinfo else at.replace(tzinfo=UTC)
-    if moment > datetime.now(UTC):
-        raise HTTPError(422, f"at: {moment.isoformat()} has not come yet")
-    return runtime().store.topology_at(moment.timestamp())
+def _topology_at(at: float | None) -> TopologyVersion:
+    """The state store has every change to the second, where history has only samples."""
+    return snapshot().topology if at is None else runtime().store.topology_at(at)
 
 
-def _described(topology: store.TopologyVersion) -> Topology:
+def _described(topology: TopologyVersion) -> Topology:
     now = snapshot()
     return Topology(
         version=topology.version,
@@ -153,7 +150,7 @@ def _described(topology: store.TopologyVersion) -> Topology:
     )
 
 
-def _graph_at(at: datetime | None) -> dict[str, Any]:
+def _graph_at(at: float | None) -> dict[str, Any]:
     """On today's wiring: a past circuit whose rack has lost its optical ports is left out."""
     fabric, topology = snapshot().fabric, _topology_at(at)
     optical = {port.switch for port in fabric.circuit_ports}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
 from apiflask import APIBlueprint, HTTPError
@@ -10,6 +11,7 @@ from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, snapshot
+from hybrid_dcn.api.past import LenientWhen, When, utc
 from hybrid_dcn.api.places import locate
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.runtime import announcements
@@ -27,10 +29,11 @@ Matrix = list[list[int]]
 class Demand(BaseModel):
     """Each matrix has a row for each source rack and a column for each destination."""
 
+    time: datetime
     racks: list[str]
     period_s: float
     scale: float = Field(description="An emulation's rates over the fabric file's; otherwise 1.")
-    bytes: Matrix = Field(description="Since the controller started or reloaded.")
+    bytes: Matrix | None = Field(description="Since the last start or reload. Null with `at`.")
     bytes_per_s: Matrix = Field(description="Measured in the last period.")
     estimated_bytes_per_s: Matrix = Field(description="The same, had no link been full.")
 
@@ -57,16 +60,18 @@ class Announcements(BaseModel):
 
 
 @blueprint.get("/demand")
+@blueprint.input(LenientWhen, location="query")
 @blueprint.output(Demand)
-def get_demand() -> Response:
+def get_demand(query_data: When) -> Response:
     """The rack-to-rack traffic"""
-    now = snapshot()
+    now = query_data.snapshot()
     latest = now.measured
     return jsonify(
+        time=utc(now.time),
         racks=list(now.fabric.racks),
         period_s=now.fabric.control.period_s,
         scale=now.scale,
-        bytes=_whole(latest.total_bytes),
+        bytes=None if query_data.at else _whole(latest.total_bytes),
         bytes_per_s=_whole(latest.rates),
         estimated_bytes_per_s=_whole(now.estimated),
     )

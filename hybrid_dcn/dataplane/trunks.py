@@ -16,7 +16,7 @@ class Trunks:
 
     def __init__(self, fabric: Fabric) -> None:
         gbps = fabric.port_gbps
-        self._fabric = fabric
+        self.fabric = fabric
         self.racks, self.nodes = len(fabric.racks), len(fabric.nodes)
         self.ports = sorted(gbps, key=lambda port: (fabric.index[port.switch], port.number))
         self.shape = len(self.ports), self.racks  # of routes
@@ -35,10 +35,10 @@ class Trunks:
     ) -> np.ndarray:
         """The switch at the far end of each trunk, or NOWHERE."""
         peers = np.full(len(self.ports), NOWHERE)
-        for a, b in (*((link.a, link.b) for link in self._fabric.links), *wires):
+        for a, b in (*((link.a, link.b) for link in self.fabric.links), *wires):
             if a not in down and b not in down:
-                peers[self.index[a]] = self._fabric.index[b.switch]
-                peers[self.index[b]] = self._fabric.index[a.switch]
+                peers[self.index[a]] = self.fabric.index[b.switch]
+                peers[self.index[b]] = self.fabric.index[a.switch]
         return peers
 
     def usable(self, peers: np.ndarray) -> np.ndarray:

@@ -8,14 +8,16 @@ and waits briefly. If the controller is busy, the reader gets the last one, whos
 
 from __future__ import annotations
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from hybrid_dcn.base.tasks import Task, until_changed
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
@@ -40,33 +42,37 @@ class OpticsState:
     change_s: float  # how long a circuit that moves carries nothing
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Snapshot:
+    """A past one has the defaults for what history does not keep; see `history/frames.py`."""
+
     time: float  # Unix seconds
-    generation: int  # rises whenever the controller begins again, as after a reload
+    serial: int = 0  # rises with each snapshot, whatever the clock does
+    generation: int = 0  # rises whenever the controller begins again, as after a reload
     fabric: Fabric
     trunks: Trunks  # the order of `measured.loads`
     scale: float  # measured rates over the fabric file's
     started: bool  # the first plan has come into force
     ready: bool
-    at_rest: bool
+    at_rest: bool = True
     mode: Mode
     intent: Intent  # with the mode filled in
     topology: TopologyVersion
     carrying: Wiring  # the topology's circuits, as ports
-    plan: Plan | None
+    plan: Plan | None = None
     advice: Proposal | None
     order: Proposal | None
     changes: int  # how many were ever begun
-    reserved: tuple[RackPair, ...]  # KD-NO's circuits
-    expected: Mapping[str, tuple[np.ndarray, float]]  # bytes a period, until a monotonic time
+    reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits
+    # By source: the bytes a period, and the monotonic time at which that lapses.
+    expected: Mapping[str, tuple[np.ndarray, float]] = field(default_factory=dict)
     measured: Measurement
     estimated: np.ndarray  # [racks, racks] bytes a second, had no link been full
     network: NetworkState
     optics: OpticsState
     light: Readings  # levels and alarms
-    counts: Mapping[str, int]
-    step_seconds: Mapping[str, float]
+    counts: Mapping[str, int] = field(default_factory=dict)
+    step_seconds: Mapping[str, float] = field(default_factory=dict)
     own_problems: tuple[str, ...]  # of the controller itself, and of no device
 
     @cached_property
@@ -93,6 +99,9 @@ class Snapshots:
         self._trunks = Trunks(self._seen.fabric)
         self._asking = threading.Lock()
         self._asked: tuple[threading.Event, float] | None = None  # with when patience runs out
+        self._serials = itertools.count()
+        self._watched: Controller | None = None
+        self.on_change: Callable[[Snapshot], None] | None = None  # hears of each link or circuit
         self.latest = self._take()
 
     def get(self) -> Snapshot:
@@ -111,6 +120,16 @@ class Snapshots:
         self.latest = self._take()
         if asked:
             asked[0].set()
+        if self.on_change and self._watched is not self._seen:
+            self._watched = self._seen
+            self._seen.scheduler.spawn(self._watch(self._seen, self.on_change))
+
+    def _watch(self, controller: Controller, tell: Callable[[Snapshot], None]) -> Task[None]:
+        """A link may fail and come back between two readers' snapshots."""
+        dataplane, optics = controller.dataplane, controller.loop.optics
+        while True:
+            yield until_changed(lambda: (dataplane.down, dataplane.carrying, optics.proved))
+            tell(self._take())
 
     def _take(self) -> Snapshot:
         controller = self._controller()
@@ -121,6 +140,7 @@ class Snapshots:
         at_rest = controller.at_rest
         return Snapshot(
             time=time.time(),
+            serial=next(self._serials),
             generation=self._generation,
             fabric=controller.fabric,
             trunks=self._trunks,

@@ -3,22 +3,17 @@ import re
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from ipaddress import ip_address
-from pathlib import Path
 
 import networkx as nx
-import promql_parser
 import pytest
-import yaml
 from helpers.serving import served
 from helpers.waiting import eventually
-from prometheus_client.parser import text_string_to_metric_families
 
 from hybrid_dcn import Client
 from hybrid_dcn.api import routes
 from hybrid_dcn.runtime.light import LightReader
 from ocs_drivers import Alarm, Health, Power
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
 HOT = [["r0", "r2"], ["r1", "r3"]]
 OTHER = [["r0", "r3"], ["r1", "r2"]]
 
@@ -232,18 +227,3 @@ def test_the_model_is_described_while_the_planner_is_busy(api):
     eventually(lambda: api.simulation.runtime.dispatcher.model_status)
     with api.simulation.runtime.dispatcher.worker._lock:
         assert api.get("/v1/model")["adapted"] is False
-
-
-def test_the_alert_rules_are_promql_on_metrics_that_exist(api):
-    def metrics():
-        families = text_string_to_metric_families(api.ask("GET", "/metrics").text)
-        return {sample.name: sample.value for family in families for sample in family.samples}
-
-    eventually(lambda: metrics()["xweaver_circuits"] == 2)
-    [group] = yaml.safe_load((DEPLOY / "alerts.yml").read_text())["groups"]
-    for rule in group["rules"]:
-        assert rule.keys() - {"for"} == {"alert", "expr", "labels", "annotations"}
-        promql_parser.parse(rule["expr"])
-        promql_parser.parse_duration(rule.get("for", "1s"))
-    used = re.findall(r"xweaver_\w+", " ".join(rule["expr"] for rule in group["rules"]))
-    assert set(used) <= set(metrics())

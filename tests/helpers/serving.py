@@ -11,6 +11,7 @@ import yaml
 
 from hybrid_dcn.cli.main import main
 from hybrid_dcn.simulation.live import Simulation, simulate
+from topologies import Port
 
 FABRIC = {
     "name": "lab",
@@ -55,6 +56,30 @@ class Served:
 
     def offer(self, *pairs, bytes_per_s=8e9):
         self.simulation.offered = {tuple(pair): bytes_per_s for pair in pairs}
+
+    @contextmanager
+    def cut(self, *ports):
+        """No light leaves or reaches these ports meanwhile, whatever they are patched to."""
+        simulation, dark = self.simulation, set(map(Port.parse, ports))
+        network, connect = simulation.network, simulation.network.connect
+        fixed = [
+            path for path in network.paths.items() if path[0] not in network.fabric.circuit_ports
+        ]
+        wanted = list(network.paths.items())
+
+        def connect_the_rest(paths):
+            wanted[:] = {*paths, *fixed}
+            connect(path for path in wanted if dark.isdisjoint(path))
+
+        with simulation._changing():
+            network.connect = connect_the_rest
+            network.connect(wanted.copy())
+        try:
+            yield
+        finally:
+            with simulation._changing():
+                del network.connect
+                network.connect(wanted)
 
 
 @contextmanager

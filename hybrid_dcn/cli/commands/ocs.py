@@ -1,6 +1,7 @@
 """`xweaver ocs URL ...`: look at and change an optical switch by hand."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from hybrid_dcn.base import hand_log
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.cli.options import AsJson
 from hybrid_dcn.cli.remote import ApiUrl, TokenFile, table
@@ -68,7 +70,9 @@ def choose_switch(
 
 
 def _driver(context: typer.Context) -> Driver:
-    return context.with_resource(context.obj())
+    driver: Driver = context.with_resource(context.obj())
+    context.meta["address"] = driver.settings.address
+    return driver
 
 
 @ocs.command("list")
@@ -99,14 +103,16 @@ def connect(
 ) -> None:
     """Make a duplex circuit between two free ports."""
     broken = manual.connect(_driver(context), manual.parse_port(a), manual.parse_port(b), force)
-    _note(f"connected {a} <-> {b}" + (f", breaking {name_some(broken)}" if broken else ""))
+    _record(
+        context, f"connected {a} <-> {b}" + (f", breaking {name_some(broken)}" if broken else "")
+    )
 
 
 @ocs.command()
 def disconnect(context: typer.Context, a: Port, b: Port) -> None:
     """Remove the patches between two ports."""
     manual.disconnect(_driver(context), manual.parse_port(a), manual.parse_port(b))
-    _note(f"{a} and {b} are disconnected")
+    _record(context, f"{a} and {b} are disconnected")
 
 
 @ocs.command()
@@ -158,8 +164,9 @@ def restore(
         raise InputError(f"{file} was saved from {saved.host!r}; use --force to restore it here")
     if missing := manual.restore(driver, saved.paths, manual.parse_ports(ports)):
         cause = "that would take or break a port outside --ports"
+        _record(context, f"restored ports {ports} in part from {file}")
         raise RunError(f"restored all but {name_some(missing)}: {cause}")
-    _note(f"restored from {file}")
+    _record(context, f"restored ports {ports} from {file}")
 
 
 @ocs.command("discover")
@@ -177,7 +184,7 @@ def discover_ports(
     """Find the rack port on each of these free ports, and print the fabric file's `ocs:` part."""
     driver, asked = _driver(context), manual.parse_ports(ports)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the loops are removed
-    _note(f"looping back {len(asked)} ports; the first round takes {wait_s:g} s")
+    _record(context, f"looping back {len(asked)} ports; the first round takes {wait_s:g} s")
     result = discover(driver, asked, partial(_ports_up, api, token_file), wait_s)
     if result.unclear:
         _note(f"left out, since they followed no single port: {', '.join(result.unclear)}")
@@ -227,6 +234,21 @@ def _table(
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows]))
         return
     print("\n".join(table([columns, *rows])) if rows else empty)
+
+
+def _record(context: typer.Context, text: str) -> None:
+    """Say it, and put it down to this user in the history of the controller, here or elsewhere."""
+    from hybrid_dcn.client import Client, operator
+
+    _note(text)
+    entry = f"by hand on {context.meta['address']}: {text}"
+    try:
+        if os.environ.get("XWEAVER_API"):
+            Client().send("POST", "/v1/history/events", {"text": entry[:500]}, timeout_s=5)
+        else:
+            hand_log.append(entry, operator())
+    except (InputError, RunError, OSError) as error:
+        _note(f"this is not on record: {error}")
 
 
 def _note(text: str) -> None:

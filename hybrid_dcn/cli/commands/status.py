@@ -16,7 +16,11 @@ from hybrid_dcn.cli.remote import Answer, table, times
 if TYPE_CHECKING:
     from hybrid_dcn.client import Client
 
+STALE_S = 3
 HOST_HELP = "A host's IP address, or a rack."
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31T09:00Z; UTC by default.")
+]
 
 
 class GraphFormat(StrEnum):
@@ -25,13 +29,25 @@ class GraphFormat(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    commands = status, topology, changes, advice, devices, path, what_if, watch, token
+    commands = (
+        status,
+        topology,
+        changes,
+        events,
+        advice,
+        devices,
+        links,
+        path,
+        what_if,
+        watch,
+        token,
+    )
     remote.add_commands(app, *commands)
 
 
-def status(client: "Client") -> Answer:
+def status(client: "Client", at: At = None) -> Answer:
     """Show the mode, the health, the circuits and any advice that waits."""
-    now = client.get("/v1/status")
+    now = client.get("/v1/status", at=at)
     health, advice, change = now["health"], now["advice"], now["last_change"]
     connected = f"{health['switches_connected']} of {health['switches']} switches connected"
     busiest = f"the busiest link is at {now['busiest_link_load']:.0%}"
@@ -43,6 +59,9 @@ def status(client: "Client") -> Answer:
         ("circuits", some(now["circuits"])),
         ("traffic", f"{_rate(now['bytes_per_s'])} between racks; {busiest}"),
     ]
+    if at or now["age_s"] > STALE_S:
+        why = "" if at else "; the controller has not answered since"
+        rows.insert(1, ("as of", remote.local_time(now["time"]) + why))
     if change:
         rows.append(("last", remote.describe_change(change)))
     if advice:
@@ -53,9 +72,7 @@ def status(client: "Client") -> Answer:
 
 def topology(
     client: "Client",
-    at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31T09:00Z; UTC by default.")
-    ] = None,
+    at: At = None,
     graph: Annotated[
         GraphFormat | None, typer.Option("--format", help="Print the whole graph so.")
     ] = None,
@@ -85,6 +102,38 @@ def changes(
     return Answer(log, table([heading, *rows]) if rows else ["the optics have not moved yet"])
 
 
+def events(
+    client: "Client",
+    at: At = None,
+    search: Annotated[str, typer.Option(help="Only those that hold this text.")] = "",
+    limit: Annotated[int, typer.Option(help="How many of the latest.")] = 40,
+) -> Answer:
+    """List the faults, changes and orders, up to now or up to a past time."""
+    log = client.get("/v1/history/events", at=at, search=search, limit=limit)
+    rows = [
+        (remote.local_time(event["time"]), event["kind"], event["who"] or None, event["text"])
+        for event in reversed(log["events"])
+    ]
+    earlier = ["(there are earlier ones; give --limit or --at)"] * bool(log["next_before"])
+    return Answer(log, earlier + table(rows) or ["no events"])
+
+
+def links(
+    client: "Client",
+    at: At = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
+) -> Answer:
+    """List the links and circuits: those that are not up, and then the busiest."""
+    found = client.get("/v1/links", at=at)
+    ranked = sorted(found["links"], key=lambda link: (link["state"] == "up", -max(link["load"])))
+    rows = [
+        (k["a"], k["b"], k["kind"], k["state"], *(f"{load:.0%}" for load in k["load"]))
+        for k in ranked[:limit]
+    ]
+    rest = [f"and {len(ranked) - limit} more; give --limit"] * (len(ranked) > limit)
+    return Answer(found, table([("a", "b", "kind", "state", "a to b", "b to a"), *rows]) + rest)
+
+
 def advice(client: "Client") -> Answer:
     """Show what the planner would change, when it may not move the optics itself."""
     now = client.get("/v1/status")
@@ -102,10 +151,10 @@ def advice(client: "Client") -> Answer:
     return Answer(answer, [*lines, f"To carry it out: {'; '.join(steps)}"])
 
 
-def devices(client: "Client") -> Answer:
+def devices(client: "Client", at: At = None) -> Answer:
     """List the switches, and the optical ports with their light levels."""
-    found = client.get("/v1/devices")
-    for _ in range(20):  # the first request sets the reading off
+    found = client.get("/v1/devices", at=at)
+    for _ in range(0 if at else 20):  # a controller that has just started has read none yet
         if all(ocs["problem"] or ocs["alarms"] is not None for ocs in found["optical"]):
             break
         time.sleep(0.25)
@@ -126,8 +175,13 @@ def path(
 ) -> Answer:
     """Show the links that one host's traffic takes to another."""
     way = client.get("/v1/path", src=src, dst=dst)
-    rows = [(f"{h['share']:6.1%}", f"{h['a']} > {h['b']}", h["kind"]) for h in way["hops"]]
+    rows = [
+        (f"{h['share']:6.1%}", f"{h['a']} > {h['b']}", h["kind"], f"load {h['load']:.0%}")
+        for h in way["hops"]
+    ]
     lines = ["most flows: " + " > ".join(way["path"]), *table(rows)]
+    if busiest := way["busiest"]:
+        lines.append(f"the busiest is {busiest['a']} > {busiest['b']}, at {busiest['load']:.0%}")
     if way["delivered"] < 1:
         lines.append(f"{1 - way['delivered']:.0%} of the flows meet a switch with no known route")
     return Answer(way, lines)

@@ -1,0 +1,55 @@
+"""What happened between two snapshots, in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hybrid_dcn.base.text import some
+from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.requests import Change
+from hybrid_dcn.runtime.history.store import Event, EventKind
+from hybrid_dcn.runtime.problems import problems
+from hybrid_dcn.runtime.snapshot import Snapshot
+
+_LISTS = ("pinned", "unpinned"), ("forbidden", "allowed"), ("drained", "undrained")
+
+
+def problems_of(now: Snapshot) -> set[str]:
+    """One for each absent switch, where `/healthz` names them all in one phrase."""
+    switches = now.network.switches.items()
+    absent = (name for name, switch in switches if switch.condition == "disconnected")
+    others = {text for text in problems(now) if not text.startswith("not connected: ")}
+    return others | {f"switch {name} is not connected" for name in absent}
+
+
+def problem_events(time: float, before: set[str], after: set[str]) -> Iterator[Event]:
+    yield from (Event(time, "mended", f"no longer: {text}") for text in sorted(before - after))
+    yield from (Event(time, "fault", text) for text in sorted(after - before))
+
+
+def circuit_events(before: Snapshot, now: Snapshot) -> Iterator[Event]:
+    """A change takes the traffic off a circuit before it breaks it, so these were not planned."""
+    if before.generation == now.generation:
+        for a, b in sorted((before.carrying & before.optics.proved) - now.optics.proved):
+            yield Event(now.time, "fault", f"circuit {a} - {b} was cut while it carried traffic")
+
+
+def intent_event(time: float, who: str, before: Intent, after: Intent) -> Event | None:
+    parts = [f"mode {after.mode or 'as in the fabric file'}"] * (after.mode != before.mode)
+    parts += ["frozen" if after.frozen else "unfrozen"] * (after.frozen != before.frozen)
+    for added, removed in _LISTS:
+        old, new = Counter(getattr(before, added)), Counter(getattr(after, added))
+        for verb, items in ((added, new - old), (removed, old - new)):
+            parts += [f"{verb}: {some(list(items.elements()))}"] * bool(items)
+    return Event(time, "order", "; ".join(parts), who) if parts else None
+
+
+def change_event(began: float, change: Change) -> Event:
+    """For one that has ended."""
+    old, new = Counter(change.before), Counter(change.after)
+    moves = (("made", new - old), ("broke", old - new))
+    parts = [f"change {change.id} {change.state}: {change.reason}", change.detail]
+    parts += [f"{verb} {some(list(circuits.elements()))}" for verb, circuits in moves if circuits]
+    kind: EventKind = "change" if change.state == "done" else "fault"
+    return Event(began + (change.seconds or 0), kind, "; ".join(filter(None, parts)), change.who)
