@@ -16,8 +16,15 @@ from hybrid_dcn.dataplane.openflow.labels import is_our_group
 from ryu_apps.framework import ofproto as of
 from ryu_apps.framework import parser
 
-_FLOW = struct.Struct("!H2xII12xQ8xQ")  # length, seconds, nanoseconds, cookie, bytes
+# Length, table, seconds, nanoseconds, priority, cookie, packets and bytes.
+_FLOW = struct.Struct("!HBxIIH10xQQQ")
 _GROUP = struct.Struct(of.OFP_GROUP_DESC_STATS_PACK_STR)
+_BARE_ACTIONS = {
+    of.OFPAT_PUSH_VLAN: "push_vlan",
+    of.OFPAT_POP_VLAN: "pop_vlan",
+    of.OFPAT_DEC_NW_TTL: "dec_ttl",
+}
+_traffic = attrgetter("tx_packets", "rx_bytes", "rx_packets")
 _faults = attrgetter("rx_dropped", "tx_dropped", "rx_errors", "tx_errors")
 
 
@@ -61,13 +68,13 @@ def items_of(reply: Any) -> list[Any]:
         case of.OFPMP_PORT_DESC:
             return [port_state(port) for port in body if port.port_no <= of.OFPP_MAX]
         case of.OFPMP_PORT_STATS:
-            return [m.PortCounters(port.port_no, port.tx_bytes, _faults(port)) for port in body]
+            return [m.PortCounters(p.port_no, p.tx_bytes, _faults(p), *_traffic(p)) for p in body]
         case of.OFPMP_DESC:
             return [body.dp_desc.decode(errors="replace")]
         case of.OFPMP_METER_FEATURES:
             return [each.max_meter * bool(each.capabilities & of.OFPMF_PKTPS) for each in body]
         case of.OFPMP_GROUP_FEATURES:
-            return [_group_features(body)]
+            return [_group_features(body)] if body else []
     return list(reply.items)
 
 
@@ -103,15 +110,17 @@ def _records(data: bytes) -> Iterator[bytes]:
 
 def _rules(data: bytes) -> Iterator[m.RuleStats]:
     for record in _records(data):
-        _, seconds, nanoseconds, cookie, counted = _FLOW.unpack_from(record)
-        if cookie & m.COOKIE_DELIVERS:
+        _, table, seconds, nanoseconds, priority, cookie, packets, sent = _FLOW.unpack_from(record)
+        age_s, counts = seconds + nanoseconds / 1e9, (packets, table, priority)
+        if cookie & m.COOKIE_DELIVERS or not cookie:  # with no cookie, only these identify it
             flow = parser.OFPFlowStats.parser(record, 0)
-            actions = (
+            steps = (
                 action for step in flow.instructions for action in getattr(step, "actions", ())
             )
-            yield m.RuleStats(cookie, counted, seconds, dict(flow.match.items()), _actions(actions))
+            match, actions = dict(flow.match.items()), _actions(steps)
+            yield m.RuleStats(cookie, sent, age_s, match, actions, *counts)
         else:
-            yield m.RuleStats(cookie, counted, seconds + nanoseconds / 1e9)
+            yield m.RuleStats(cookie, sent, age_s, {}, (), *counts)
 
 
 def _bucket_counters(data: bytes) -> Iterator[m.BucketCounters]:
@@ -157,4 +166,6 @@ def _actions(actions: Iterable[Any]) -> tuple[m.Action, ...]:
             read.append(m.Action("group", action.group_id))
         elif action.cls_action_type == of.OFPAT_SET_FIELD:
             read.append(m.Action(action.key, action.value))
+        elif action.cls_action_type in _BARE_ACTIONS:
+            read.append(m.Action(_BARE_ACTIONS[action.cls_action_type]))
     return tuple(read)

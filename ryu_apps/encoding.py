@@ -19,13 +19,17 @@ from ryu_apps.framework import ofproto as of
 
 _PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(of.OFP_VERSION)
 _FIELDS = {field.name: field for field in of.oxm_types}
-_COOKIES_ASKED = {
-    "rules": (m.COOKIE_TAG, m.COOKIE_TAG_MASK),
-    "counters": (m.COOKIE_TAG | m.COOKIE_COUNTED, m.COOKIE_TAG_MASK | m.COOKIE_COUNTED),
-    "leases": (m.COOKIE_TAG_LEASE, m.COOKIE_TAG_MASK),
+_ACTIONS = {
+    "output": of.OFPAT_OUTPUT,
+    "group": of.OFPAT_GROUP,
+    "push_vlan": of.OFPAT_PUSH_VLAN,
+    "pop_vlan": of.OFPAT_POP_VLAN,
+    "set_field": of.OFPAT_SET_FIELD,
+    "dec_ttl": of.OFPAT_DEC_NW_TTL,
 }
 _QUESTIONS = {
     "barrier": parser.OFPBarrierRequest,
+    "all_rules": parser.OFPFlowStatsRequest,
     "groups": parser.OFPGroupDescStatsRequest,
     "ports": parser.OFPPortDescStatsRequest,
     "port_counters": parser.OFPPortStatsRequest,
@@ -55,6 +59,15 @@ def encode(message: m.Message) -> bytes:
             return _put_meter(message, of.OFPMC_ADD, 0) + _put_meter(message, of.OFPMC_MODIFY)
         case m.ReportExpired():  # every reason, for packet-ins, ports and removed rules
             return _message(of.OFPT_SET_ASYNC, struct.pack("!6I", 7, 0, 7, 7, 15, 0), xid=0)
+        case m.DeleteRuleAt(place):
+            entry = 0, 0, place.table, of.OFPFC_DELETE_STRICT, 0, 0, place.priority
+            head = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED)
+            return _message(of.OFPT_FLOW_MOD, head + _match(place.match))
+        case m.SetTables():
+            return _set_tables(message)
+        case m.Tried(change, xid):
+            packed = encode(change)
+            return packed[:4] + xid.to_bytes(4) + packed[8:]
         case m.PacketOut(frame, actions):
             steps, source = _actions(actions), (of.OFP_NO_BUFFER, of.OFPP_CONTROLLER)
             head = struct.pack(of.OFP_PACKET_OUT_PACK_STR, *source, len(steps))
@@ -97,6 +110,34 @@ def _put_meter(meter: m.PutMeter, command: int, xid: int = m.CHANGE_XID) -> byte
     )
     band = _padded(of.OFPMBT_DROP, struct.pack("!II", meter.packets_per_s, meter.burst))
     return _message(of.OFPT_METER_MOD, head + band, xid)
+
+
+def _set_tables(wanted: m.SetTables) -> bytes:
+    def fields(kind: int, names: tuple[str, ...], masked: tuple[str, ...] = ()) -> object:
+        ids = [parser.OFPOxmId(name, hasmask=name in masked) for name in names]
+        return parser.OFPTableFeaturePropOxm(kind, oxm_ids=ids)
+
+    def table(number: int) -> object:
+        onward = list(range(number + 1, wanted.tables))
+        steps = [of.OFPIT_APPLY_ACTIONS, *[of.OFPIT_GOTO_TABLE] * bool(onward)]
+        instructions = list(map(parser.OFPInstructionId, steps))
+        actions = [parser.OFPActionId(_ACTIONS[kind]) for kind in wanted.actions]
+        properties = [
+            parser.OFPTableFeaturePropInstructions(of.OFPTFPT_INSTRUCTIONS, None, instructions),
+            parser.OFPTableFeaturePropNextTables(of.OFPTFPT_NEXT_TABLES, None, onward),
+            parser.OFPTableFeaturePropActions(of.OFPTFPT_WRITE_ACTIONS, None, []),
+            parser.OFPTableFeaturePropActions(of.OFPTFPT_APPLY_ACTIONS, None, actions),
+            fields(of.OFPTFPT_MATCH, wanted.matched, wanted.masked),
+            fields(of.OFPTFPT_WILDCARDS, wanted.matched),
+            fields(of.OFPTFPT_WRITE_SETFIELD, ()),
+            fields(of.OFPTFPT_APPLY_SETFIELD, wanted.set_fields),
+        ]
+        name = f"xweaver-{number}".encode()
+        return parser.OFPTableFeaturesStats(number, name, 0, 0, 0, wanted.rules, properties)
+
+    request = parser.OFPTableFeaturesStatsRequest(_PROTOCOL, 0, [*map(table, range(wanted.tables))])
+    request.serialize()
+    return _message(request.msg_type, bytes(request.buf[of.OFP_HEADER_SIZE :]))
 
 
 class _SelectBuckets(dict[int, bytes]):
@@ -169,8 +210,10 @@ def _value(value: int | str, size: int) -> bytes:
 @_cached
 def _question(subject: m.Subject, group: int) -> tuple[int, bytes]:
     """Its type and its body."""
-    if subject in _COOKIES_ASKED:
-        cookie, mask = _COOKIES_ASKED[subject]
+    if subject == "trial_rules":  # by their match, since the switch may keep no cookies
+        request = parser.OFPFlowStatsRequest(_PROTOCOL, match=parser.OFPMatch(eth_dst=m.TRIAL_MAC))
+    elif subject in m.COOKIES_ASKED:
+        cookie, mask = m.COOKIES_ASKED[subject]
         request = parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
     elif subject == "buckets":
         request = parser.OFPGroupStatsRequest(_PROTOCOL, group_id=group)

@@ -15,6 +15,7 @@ from typing import Any
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.listening import listen, tls_context
+from hybrid_dcn.dataplane.openflow.messages import OUR_XIDS
 from ryu_apps import main_thread
 from ryu_apps.framework import CONF, controller
 
@@ -27,6 +28,12 @@ OLD_PORT = 6633  # the frameworks try it beside 6653 when no port is given
 
 
 class _Datapath(controller.Datapath):
+    def set_xid(self, message: Any) -> int:
+        """The framework starts each session's xids at random, and must keep out of ours."""
+        if self.xid + 1 in OUR_XIDS:
+            self.xid: int = OUR_XIDS[-1]
+        return int(super().set_xid(message))
+
     def _recv_loop(self) -> None:
         """os-ken would say that the switch has gone only when its echo timer next fires."""
         try:

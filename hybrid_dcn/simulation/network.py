@@ -11,7 +11,7 @@ from hybrid_dcn.dataplane.openflow import packets
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
 from hybrid_dcn.domain.host import Host
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
-from hybrid_dcn.simulation.switch import Headers, SimulatedSwitch, number
+from hybrid_dcn.simulation.switch import FRAME_BYTES, Headers, SimulatedSwitch, number
 from topologies import Fabric, Port
 
 Pair = tuple[str, str]
@@ -22,7 +22,7 @@ class Trace:
     """Where one rack's packets for another go, in shares of them."""
 
     delivered: float = 0.0
-    loops: bool = False
+    loops: bool = False  # for ever; what a falling TTL ends is only not delivered
     sent: defaultdict[Port, float] = field(default_factory=lambda: defaultdict(float))
 
 
@@ -47,6 +47,7 @@ class SimulatedNetwork:
             )
             for n, (name, rack) in enumerate(fabric.racks.items())
         }
+        self.frame_bytes: dict[Pair, int] = {}  # of the pairs whose frames are not full
         self._gbps = fabric.port_gbps
         numbers = defaultdict(list, {name: list(r.host_ports) for name, r in fabric.racks.items()})
         for port in self._gbps:
@@ -98,7 +99,7 @@ class SimulatedNetwork:
     def trace(self, source: str, destination: str) -> Trace:
         if (source, destination) not in self._traces:
             trace = self._traces[source, destination] = Trace()
-            self._follow(source, self._first_packet(source, destination), 1, (), destination, trace)
+            self._follow(source, self._first_packet(source, destination), 1, {}, destination, trace)
         return self._traces[source, destination]
 
     def share_out(self, wanted_bytes_per_s: Mapping[Pair, float]) -> Rates:
@@ -120,22 +121,37 @@ class SimulatedNetwork:
     def count(self, rates: Rates, seconds: float) -> None:
         """Advance the switches' counters."""
         for pair, rate in rates.sent.items():
-            self.switches[pair[0]].forward(self._first_packet(*pair), count_bytes=rate * seconds)
+            switch, sent = self.switches[pair[0]], rate * seconds
+            frame_bytes = self.frame_bytes.get(pair, FRAME_BYTES)
+            switch.forward(self._first_packet(*pair), sent, frame_bytes)
+            received = switch.received[self.hosts[pair[0]].port]
+            received[:] = received[0] + sent, received[1] + sent / frame_bytes
         for port, rate in rates.ports.items():
-            self.switches[port.switch].sent_bytes[port.number] += rate * seconds
+            self._count_sent(port, rate * seconds, FRAME_BYTES)
+
+    def _count_sent(self, port: Port, sent: float, frame_bytes: int) -> None:
+        switch = self.switches[port.switch]
+        switch.sent_bytes[port.number] += sent
+        switch.sent_packets[port.number] += sent / frame_bytes
 
     def _first_packet(self, source: str, destination: str) -> Headers:
         sender, receiver = self.hosts[source], self.hosts[destination]
         addresses = {"ipv4_src": int(sender.address), "ipv4_dst": int(receiver.address)}
         link = {"in_port": sender.port, "eth_dst": number(FABRIC_MAC), "eth_type": packets.IPV4}
-        return link | addresses
+        return link | addresses | {"ttl": 64}
 
     def _follow(
-        self, name: str, headers: Headers, share: float, seen: tuple, rack: str, trace: Trace
+        self,
+        name: str,
+        headers: Headers,
+        share: float,
+        seen: dict[tuple[object, ...], int],
+        rack: str,
+        trace: Trace,
     ) -> None:
         state = name, headers["in_port"], headers["eth_dst"], headers.get("eth_src")
         if state in seen:
-            trace.loops = True
+            trace.loops |= seen[state] == headers["ttl"]
             return
         if self.fabric.nodes[name].managed:
             outputs: Iterable[tuple[float, int, Headers]] = self.switches[name].forward(headers)
@@ -143,6 +159,7 @@ class SimulatedNetwork:
             known = self._learnt.get((name, headers["eth_dst"]))
             ports = [known] if known else self.switches[name].up
             outputs = [(1, out, headers) for out in ports if out != headers["in_port"]]
+        passed = seen | {state: headers["ttl"]}
         for part, out, sent in outputs:
             port = Port(name, out)
             if port == (rack, self.hosts[rack].port):
@@ -151,12 +168,17 @@ class SimulatedNetwork:
                 trace.sent[port] += share * part
                 if far := self._far.get(port):
                     onward = sent | {"in_port": far.number}
-                    self._follow(far.switch, onward, share * part, (*seen, state), rack, trace)
+                    self._follow(far.switch, onward, share * part, passed, rack, trace)
 
     def _emit(self, port: Port, data: bytes) -> None:
         frame, far = packets.Frame.parse(data), self._far.get(port)
+        if far:
+            self._count_sent(port, len(data), len(data))
         if far and self.fabric.nodes[far.switch].managed:
             self._punt(far, frame)
+        elif far and frame.source != frame.destination:
+            if out := self._learnt.get((far.switch, number(frame.destination))):
+                self._emit(Port(far.switch, out), data)
         elif far:
             self._learnt[far.switch, number(frame.source)] = far.number
             self._traces.clear()
@@ -168,5 +190,6 @@ class SimulatedNetwork:
             "eth_type": frame.kind,
             "eth_dst": number(frame.destination),
         }
-        if any(output.port == m.CONTROLLER for output in switch.forward(headers)):
+        size = len(frame.pack())
+        if any(output.port == m.CONTROLLER for output in switch.forward(headers, size, size)):
             self.events.append(m.PacketIn(switch.dpid, port.number, frame.pack()))

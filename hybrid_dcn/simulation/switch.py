@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any, NamedTuple
@@ -12,8 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.emulation.profiles import Profile
+from hybrid_dcn.simulation.counters import Counts, PeriodicCopy
 
 Headers = dict[str, int]  # by OXM name
+FRAME_BYTES = 1514
+_UNLIMITED = Profile()
 CAPABLE = m.GroupFeatures(select=True, fast_failover=True, max_groups=1 << 20)
 
 
@@ -37,14 +41,19 @@ class _Flow:
     rule: m.Rule
     born: float
     bytes: float = 0.0
+    packets: float = 0.0
 
 
 class SimulatedSwitch:
     def __init__(self, dpid: int, ports: Iterable[int], description: str = "simulated") -> None:
         self.dpid, self.description = dpid, description
         self.tables, self.features, self.most_rules = 8, CAPABLE, 1 << 30
+        self.profile = Profile()
         self.up = dict.fromkeys(ports, False)
-        self.sent_bytes = dict.fromkeys(self.up, 0.0)
+        self.sent_bytes, self.sent_packets = (dict.fromkeys(self.up, 0.0) for _ in range(2))
+        self.received = {port: [0.0, 0.0] for port in self.up}  # bytes and packets, from hosts
+        self.declared: m.SetTables | None = None
+        self._rule_copy, self._port_copy, self._busy_until = PeriodicCopy(), PeriodicCopy(), 0.0
         self.groups: dict[int, m.Group] = {}
         self.flows: dict[int, _Flow] = {}  # by cookie
         self.meters: dict[int, m.PutMeter] = {}  # they are held, but drop nothing
@@ -53,12 +62,32 @@ class SimulatedSwitch:
         # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
         self._index: dict[tuple[Any, ...], dict[tuple[int, ...], _Flow]] = {}
 
+    def use_profile(self, profile: Profile) -> None:
+        self.profile, self.tables = profile, min(self.tables, profile.tables)
+        self.features = self.features._replace(max_groups=min(profile.groups, 1 << 20))
+        self.most_meters *= profile.meters
+
     def wipe(self) -> None:
         self.groups, self.flows, self.leases, self._index = {}, {}, {}, {}
+        self.declared = None
+
+    def delay_s(self, message: m.Message, now: float) -> float:
+        """How long the message waits behind earlier changes. Whoever calls `apply` waits it out."""
+        if self.profile.changes_per_s and isinstance(message, m.Change | m.Tried):
+            self._busy_until = max(self._busy_until, now) + 1 / self.profile.changes_per_s
+        elif message != m.Ask("barrier", getattr(message, "xid", 0)) or self.profile.early_barriers:
+            return 0
+        return max(self._busy_until - now, 0)
 
     def apply(self, message: m.Message, now: float) -> m.Reply | m.Refused | None:
         """Anything but a packet-out, which is the network's to carry."""
+        if isinstance(message, m.Tried):
+            refused = self.apply(message.message, now)
+            return refused and replace(refused, xid=message.xid)
         if isinstance(message, m.Ask):
+            about_groups = message.subject in ("groups", "features", "buckets")
+            if about_groups and not self.profile.describes_groups:
+                return m.Refused(self.dpid, message.xid, "OFPBRC_BAD_MULTIPART")
             return m.Reply(self.dpid, message.xid, self._answer(message, now))
         error = None
         match message:
@@ -72,7 +101,14 @@ class SimulatedSwitch:
             case m.PutGroup(group, exists):
                 error = self._put_group(group, exists)
             case m.DeleteRule(cookie):
-                self._delete_rule(cookie)
+                for held in [cookie] if self.profile.cookies else list(self.flows):
+                    self._delete_rule(held)
+            case m.DeleteRuleAt(place):
+                shape, key = _place(m.Rule(*place))
+                if flow := self._index.get(shape, {}).get(key):
+                    self._delete_rule(flow.rule.cookie)
+            case m.SetTables():
+                error = self._set_tables(message)
             case m.DeleteGroup(group_id):
                 self.groups.pop(group_id, None)
                 using = m.Action("group", group_id)
@@ -83,15 +119,18 @@ class SimulatedSwitch:
     def is_rerouted_by(self, message: m.Message) -> bool:
         if isinstance(message, m.Rule):
             return not message.idle_s and message.cookie not in self.flows
-        return not isinstance(message, m.Ask | m.PacketOut | m.PutMeter | m.ReportExpired)
+        return not isinstance(message, m.Ask | m.PacketOut | m.PutMeter | m.ReportExpired | m.Tried)
 
-    def forward(self, headers: Headers, count_bytes: float = 0) -> list[Output]:
+    def forward(
+        self, headers: Headers, count_bytes: float = 0, frame_bytes: int = FRAME_BYTES
+    ) -> list[Output]:
         """What the shares lack of 1 is dropped."""
         table: int | None = 0
         outputs: list[Output] = []
         headers = dict(headers)
         while table is not None and (flow := self._look_up(table, headers)):
             flow.bytes += count_bytes
+            flow.packets += count_bytes / frame_bytes
             outputs += self.act(flow.rule.actions, headers)
             table = flow.rule.goto
         return outputs
@@ -138,9 +177,22 @@ class SimulatedSwitch:
                     return flows[key]
         return None
 
+    def _set_tables(self, wanted: m.SetTables) -> str | None:
+        if not self.profile.needs_table_features:
+            return "OFPTFFC_EPERM"
+        if wanted.tables > self.tables or self.profile.lacks.intersection(wanted.actions):
+            return "OFPTFFC_BAD_ARGUMENT"
+        self.flows, self._index, self.declared = {}, {}, wanted
+        return None
+
     def _add_rule(self, rule: m.Rule, now: float) -> str | None:
-        if max(rule.table, rule.goto or 0) >= self.tables:
+        last_table = max(rule.table, rule.goto or 0)
+        if last_table >= self.tables:
             return "OFPFMFC_BAD_TABLE_ID"
+        if self.profile.needs_table_features and (error := _undeclared(self.declared, rule)):
+            return error
+        if error := self.profile.rule_refusal(last_table, rule.actions):
+            return error
         if self._lacks_groups(rule.actions):
             return "OFPBAC_BAD_OUT_GROUP"
         if rule.meter and rule.meter not in self.meters:
@@ -153,9 +205,8 @@ class SimulatedSwitch:
             return "OFPFMFC_TABLE_FULL"
         if old:
             del self.flows[old.rule.cookie]
-        self._index[shape][key] = self.flows[rule.cookie] = _Flow(
-            rule, now, old.bytes if old else 0
-        )
+        counts = (old.bytes, old.packets) if old else ()
+        self._index[shape][key] = self.flows[rule.cookie] = _Flow(rule, now, *counts)
         return None
 
     def _delete_rule(self, cookie: int) -> None:
@@ -166,6 +217,9 @@ class SimulatedSwitch:
     def _put_group(self, group: m.Group, exists: bool) -> str | None:
         if exists != (group.id in self.groups):
             return "OFPGMFC_UNKNOWN_GROUP" if exists else "OFPGMFC_GROUP_EXISTS"
+        limited, others = self.profile != _UNLIMITED, len(self.groups) - exists
+        if limited and (error := self.profile.group_refusal(_buckets(group), others)):
+            return error
         if not isinstance(group, m.SelectGroup):
             if not self.features.fast_failover:
                 return "OFPGMFC_BAD_TYPE"
@@ -187,14 +241,8 @@ class SimulatedSwitch:
                 # Simulated traffic is a fluid, which fills every bucket alike.
                 counts = round(now * 1e3), round(now * 1e6)
                 return [m.BucketCounters(np.full((len(group.buckets), 2), counts, np.uint64))]
-            case "rules" | "counters":
-                return [
-                    m.RuleStats(
-                        cookie, int(f.bytes), now - f.born, dict(f.rule.match), f.rule.actions
-                    )
-                    for cookie, f in self.flows.items()
-                    if subject == "rules" or f.rule.counts is not None
-                ]
+            case "rules" | "counters" | "all_rules" | "trial_rules":
+                return self._listing(subject, now)
             case "leases":
                 return [m.RuleStats(cookie, 0, now - at) for cookie, at in self.leases.items()]
             case "groups":
@@ -202,7 +250,7 @@ class SimulatedSwitch:
             case "ports":
                 return [m.PortState(*port) for port in self.up.items()]
             case "port_counters":
-                return [m.PortCounters(port, int(sent)) for port, sent in self.sent_bytes.items()]
+                return self._port_counters(now)
             case "description":
                 return [self.description]
             case "meters":
@@ -210,6 +258,53 @@ class SimulatedSwitch:
             case "features":
                 return [self.features]
         return []
+
+    def _listing(self, subject: m.Subject, now: float) -> list[m.RuleStats]:
+        profile, flows = self.profile, list(self.flows.values())
+        counts: Counts = {flow.rule.place: (flow.bytes, flow.packets) for flow in flows}
+        counts = self._rule_copy.shown(counts, now, profile.rule_refresh_s, self._phase)
+        if subject == "trial_rules":
+            flows = [flow for flow in flows if ("eth_dst", m.TRIAL_MAC) in flow.rule.match]
+        elif subject in m.COOKIES_ASKED and profile.cookies:
+            wanted, mask = m.COOKIES_ASKED[subject]
+            flows = [flow for flow in flows if flow.rule.cookie & mask == wanted]
+        listed = []
+        for rule, born in ((flow.rule, flow.born) for flow in flows):
+            sent, packets = map(self._wrapped, counts[rule.place])
+            sent = sent if profile.counts_bytes else m.UNSUPPORTED
+            rest = dict(rule.match), rule.actions, packets, rule.table, rule.priority
+            listed.append(m.RuleStats(rule.cookie * profile.cookies, sent, now - born, *rest))
+        return listed
+
+    def _port_counters(self, now: float) -> list[m.PortCounters]:
+        counts: Counts = {
+            n: (self.sent_bytes[n], self.sent_packets[n], *self.received[n]) for n in self.up
+        }
+        counts = self._port_copy.shown(counts, now, self.profile.port_refresh_s, self._phase)
+        shown = ((port, *map(self._wrapped, counts[port])) for port in self.up)
+        return [m.PortCounters(port, sent, (), *rest) for port, sent, *rest in shown]
+
+    def _wrapped(self, count: float) -> int:
+        return int(count + 1e-6) % (1 << self.profile.counter_bits)
+
+    @property
+    def _phase(self) -> float:
+        """Each switch copies its counters on a clock of its own."""
+        return self.dpid * 0.618 % 1
+
+
+def _buckets(group: m.Group) -> Sequence[m.Bucket]:
+    return [*map(group.bucket, group.ports)] if isinstance(group, m.SelectGroup) else group.buckets
+
+
+def _undeclared(declared: m.SetTables | None, rule: m.Rule) -> str | None:
+    if declared is None or max(rule.table, rule.goto or 0) >= declared.tables:
+        return "OFPFMFC_BAD_TABLE_ID"
+    for name, value in rule.match:
+        if name not in (declared.masked if isinstance(value, tuple) else declared.matched):
+            return "OFPBMC_BAD_FIELD"
+    known = (*declared.actions, *declared.set_fields)
+    return None if all(action.kind in known for action in rule.actions) else "OFPBAC_BAD_TYPE"
 
 
 def _as_read_back(group: m.Group) -> m.Group:

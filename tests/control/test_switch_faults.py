@@ -220,22 +220,13 @@ def test_a_reload_that_removes_a_rack_leaves_the_others_rules_alone(plant):
 
 
 @pytest.mark.parametrize(
-    "features, said",
-    [
-        (m.GroupFeatures(False, False, 99), "it has no select groups"),
-        (m.GroupFeatures(True, True, 7), "it holds 7 groups, and 4 racks need 8"),
-    ],
+    "features", [m.GroupFeatures(False, False, 99), m.GroupFeatures(True, True, 7)]
 )
-def test_what_a_switch_lacks_is_named(make_plant, features, said):
-    plant = make_plant(settle=False)
-    plant.network.switches["s1"].features = features
-    plant.run(20)
-    for rack in plant.fabric.racks:
-        plant.network.announce(rack)
-    plant.relight()
-    plant.run(1)
-    assert plant.controller.dataplane.forwarder.problems == {"s1": said}
-    plant.check(plant.fabric.racks, delivery=True)
+def test_a_switch_with_no_select_groups_or_too_few_uses_none(make_plant, features):
+    def prepare(plant):
+        plant.network.switches["r1"].features = features
+
+    assert not make_plant(prepare=prepare).network.switches["r1"].groups
 
 
 def test_a_switch_whose_groups_cannot_watch_ports_is_not_asked_to(make_plant):

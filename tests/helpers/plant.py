@@ -13,6 +13,7 @@ import numpy as np
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.labels import make_labels
 from hybrid_dcn.domain.decision import Decision
 from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.domain.plan import Plan
@@ -208,6 +209,7 @@ class Plant:
         self.moves = self.messages = 0
         self.runtime = self.environment = None
         self._names = {s.dpid: name for name, s in fabric.nodes.items() if s.managed}
+        self._labels = make_labels(fabric.racks)
         self._agenda, self._order, self._carried_to = [], itertools.count(), 0.0
         self._sessions, self._busy_until = {}, Counter()
 
@@ -230,6 +232,7 @@ class Plant:
     def refit(self, spec):
         """Restart on an edited fabric file."""
         self.fabric = make_fabric(spec)
+        self._labels = make_labels(self.fabric.racks)
         self._names = {s.dpid: name for name, s in self.fabric.nodes.items() if s.managed}
         self.start()
 
@@ -314,13 +317,17 @@ class Plant:
                 self.network.paths.get(port) == far
                 and {port.switch, far.switch} & self._sessions.keys()
             ):
-                groups = self.network.switches[port.switch].groups.values()
-                used = any(port.number in getattr(group, "ports", ()) for group in groups)
+                switch, out = self.network.switches[port.switch], m.Action("output", port.number)
+                used = any(port.number in getattr(g, "ports", ()) for g in switch.groups.values())
+                used |= any(out in flow.rule.actions for flow in switch.flows.values())
                 assert not used, f"the controller darkened {port} with a route into it"
 
     def _check_stamps(self):
         labels = self.controller.dataplane.forwarder.labels
-        for ends in self.lit_wires():
+        stamping = all(
+            s.pipeline.stamps for s in self.controller.dataplane.forwarder.programmed.values()
+        )
+        for ends in self.lit_wires() if stamping else ():
             for near, far in (ends, ends[::-1]):
                 groups = self.network.switches[near.switch].groups
                 for group in (groups.get(label.planned_group) for label in labels.values()):
@@ -382,7 +389,13 @@ class Plant:
     def _apply(self, name, message):
         if name in self.deaf:
             return
-        if isinstance(message, m.Ask) and "counters" in message.subject:
+        if delay_s := self.network.switches[name].delay_s(message, self.now):
+            self.after(delay_s, partial(self._take_effect, name, message))
+        else:
+            self._take_effect(name, message)
+
+    def _take_effect(self, name, message):
+        if isinstance(message, m.Ask) and message.subject.endswith(("counters", "all_rules")):
             self.network.count(self.network.share_out(self.offered), self.now - self._carried_to)
             self._carried_to = self.now
         switch = self.network.switches[name]
@@ -393,7 +406,7 @@ class Plant:
         self.check(changed, delivery=self.lossless)
 
     def _destinations_changed(self, switch, message):
-        labels = self.controller.dataplane.forwarder.labels
+        labels = self._labels
         match message:
             case m.PutGroup(group, _):
                 return [rack for rack, label in labels.items() if group.id in label]
@@ -402,6 +415,6 @@ class Plant:
                 named = [rack for rack, label in labels.items() if mac in label]
                 own = labels.keys() & {self._names[switch.dpid]}
                 return [message.counts] if message.counts else named or own
-            case m.DeleteRule() | m.DeleteGroup():
+            case m.DeleteRule() | m.DeleteRuleAt() | m.DeleteGroup():
                 return list(labels)
         return []

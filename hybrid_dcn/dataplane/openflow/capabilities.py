@@ -27,6 +27,7 @@ class Capabilities:
     # Chained fast-failover groups, empty groups, and buckets that rewrite or use IN_PORT.
     fast_failover: bool = True
     lists_groups: bool = True
+    cookies: bool = True
     table_features: bool = False  # it took no rules until it was told what its tables are for
     early_barriers: bool = False  # it answers a barrier before it has made the changes
     rules_per_s: float | None = None

@@ -52,8 +52,8 @@ class RuleCounters:
             if rack is None or rule.bytes == UNSUPPORTED:
                 continue
             if before and rule.bytes >= before.bytes and rule.age_s >= before.age_s:
-                sent[self._fabric.index[rack]] += rule.bytes - before.bytes
+                sent[self._fabric.index[rack.rack]] += rule.bytes - before.bytes
             elif before or rule.age_s <= self._clock.now - heard:  # counting from zero
-                sent[self._fabric.index[rack]] += rule.bytes
+                sent[self._fabric.index[rack.rack]] += rule.bytes
         total = np.array(sent, float)
         return Tally(total, total / max(asked_at - heard, 1e-3))

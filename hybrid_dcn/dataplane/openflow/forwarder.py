@@ -25,17 +25,13 @@ from hybrid_dcn.dataplane.openflow.messages import Action, PacketOut
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
 from hybrid_dcn.dataplane.openflow.path_tables import PathTables
 from hybrid_dcn.dataplane.openflow.rules import Steer
-from hybrid_dcn.dataplane.openflow.slots import (
-    Tables,
-    empty_tables,
-    lay_out,
-    routes_of,
-    without_trunks,
-)
-from hybrid_dcn.dataplane.openflow.switch_tables import SwitchTables, Unfit, pipeline_for
+from hybrid_dcn.dataplane.openflow.slots import Tables, empty_tables, routes_of
+from hybrid_dcn.dataplane.openflow.switch_tables import SwitchTables, Unfit, all_stamp, pipeline_for
 from hybrid_dcn.dataplane.openflow.switches import Switches
+from hybrid_dcn.dataplane.openflow.trial import Trials
+from hybrid_dcn.dataplane.openflow.updates import planned_update, rows_using, withdrawal
 from hybrid_dcn.dataplane.order import Round, safe_rounds
-from hybrid_dcn.dataplane.routes import fixed_routes, planned_routes
+from hybrid_dcn.dataplane.routes import fixed_routes
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
 from hybrid_dcn.domain.host import Address, Host
 from hybrid_dcn.domain.intent import live_slots
@@ -58,6 +54,7 @@ class Forwarder:
         self.cabling = Cabling(fabric, clock, switches, self._is_complete, self.wake)
         self.links = Links(fabric, clock, switches, self.cabling)
         self.hosts = Hosts(fabric, clock, switches, self._write_host)
+        self.trials = Trials(fabric, clock, switches)
         self.trunks, self.labels = Trunks(fabric), make_labels(fabric.racks)
         self.paths = PathTables(fabric, clock, self.trunks, self.labels)
         self.programmed: dict[str, SwitchTables] = {}
@@ -193,22 +190,24 @@ class Forwarder:
         new = {name: c for name, c in online.items() if c.greeted and name not in self.programmed}
         if not new:
             return
-        # One that was too busy to list its features was taken as capable, and may not be.
-        yield from self._switches.learn_features(c for c in new.values() if c.refusal)
+        for connection in new.values():
+            if connection.refusal:
+                yield from self.trials.reconsider(connection)
         rules = yield from self._switches.ask(new, "rules")
-        groups = yield from self._switches.ask(rules, "groups")
+        listing = [name for name in rules if new[name].capabilities.lists_groups]
+        groups = yield from self._switches.ask(listing, "groups")
         for name, connection in new.items():
             try:
-                if name not in groups:
+                if name not in (groups if name in listing else rules):
                     raise Unfit("it does not list its rules and groups")
-                pipeline = pipeline_for(self._fabric, self.labels, self.trunks, connection)
+                others = self._switches.capabilities
+                pipeline = pipeline_for(self._fabric, self.labels, self.trunks, connection, others)
             except Unfit as unfit:
                 self._complain(name, str(unfit))
                 continue
             connection.refusal, node = None, self._fabric.index[name]
-            switch = SwitchTables(
-                connection, pipeline, self.trunks, self._slots[node], rules[name], groups[name]
-            )
+            held = rules[name], groups.get(name, [])
+            switch = SwitchTables(connection, pipeline, self.trunks, self._slots[node], *held)
             self.programmed[name] = switch
             self.inherited |= bool((switch.planned != NOWHERE).any())
             self.hosts.adopt(filter(None, (read_host(name, rule) for rule in rules[name])))
@@ -267,20 +266,22 @@ class Forwarder:
         moved = [trunk for switch in switches for trunk in switch.moved_trunks(peers)]
         if moved and not (yield from self._withdraw(switches, moved)):
             return False
+        stamps = all_stamp(self._fabric, self._switches.capabilities)
         for switch in switches:
-            switch.restamp(peers)
+            switch.restamp(peers, stamps)
         held = self._planned_tables(switches)
-        routes = planned_routes(trunks, peers, self._slots, wanted.plan)
-        tables = lay_out(trunks, peers, routes, held, wanted.demand)
-        rounds = safe_rounds(trunks, peers, routes_of(trunks, held), routes, self._stuck(able))
-        done = yield from self._play(rounds, switches, "write_planned", tables)
-        return done and all(map(self._is_complete, self._expected()))
+        for stage in planned_update(trunks, peers, switches, held, wanted, self._stuck(able)):
+            if not (yield from self._play(stage.rounds, switches, "write_planned", stage.tables)):
+                return False
+        return all(map(self._is_complete, self._expected()))
 
     def _withdraw(self, switches: list[SwitchTables], trunks: list[int]) -> Task[bool]:
-        """What these trunks had a share of goes by the fixed links, which is safe in any order."""
-        tables = without_trunks(self._planned_tables(switches), trunks)
-        at_once = Round(np.ones((self.trunks.nodes, self.trunks.racks), bool), wait_first=False)
-        return (yield from self._play([at_once], switches, "write_planned", tables))
+        """What these trunks had a share of goes by the fixed links."""
+        held, peers = self._planned_tables(switches), self.trunks.peers(down=self.links.failed)
+        stage = withdrawal(
+            self.trunks, peers, switches, held, rows_using(self.trunks, held, trunks)
+        )
+        return (yield from self._play(stage.rounds, switches, "write_planned", stage.tables))
 
     def _planned_tables(self, switches: list[SwitchTables]) -> Tables:
         """What these switches hold, and what the others held when last heard from."""
@@ -326,7 +327,7 @@ class Forwarder:
             if routes > YIELD_EVERY:
                 routes = 0
                 yield YIELD_TURN
-        confirmed = yield from self._switches.ask(written, "barrier", BARRIER_TIMEOUT_S)
+        confirmed = yield from self._switches.confirm(written, BARRIER_TIMEOUT_S)
         for name in written:
             if name not in confirmed and name in self._switches.online:
                 self._complain(name, "it does not answer a barrier")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
@@ -15,17 +15,22 @@ from hybrid_dcn.dataplane.interface import DeviceCommand, DeviceEvent
 IN_PORT = 0xFFFFFFF8
 CONTROLLER = 0xFFFFFFFD
 ANY = 0xFFFFFFFF
+UNSUPPORTED = 2**64 - 1  # the value of a counter that a switch does not keep
 VLAN_PRESENT = 0x1000
 OUR_XIDS = range(0x78000000, 0x79000000)
 CHANGE_XID = OUR_XIDS[0]  # of all that we send but questions, so that a refusal is known as ours
+
+TRIAL_MAC = "0e:78:00:00:00:04"
 
 # A cookie is our tag, two flags, and a digest of the rule.
 COOKIE_TAG = 0x7877 << 48
 COOKIE_TAG_ANSWER = 0x7878 << 48  # never read back
 COOKIE_TAG_LEASE = 0x7879 << 48
+COOKIE_TAG_TRIAL = 0x787A << 48  # it matches `TRIAL_MAC`, and so no traffic
 COOKIE_TAG_MASK = 0xFFFF << 48
 COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
 COOKIE_DELIVERS = 1 << 46  # it says where a host is
+COOKIE_DIGEST = COOKIE_DELIVERS - 1
 COOKIE_ORDERS = 1 << 47  # under the lease's tag: it stands for the operator's orders
 
 
@@ -38,6 +43,14 @@ PUNT = (Action("output", CONTROLLER),)
 Match = tuple[tuple[str, Any], ...]  # OXM names; a masked value is (value, mask)
 
 
+class RulePlace(NamedTuple):
+    """What a switch knows a rule by. A rule that is added to a place replaces the one there."""
+
+    table: int
+    priority: int
+    match: Match
+
+
 @dataclass(frozen=True)
 class Rule:
     table: int
@@ -48,18 +61,40 @@ class Rule:
     counts: str | None = None  # the rack that this rule's bytes are bound for
     idle_s: int = 0  # if set, the rule lapses by itself, and it is no fault if it is refused
     tag: int = COOKIE_TAG
-    turns_back: bool = False  # it must be there before a group leads out of the port it matches
+    before_groups: bool = False  # it must be there before the groups sent with it change
     optional: bool = False  # it is no fault if it is refused
     hard_s: int = 0  # if set, the rule lapses this long after it is added
     meter: int = 0
 
     @cached_property
+    def place(self) -> RulePlace:
+        fields = (pair for pair in self.match if not _is_wildcard(pair[1]))
+        return RulePlace(self.table, self.priority, tuple(sorted(fields)))
+
+    @cached_property
     def cookie(self) -> int:
-        """Equal for equal rules, so a switch's cookies say which rules it has."""
-        digest = int.from_bytes(blake2b(repr(self).encode(), digest_size=6).digest()) >> 2
+        """Equal for rules that do the same, so a switch's cookies say which rules it has.
+
+        Changing how it is made costs one rewrite of every rule, in place, at the next start.
+        """
+        words = [self.table, self.priority, self.goto or 0, self.meter]
+        for name, value in (*self.place.match, *self.actions):
+            words += (name, *value) if isinstance(value, tuple) else (name, value or 0)
+        text = " ".join(map(str, words))
+        digest = int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) >> 2
         delivers = any(action.kind == "eth_src" for action in self.actions)
         flags = COOKIE_COUNTED * (self.counts is not None) | COOKIE_DELIVERS * delivers
         return self.tag | flags | digest
+
+
+def _is_wildcard(value: object) -> bool:
+    return isinstance(value, tuple) and value[1] in (0, "0.0.0.0", "::")
+
+
+def trial_rule(rule: Rule, priority: int) -> Rule:
+    """The rule, narrowed so that it carries no traffic. Such rules differ by their priorities."""
+    match = ("eth_dst", TRIAL_MAC), *rule.match
+    return replace(rule, priority=priority, match=match, tag=COOKIE_TAG_TRIAL)
 
 
 class Bucket(NamedTuple):
@@ -117,6 +152,30 @@ class DeleteRule:
 
 
 @dataclass(frozen=True)
+class DeleteRuleAt:
+    place: RulePlace
+
+
+class SetTables(NamedTuple):
+    """A table-features message. Each table matches the same fields, and may lead to the next."""
+
+    tables: int
+    rules: int  # in each
+    matched: tuple[str, ...]
+    masked: tuple[str, ...]
+    set_fields: tuple[str, ...]
+    actions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A change that the switch may refuse with no harm done. A refusal carries this xid."""
+
+    message: Message
+    xid: int = 0
+
+
+@dataclass(frozen=True)
 class PutMeter:
     """Adds or changes a meter that drops what exceeds its rate."""
 
@@ -140,6 +199,8 @@ Subject = Literal[
     "barrier",
     "rules",
     "counters",
+    "all_rules",  # whoever made them, with their matches and actions
+    "trial_rules",
     "leases",
     "groups",
     "buckets",  # the counters of one group
@@ -151,6 +212,14 @@ Subject = Literal[
 ]
 
 
+# The cookies, under a mask, of the rules that these subjects list.
+COOKIES_ASKED: dict[str, tuple[int, int]] = {
+    "rules": (COOKIE_TAG, COOKIE_TAG_MASK),
+    "counters": (COOKIE_TAG | COOKIE_COUNTED, COOKIE_TAG_MASK | COOKIE_COUNTED),
+    "leases": (COOKIE_TAG_LEASE, COOKIE_TAG_MASK),
+}
+
+
 @dataclass(frozen=True)
 class Ask:
     """A request whose `Reply` carries the same xid."""
@@ -160,17 +229,21 @@ class Ask:
     group: int = 0
 
 
-Message = Rule | PutGroup | DeleteGroup | DeleteRule | PutMeter | ReportExpired | PacketOut | Ask
+Change = Rule | PutGroup | DeleteGroup | DeleteRule | DeleteRuleAt | PutMeter | SetTables
+Message = Change | Tried | ReportExpired | PacketOut | Ask
 
 
 class RuleStats(NamedTuple):
-    """An item of a reply that lists rules. Only a rule that delivers has the last two."""
+    """An item of a reply that lists rules. Most of our own come with no match or actions."""
 
     cookie: int
     bytes: int
     age_s: float
     match: Mapping[str, Any] = {}
     actions: tuple[Action, ...] = ()
+    packets: int = 0
+    table: int = 0
+    priority: int = 0
 
 
 class PortState(NamedTuple):
@@ -182,6 +255,9 @@ class PortCounters(NamedTuple):
     number: int
     sent_bytes: int
     faults: tuple[int, ...] = ()  # dropped in, dropped out, errors in, errors out
+    sent_packets: int = 0
+    received_bytes: int = 0
+    received_packets: int = 0
 
 
 class BucketCounters(NamedTuple):

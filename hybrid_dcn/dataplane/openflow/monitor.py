@@ -24,7 +24,7 @@ def _faults(replies: dict[str, list[PortCounters]]) -> dict[Port, PortFaults]:
     return {
         Port(name, number): PortFaults(*(None if n == UNSUPPORTED else n for n in faults))
         for name, counters in replies.items()
-        for number, _, faults in counters
+        for number, _, faults, *_ in counters
     }
 
 
@@ -53,7 +53,7 @@ class TrafficMonitor:
     def _loads(self, replies: dict[str, list[PortCounters]]) -> np.ndarray:
         now, trunks, loads = self._clock.now, self._trunks, np.zeros(len(self._trunks.ports))
         for name, counters in replies.items():
-            for number, sent, _ in counters:
+            for number, sent, *_ in counters:
                 port = Port(name, number)
                 if port in trunks.index and sent != UNSUPPORTED:
                     heard, before = self._ports.get(port, (now, sent))

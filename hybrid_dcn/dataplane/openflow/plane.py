@@ -164,6 +164,7 @@ class OpenFlowPlane:
             and (yield from self.lease.take(connection, self._context.on_unknown_orders))
         ):
             return
+        yield from self.forwarder.trials.run(connection)
         connection.greeted = True
         log.info("switch %s connected", connection.name)
         self.forwarder.wake()

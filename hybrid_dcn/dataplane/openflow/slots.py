@@ -23,11 +23,6 @@ def empty_tables(trunks: Trunks, slots: np.ndarray) -> Tables:
     return [np.full((trunks.racks, count), NOWHERE, np.int32) for count in slots]
 
 
-def without_trunks(tables: Tables, dark: list[int]) -> Tables:
-    """Each group that uses one of these trunks is emptied, so its packets take the fixed links."""
-    return [np.where(np.isin(t, dark).any(axis=1, keepdims=True), NOWHERE, t) for t in tables]
-
-
 def routes_of(trunks: Trunks, tables: Tables) -> np.ndarray:
     cells = [(table + 1) * trunks.racks + np.arange(trunks.racks)[:, None] for table in tables]
     size = (len(trunks.ports) + 1) * trunks.racks
