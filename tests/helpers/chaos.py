@@ -8,6 +8,7 @@ from random import Random
 from helpers.plant import STRANGERS, Plant
 
 from hybrid_dcn.dataplane.openflow.messages import GroupFeatures
+from hybrid_dcn.emulation.profiles import PROFILES
 from ocs_drivers import Patch
 from topologies import make_fabric
 
@@ -179,17 +180,24 @@ def heal(plant):
     plant.run(0.6)
 
 
+def choose_switches(plant, seed):
+    """By turns: all of one make, a few poor ones among capable ones, and all makes mixed."""
+    rng, makes = plant.rng, list(PROFILES.values())
+    for switch in plant.network.switches.values():
+        if seed % 4 == 0:
+            switch.use_profile(makes[seed // 4 % len(makes)])
+        elif seed % 4 == 2 and rng.random() < 0.6:
+            switch.use_profile(rng.choice(makes))
+        elif rng.random() < 0.1:
+            switch.tables, switch.features = 1, GroupFeatures(True, False, 64, rng.random() < 0.5)
+
+
 def run_sequences(seed):
     """Several on one plant, so that each starts from what the last has left. Returns the plant."""
     rng = Random(seed)
     with tempfile.TemporaryDirectory() as folder:
         plant = Plant(random_fabric(rng), Path(folder), seed)
-        for switch in plant.network.switches.values():
-            if rng.random() < 0.2:
-                switch.tables, switch.features = (
-                    1,
-                    GroupFeatures(True, False, 64, rng.random() < 0.5),
-                )
+        choose_switches(plant, seed)
         plant.start().settle()
         for _ in range(SEQUENCES_A_PLANT):
             plant.lossless = rng.random() < 0.4
