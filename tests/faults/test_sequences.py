@@ -4,7 +4,7 @@ import pytest
 from helpers.chaos import SEQUENCES_A_PLANT, run_sequences
 
 from hybrid_dcn.control import change
-from hybrid_dcn.dataplane.openflow import forwarder
+from hybrid_dcn.dataplane.openflow import updates
 from hybrid_dcn.dataplane.order import Round
 
 BATCHES = 10
@@ -42,8 +42,8 @@ def test_the_suite_notices_a_broken_order(monkeypatch):
         rounds = safe_rounds(*arguments)
         return [Round(sum(step.rows for step in rounds) > 0, wait_first=False)]
 
-    safe_rounds = forwarder.safe_rounds
-    monkeypatch.setattr(forwarder, "safe_rounds", all_at_once)
+    safe_rounds = updates.safe_rounds
+    monkeypatch.setattr(updates, "safe_rounds", all_at_once)
     with pytest.raises(AssertionError, match=r"a loop|gets 0"):
         for seed in range(20):
             run_sequences(seed)

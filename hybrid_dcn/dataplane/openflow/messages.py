@@ -77,7 +77,7 @@ class Rule:
 
         Changing how it is made costs one rewrite of every rule, in place, at the next start.
         """
-        words = [self.table, self.priority, self.goto or 0, self.meter]
+        words: list[object] = [self.table, self.priority, self.goto or 0, self.meter]
         for name, value in (*self.place.match, *self.actions):
             words += (name, *value) if isinstance(value, tuple) else (name, value or 0)
         text = " ".join(map(str, words))

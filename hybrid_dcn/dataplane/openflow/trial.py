@@ -121,7 +121,7 @@ class Trial:
             one_table=self._connection.tables < 2 or not (takes["second table"] and takes["goto"]),
             cookies=all(kept),
             early_barriers=outcome.early_barrier,
-            **{key: taken for key, taken in takes.items() if hasattr(Capabilities, key)},  # type: ignore[arg-type]
+            **{key: taken for key, taken in takes.items() if hasattr(Capabilities, key)},
         )
 
     def _try_groups(self, found: Capabilities) -> Task[Capabilities]:
