@@ -12,9 +12,13 @@ WIDTH = 72
 
 
 def _side_by_side(traffic: Tensor, volume: Tensor, topology: Tensor) -> Tensor:
-    """[matrices, features], [matrices, 1] and [matrices or 1, choices, features], concatenated."""
+    """[matrices, features], [matrices, 1] and [groups, choices, features], concatenated."""
     own = torch.cat([traffic, volume], -1)[:, None].expand(-1, topology.shape[1], -1)
-    return torch.cat([own, topology.expand(len(own), -1, -1)], -1)
+    return torch.cat([own, _for_each(len(own), topology)], -1)
+
+
+def _for_each(matrices: int, topology: Tensor) -> Tensor:
+    return topology.repeat_interleave(matrices // len(topology), 0)
 
 
 class Fnn(ScoringNetwork):
@@ -55,7 +59,7 @@ class Gnn(ScoringNetwork):
         itself = self.layout.marks[..., 0]
         links = topology + self.layout.near + itself
         scale = links.sum(-1, keepdim=True).rsqrt()
-        spread = scale * links * scale.mT
+        spread = _for_each(len(traffic), scale * links * scale.mT)
         racks = torch.cat([traffic, traffic.mT, itself.expand_as(traffic)], -1)[:, None]
         racks = (spread @ self.second((spread @ self.first(racks)).relu())).relu()
         return self.head(_side_by_side(volume[:, :0], volume, racks.flatten(2)))[..., 0]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 WIDTH = 32
+EVEN = 1.7  # about a pair's share under uniformly random traffic; see `relative`
 
 
 class Layout(nn.Module):
@@ -30,7 +31,7 @@ class Layout(nn.Module):
 
 
 class Convolution(nn.Module):
-    """Each pair hears from its reverse, its neighbours, and the most notable pair at each end."""
+    """A residual layer over each pair, its reverse, its neighbours and the maxima at its ends."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,4 +76,4 @@ def relative(demand: Tensor) -> Tensor:
     """The demand with no unit: the busiest rack sets the scale, and even traffic is about zero."""
     racks = demand.shape[-1]
     shares = demand * (2 * racks / busiest(demand))[..., None, None]
-    return shares - 1.7 * (1 - torch.eye(racks, device=demand.device))
+    return shares - EVEN * (1 - torch.eye(racks, device=demand.device))

@@ -6,15 +6,29 @@ taken over feasible topologies, and callers pass no others.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 NEIGHBOUR_FEATURES = 5
+PATH_KINDS = 3  # a circuit; a fixed hop and then a circuit; two circuits with a fixed hop between
 PRIOR = 1e-3  # a weak Gaussian prior keeps the weights finite when the labels are separable
 
 
+class Potentials(NamedTuple):
+    """The FPNN's output, which the CRF observes."""
+
+    links: Tensor  # [batch, a, b], symmetric: how much the circuit a-b is wanted
+    loads: Tensor  # [batch, a, b, PATH_KINDS, loads]: what a path from a to b adds to a's loads
+
+
 class Crf(nn.Module):
-    """Weighs the FPNN's logits, pairs of neighbouring circuits, and the user's own features.
+    """Weighs the FPNN's potentials, pairs of neighbouring circuits, and the user's own features.
+
+    The paper's Observation 3 is that circuits matter as parts of paths. So besides the FPNN's logit
+    for each circuit, the last feature is a smooth maximum over the racks of the loads that the
+    FPNN gives to the paths which the topology opens.
 
     Each of `own`, [features, racks, racks], counts twice: as a value for each circuit, and as a
     relation between racks that makes two circuits neighbours.
@@ -23,9 +37,11 @@ class Crf(nn.Module):
     def __init__(self, near: Tensor, own: Tensor) -> None:
         super().__init__()
         self.near, self.own = nn.Buffer(near.clone()), nn.Buffer(own.clone())
-        self.weights = nn.Parameter(torch.eye(1 + NEIGHBOUR_FEATURES + 2 * len(own))[0])
+        self.weights = nn.Parameter(
+            torch.tensor([0.1, *[0.0] * (NEIGHBOUR_FEATURES + 2 * len(own)), 4])
+        )
 
-    def features(self, logits: Tensor, topologies: Tensor) -> Tensor:
+    def features(self, potentials: Potentials, topologies: Tensor) -> Tensor:
         """Of [batch or 1, choices, racks, racks] topologies: [batch, choices, features]."""
         onward = topologies @ self.near
         related = topologies[:, :, None] @ self.own
@@ -40,13 +56,16 @@ class Crf(nn.Module):
             (topologies[:, :, None] * self.own).sum((-2, -1)),
             (related * related.mT).sum((-2, -1)),
         )
-        prior = torch.cat([torch.stack(neighbours, -1), *own], -1).expand(len(logits), -1, -1)
-        opinion = torch.einsum("nab,nkab->nk", logits, topologies)
-        return torch.cat([opinion[..., None], prior], -1) / 2
+        links, loads = potentials
+        prior = torch.cat([torch.stack(neighbours, -1), *own], -1).expand(len(links), -1, -1)
+        wanted = torch.einsum("nab,nkab->nk", links, topologies)
+        paths = torch.stack([topologies, self.near @ topologies, onward @ topologies], -1)
+        busiest = torch.einsum("nabpw,nkabp->nkaw", loads, paths).flatten(2).logsumexp(-1)
+        return torch.cat([wanted[..., None], prior, -busiest[..., None]], -1) / 2
 
-    def forward(self, logits: Tensor, topologies: Tensor) -> Tensor:
+    def forward(self, potentials: Potentials, topologies: Tensor) -> Tensor:
         """The log-probability of each topology, among those given."""
-        return (self.features(logits, topologies) @ self.weights).log_softmax(-1)
+        return (self.features(potentials, topologies) @ self.weights).log_softmax(-1)
 
     def fit(self, features: Tensor, labels: Tensor) -> None:
         """Maximum likelihood, which is a convex problem. Each row of `labels` sums to 1."""
@@ -55,7 +74,7 @@ class Crf(nn.Module):
         def loss() -> Tensor:
             optimiser.zero_grad()
             likelihood = (labels * (features @ self.weights).log_softmax(-1)).sum(-1).mean()
-            value = PRIOR * self.weights[1:].square().sum() - likelihood
+            value = PRIOR * self.weights[1:-1].square().sum() - likelihood
             value.backward()
             return value
 

@@ -7,7 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from models.convolution import WIDTH, Convolution, Layout, Tower, busiest, relative
+from models.convolution import EVEN, WIDTH, Layout, Tower, busiest, relative
+
+LOADS = 16  # estimates at each rack; there is room for one for each kind of link and direction
 
 
 def perceptron(*widths: int) -> nn.Sequential:
@@ -33,9 +35,10 @@ class ScoringNetwork(nn.Module):
         self.scales.copy_(torch.stack([centre, spread, mean, slope, left]))
 
     def forward(self, demand: Tensor, topology: Tensor) -> Tensor:
-        """[matrices, racks, racks] of bytes and [matrices or 1, choices, racks, racks] of circuits.
+        """[matrices, racks, racks] of bytes and [groups, choices, racks, racks] of circuits.
 
-        Returns [matrices, choices].
+        The matrices are divided in order into equal groups, and each is scored on its group's
+        topologies. Returns [matrices, choices].
         """
         centre, spread, mean, slope, left = self.scales
         volume = (busiest(demand).log()[:, None] - centre) / spread
@@ -46,26 +49,35 @@ class ScoringNetwork(nn.Module):
 
 
 class Scnn(ScoringNetwork):
-    """Separate towers for traffic and topology, joined pair by pair, then three full layers.
+    """Separate towers for traffic and topology, joined rack by rack, then three full layers.
 
-    A matrix passes its tower once, for any number of topologies.
+    A link's load is a sum over pairs of racks: each pair's traffic times a share that the topology
+    sets. So the towers' maps are multiplied, summed at each source and destination, and passed to
+    the neighbours over fixed links and circuits. The largest result stands for the busiest link.
+    Each matrix and each topology passes its tower once, however many pairings are scored.
     """
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
         self.traffic, self.topology = Tower(), Tower()
-        self.gate = nn.Linear(WIDTH, WIDTH)
-        self.join = Convolution()
-        self.head = perceptron(2 * WIDTH + 1, 2 * WIDTH, WIDTH, 1)
+        self.detours = nn.Linear(2, WIDTH)
+        self.shares = perceptron(WIDTH, WIDTH, WIDTH)
+        self.loads = nn.Linear(2 * WIDTH, 4 * LOADS)
+        self.head = perceptron(2 * LOADS + 2, 2 * WIDTH, WIDTH, 1)
 
     def judge(self, traffic: Tensor, volume: Tensor, topology: Tensor) -> Tensor:
-        demand = self.traffic(traffic, self.layout)[:, None]
-        circuits = self.topology(topology.flatten(0, 1), self.layout).unflatten(
-            0, topology.shape[:2]
+        near, circuits = self.layout.near, topology.flatten(0, 1)
+        demand = self.traffic(traffic, self.layout) + traffic[..., None] + EVEN
+        detours = torch.stack([circuits @ circuits, circuits @ near @ circuits], -1)
+        shares = self.shares(self.topology(circuits, self.layout) + self.detours(detours))
+        maps = demand.unflatten(0, (len(topology), -1)), shares.unflatten(0, topology.shape[:2])
+        sums = [torch.einsum(f"gnabw,gkabw->gnk{end}w", *maps) for end in "ab"]
+        own, beside, far, far_beside = self.loads(torch.cat(sums, -1) * (2 / len(near))).chunk(
+            4, -1
         )
-        # The topology decides which pairs' traffic meets on a link, hence a product.
-        maps = demand * (1 + self.gate(circuits)) + circuits
-        pairs = self.join(maps.flatten(0, 1), self.layout.near).flatten(1, 2)
-        pooled = torch.cat([pairs.mean(1), pairs.max(1).values], -1).unflatten(0, maps.shape[:2])
-        return self.head(torch.cat([pooled, volume.expand(maps.shape[:2])[..., None]], -1))[..., 0]
+        loads = (own + near @ beside + topology[:, None] @ (far + near @ far_beside)).flatten(0, 1)
+        most = loads.amax(2)
+        worst = most.amax(-1, keepdim=True)
+        pooled = [most, loads.mean(2), worst, volume.expand(most.shape[:2])[..., None]]
+        return (worst + self.head(torch.cat(pooled, -1)))[..., 0]

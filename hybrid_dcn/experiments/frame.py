@@ -14,6 +14,7 @@ import numpy as np
 from scipy import stats
 
 from hybrid_dcn import experiments
+from hybrid_dcn.training.run import Run, best_device
 
 Size = TypeVar("Size")
 Place = tuple[str, str, str | float]  # panel, series and x
@@ -32,6 +33,10 @@ class Trial:
     def size(self, full: Size, quick: Size) -> Size:
         return quick if self.quick else full
 
+    def run(self) -> Run:
+        """For training, on a GPU if there is one."""
+        return Run(self.seed, device=best_device())
+
 
 class Point(NamedTuple):
     panel: str
@@ -40,9 +45,27 @@ class Point(NamedTuple):
     value: SupportsFloat
 
 
+class Claim(NamedTuple):
+    """What a paper reports, and where."""
+
+    value: float | str  # 1.5, ">0.8" or "<0.05"
+    section: str
+
+    @property
+    def number(self) -> float:
+        return float(self.value[1:] if isinstance(self.value, str) else self.value)
+
+
+def claims(section: str, values: Mapping[Place, float | str]) -> dict[Place, Claim]:
+    return {place: Claim(value, section) for place, value in values.items()}
+
+
 @dataclass(frozen=True)
 class Panel:
-    """One plot. In a `heat` panel a series is a row; a `table` is printed and not drawn."""
+    """One plot. In a `heat` panel a series is a row.
+
+    A `table` is printed, and is drawn as bars only if the paper has a value in it.
+    """
 
     kind: Literal["bars", "lines", "cdf", "heat", "table"]
     title: str
@@ -57,7 +80,7 @@ class Experiment:
     title: str
     measure: Callable[[Trial], Iterable[Point]]
     panels: Mapping[str, Panel]
-    paper: Mapping[Place, float | str] = field(default_factory=dict)  # 1.5, ">0.8" or "<0.05"
+    paper: Mapping[Place, Claim] = field(default_factory=dict)
     note: str = ""  # how our set-up differs from the paper's
     obstacle: Callable[[], str | None] = lambda: None  # why it cannot run on this machine
 
@@ -73,6 +96,7 @@ class Row(NamedTuple):
     high: float | None
     seeds: int
     paper: float | str | None
+    section: str | None  # of the paper
 
     @property
     def agrees(self) -> bool | None:
@@ -115,9 +139,8 @@ def summarise(experiment: Experiment, points: Iterable[Point]) -> list[Row]:
     rows = []
     for place, seen in by_place.items():
         low, high = _interval(seen)
-        rows.append(
-            Row(*place, float(np.mean(seen)), low, high, len(seen), experiment.paper.get(place))
-        )
+        claim = experiment.paper.get(place, (None, None))
+        rows.append(Row(*place, float(np.mean(seen)), low, high, len(seen), *claim))
     return rows
 
 

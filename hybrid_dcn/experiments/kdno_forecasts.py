@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from hybrid_dcn.domain.vm_series import SeriesKey
-from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial
+from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial, claims
 from hybrid_dcn.forecasting.analysis import autocorrelation, cross_correlation, noise_band
 from hybrid_dcn.forecasting.baselines import accuracy
 from hybrid_dcn.forecasting.forecaster import Forecaster, warm_up
@@ -52,6 +52,8 @@ def repetition(trial: Trial) -> Iterator[Point]:
     reports = cluster_reports(HOUR_DAYS, trial.seed, Jobs())
     correlations = autocorrelation(reports, len(reports) // 2)
     for key in SeriesKey("cpu", ONE), SeriesKey("io", ONE), SHUFFLE:
+        at_a_day = correlations[DAY_S // REPORT_S, KEYS.index(key)]
+        yield Point("day", ONE, TITLES[key.metric], at_a_day / float(noise_band(len(reports))))
         for lag, value in enumerate(correlations[:, KEYS.index(key)]):
             minutes = lag * REPORT_S / 60
             yield Point(key.metric, ONE, minutes, value)
@@ -97,6 +99,7 @@ def _forecasts(table: np.ndarray, split: int, online: int) -> tuple[np.ndarray, 
 def _table(
     name: str,
     title: str,
+    source: str,
     keys: Mapping[SeriesKey, tuple[float, float]],
     times_s: tuple[float, float],
 ) -> Experiment:
@@ -109,7 +112,7 @@ def _table(
     for phase, limit_s in zip(("offline training", "online update"), times_s, strict=True):
         paper["time", "all 12 series", phase] = f"<{limit_s}"
     panels = {"accuracy": Panel("table", "Accuracy, %"), "time": Panel("table", "CPU time, s")}
-    return Experiment(name, title, partial(prediction, keys), panels, paper, NOTE)
+    return Experiment(name, title, partial(prediction, keys), panels, claims(source, paper), NOTE)
 
 
 EXPERIMENTS = (
@@ -122,22 +125,25 @@ EXPERIMENTS = (
             for metric, title in TITLES.items()
         }
         | {"together": Panel("table", "Cross-correlation")},
-        {("together", "data nodes", "CPU"): 0.646, ("together", "data nodes", "I/O"): 0.9912},
+        claims(
+            "§IV-B",
+            {("together", "data nodes", "CPU"): 0.646, ("together", "data nodes", "I/O"): 0.9912},
+        ),
         NOTE,
     ),
     Experiment(
         "kdno-fig3",
         "Autocorrelation of data node 1's loads, and of its traffic to data node 2",
         repetition,
-        {
-            key: Panel("lines", title, "lag, minutes", "correlation")
-            for key, title in TITLES.items()
-        },
-        note=NOTE,
+        {key: Panel("lines", title, "lag, minutes", "correlation") for key, title in TITLES.items()}
+        | {"day": Panel("table", "At a lag of one day, over the bound of noise")},
+        claims("§IV-B, C", {("day", ONE, title): ">1" for title in TITLES.values()}),
+        NOTE,
     ),
     _table(
         "kdno-table1",
         "Forecasts of CPU and I/O",
+        "table I",
         {
             SeriesKey("cpu", ONE): (90.7, 87.2),
             SeriesKey("cpu", TWO): (85.7, 82.3),
@@ -146,5 +152,7 @@ EXPERIMENTS = (
         },
         (23.75, 1.15),
     ),
-    _table("kdno-table2", "Forecasts of traffic", {SHUFFLE: (91.6, 89.8)}, (29.15, 1.13)),
+    _table(
+        "kdno-table2", "Forecasts of traffic", "table II", {SHUFFLE: (91.6, 89.8)}, (29.15, 1.13)
+    ),
 )

@@ -12,9 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.table import Table
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Row
+from hybrid_dcn.experiments.frame import Claim, Experiment, Panel, Row
 
 COLUMNS = 3
+CLAIM_MARKS = {">": ("^", "paper: above"), "<": ("v", "paper: below")}
 Series = dict[str, list[Row]]
 
 
@@ -27,7 +28,7 @@ def write_csv(rows: Sequence[Row], path: Path) -> None:
 
 def table(experiment: Experiment, rows: Sequence[Row]) -> Table:
     """The bars and tables, and any point of a curve for which the paper gives a value."""
-    shown = Table("", "", "", "ours", "paper", "", box=None)
+    shown = Table("", "", "", "ours", "paper", "section", "", box=None)
     last = None
     for row in sorted(rows, key=lambda row: list(experiment.panels).index(row.panel)):
         panel = experiment.panels[row.panel]
@@ -36,14 +37,16 @@ def table(experiment: Experiment, rows: Sequence[Row]) -> Table:
             verdict = {None: "", True: "[green]agrees", False: "[yellow]differs"}[row.agrees]
             title, last = panel.title if row.panel != last else "", row.panel
             paper = "" if row.paper is None else str(row.paper)
-            shown.add_row(title, row.series, str(row.x), f"{row.mean:.4g}{margin}", paper, verdict)
+            ours = f"{row.mean:.4g}{margin}"
+            shown.add_row(title, row.series, str(row.x), ours, paper, row.section, verdict)
     return shown
 
 
 def draw(experiment: Experiment, rows: Sequence[Row], path: Path) -> None:
     panels: dict[str, Series] = defaultdict(lambda: defaultdict(list))
+    claimed = {panel for panel, _, _ in experiment.paper}
     for row in rows:
-        if experiment.panels[row.panel].kind != "table":
+        if experiment.panels[row.panel].kind != "table" or row.panel in claimed:
             panels[row.panel][row.series].append(row)
     if not panels:
         return
@@ -52,7 +55,7 @@ def draw(experiment: Experiment, rows: Sequence[Row], path: Path) -> None:
     figure = Figure(figsize=(5.2 * columns, 3.9 * lines + 0.3), layout="constrained")
     figure.suptitle(experiment.title, wrap=True)
     names = (
-        row.series for row in rows if experiment.panels[row.panel].kind not in ("heat", "table")
+        n for panel in panels if experiment.panels[panel].kind != "heat" for n in panels[panel]
     )
     colours = {name: f"C{nth}" for nth, name in enumerate(dict.fromkeys(names))}
     for nth, name in enumerate(name for name in experiment.panels if name in panels):
@@ -72,11 +75,25 @@ def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str
         axes.set(xlabel=panel.value_label, ylabel="share at or under", xscale=scale)
     else:
         axes.set(xlabel=panel.x_label, ylabel=panel.value_label, yscale=scale)
-    if panel.kind == "bars":
+    if panel.kind in ("bars", "table"):
         _draw_bars(axes, series, colours)
     else:
         _draw_curves(axes, series, colours, sideways=panel.kind == "cdf")
-    axes.legend(fontsize="small")
+    handles, labels = axes.get_legend_handles_labels()
+    once = dict(zip(labels, handles, strict=True))
+    axes.legend(once.values(), once, fontsize="small")
+
+
+def _mark_claims(
+    axes: Axes, places: Sequence[float | str], rows: list[Row], sideways: bool
+) -> None:
+    """A bound is a triangle that points to the side on which the paper says the value lies."""
+    for place, row in zip(places, rows, strict=True):
+        if row.paper is not None and row.section:
+            marker, words = CLAIM_MARKS.get(str(row.paper)[0], ("D", "paper"))
+            point = [place], [Claim(row.paper, row.section).number]
+            label = f"{words} ({row.section})"
+            axes.plot(*point[:: -1 if sideways else 1], marker, c="k", mec="w", ms=9, label=label)
 
 
 def _bounds(rows: list[Row]) -> np.ndarray:
@@ -89,17 +106,19 @@ def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
     width = 0.8 / len(series)
     for nth, (name, rows) in enumerate(series.items()):
         places = [groups.index(row.x) - 0.4 + (nth + 0.5) * width for row in rows]
+        _mark_claims(axes, places, rows, sideways=False)
         mean, _, high = _bounds(rows)
         axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
     labels = [str(group) for group in groups]
     crowded = len(labels) * max(map(len, labels)) > 50
     axes.set_xticks(range(len(groups)), labels, rotation=30 if crowded else 0)
-    axes.margins(y=0.3)
+    axes.margins(x=0.15, y=0.45)
 
 
 def _draw_curves(axes: Axes, series: Series, colours: dict[str, str], sideways: bool) -> None:
     for name, rows in series.items():
         x, (mean, low, high) = np.array([row.x for row in rows]), _bounds(rows)
         axes.plot(*((mean, x) if sideways else (x, mean)), label=name, color=colours[name])
+        _mark_claims(axes, [row.x for row in rows], rows, sideways)
         fill = axes.fill_betweenx if sideways else axes.fill_between
         fill(x, low, high, alpha=0.2, color=colours[name], linewidth=0)

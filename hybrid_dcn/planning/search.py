@@ -8,8 +8,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import accumulate, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from hybrid_dcn.planning.decode import Draft, Topology, joining, movable
 from hybrid_dcn.planning.matching import mesh
 
 Scorer = Callable[[Sequence[Topology]], np.ndarray]  # lower is better
+Candidate = TypeVar("Candidate")  # a topology, or its place in a list
 MAX_TOPOLOGIES = 150_000
 MAX_ENUMERATED_RACKS = 12
 IDLE = -1  # the far end of a port with no circuit
@@ -26,12 +28,17 @@ IDLE = -1  # the far end of a port with no circuit
 
 @dataclass(frozen=True)
 class Beam:
-    """Algorithm 1's (B, W, D), and its chance of restarting from the best topology so far."""
+    """Algorithm 1's (B, W, D), and its chance of restarting from the best topology so far.
+
+    As printed, the algorithm puts only improvements in the beam. Every restart is then on the
+    path to the same local optimum, so by default the beam holds the best of all that were tried.
+    """
 
     size: int = 8
     width: int = 10
     depth: int = 20
     epsilon: float = 0.5
+    as_printed: bool = False
 
 
 def algorithm_1(
@@ -44,16 +51,38 @@ def algorithm_1(
     deadline: float = math.inf,
 ) -> Topology:
     """Edge exchanges from `start` (default: a mesh). No topology is scored twice."""
-    rng, current = random.Random(seed), mesh(network) if start is None else tuple(sorted(start))
-    scores, best = {current: float(score([current])[0])}, [current]
+    rng, scores = random.Random(seed), dict[Topology, float]()
+
+    def scored(topologies: list[Topology]) -> list[Topology]:
+        if new := [topology for topology in dict.fromkeys(topologies) if topology not in scores]:
+            scores.update(zip(new, score(new).tolist(), strict=True))
+        return topologies
+
+    def neighbours(topology: Topology) -> list[Topology]:
+        return scored(list(islice(exchanges(network, topology, rng, idle_ports), beam.width)))
+
+    (first,) = scored([mesh(network) if start is None else tuple(sorted(start))])
+    return beam_search(first, neighbours, scores.__getitem__, beam, rng, deadline)
+
+
+def beam_search(
+    current: Candidate,
+    neighbours: Callable[[Candidate], list[Candidate]],
+    score: Callable[[Candidate], float],
+    beam: Beam,
+    rng: random.Random,
+    deadline: float = math.inf,
+) -> Candidate:
+    """Algorithm 1's loop. `neighbours` draws `beam.width` of them at random."""
+    best = [current]
     for _ in range(beam.depth):
         if time.perf_counter() > deadline:
             break
-        tried = list(islice(exchanges(network, current, rng, idle_ports), beam.width))
-        if new := [topology for topology in dict.fromkeys(tried) if topology not in scores]:
-            scores.update(zip(new, score(new).tolist(), strict=True))
-        best = sorted(dict.fromkeys(best + tried), key=scores.__getitem__)[: beam.size]
-        leader = min([current, *tried], key=scores.__getitem__)
+        tried = neighbours(current)
+        if beam.as_printed:
+            tried = list(accumulate([current, *tried], partial(min, key=score)))
+        best = sorted(dict.fromkeys(best + tried), key=score)[: beam.size]
+        leader = min([current, *tried], key=score)
         if leader == current:
             leader = best[0] if rng.random() < beam.epsilon else rng.choice(best)
         current = leader

@@ -12,6 +12,8 @@ from hybrid_dcn.base.errors import InputError
 Rng = np.random.Generator
 Pattern = Callable[[Rng, int], np.ndarray]
 MEAN_BYTES = 1e9  # of an ordinary pair, in the patterns that have no sizes of their own
+# The paper gives no size. With this one, X = 3 reaches the 15 GB a pair that its testbed allows.
+HOT_FLOW_BYTES = 9e9
 DAY_S = 86_400
 
 # Flow sizes in bytes at these quantiles, rounded from the published distributions: web search from
@@ -30,8 +32,14 @@ def random(rng: Rng, racks: int) -> np.ndarray:
 
 
 def hot_spots(rng: Rng, racks: int, times: float = 3, percent: float = 25) -> np.ndarray:
-    """The paper's (X, Y): `percent` of the pairs send `times` as much."""
+    """`percent` of the pairs send `times` as much."""
     return random(rng, racks) * np.where(rng.uniform(0, 100, (racks, racks)) < percent, times, 1)
+
+
+def paper_hot_spots(rng: Rng, racks: int, times: float = 3, percent: float = 25) -> np.ndarray:
+    """The xWeaver paper's (X, Y): `times` the mean demand, and a hot flow on `percent` of pairs."""
+    hot = (rng.uniform(0, 100, (racks, racks)) < percent) * (1 - np.eye(racks))
+    return times * random(rng, racks) + HOT_FLOW_BYTES * hot
 
 
 def skewed(rng: Rng, racks: int, sigma: float = 1.5) -> np.ndarray:
@@ -85,6 +93,7 @@ def _jobs(rng: Rng, racks: int, job_racks: float, shape: Callable[[int], np.ndar
 PATTERNS: dict[str, Callable[..., np.ndarray]] = {
     "random": random,
     "hot-spots": hot_spots,
+    "paper-hot-spots": paper_hot_spots,
     "skewed": skewed,
     **{workload: partial(application, workload) for workload in FLOW_BYTES},
     "all-reduce": all_reduce,

@@ -43,7 +43,7 @@ def _fingerprint(pipeline: TrainingStages, run: Run) -> str:
     limits = [(sorted(pairs), limit) for pairs, limit in network.limits]
     digest = hashlib.sha256(repr((identity(network), rates(network), limits)).encode())
     digest.update(repr((recipe, run.seed)).encode())
-    for array in (pipeline.series, pipeline.own_features, *(pipeline.measured or ())):
+    for array in (pipeline.series, pipeline.own_features, *(pipeline.measured or ())[:3]):
         digest.update(np.ascontiguousarray(array).data)
     if (objective_file := Path(recipe.objective.rpartition(":")[0]).expanduser()).is_file():
         digest.update(objective_file.read_bytes())

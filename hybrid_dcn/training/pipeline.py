@@ -1,7 +1,15 @@
-"""One fabric's training, from its traffic to its models: score, label, train, compare."""
+"""One fabric's training, from its traffic to its models.
+
+The xWeaver paper's pipeline has three stages: the SCNN learns the score from simulated samples
+(section 4.1), Algorithm 1 labels each matrix under that score (4.2), and the FPNN and the CRF learn
+from the labels (5). `scorer="scnn"` with `labels="search"` runs exactly that. By default the exact
+score takes the SCNN's place, and where topologies can be listed, trying them all takes the place of
+Algorithm 1. Fabrics that are too large for the paper's FPNN fine-tune the size-free one instead.
+"""
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,11 +30,11 @@ from hybrid_dcn.planning.proposal.folder import PAPER, SIZE_FREE, identity, load
 from hybrid_dcn.planning.proposal.paper import Mapping, layout_of, listed
 from hybrid_dcn.planning.search import Beam
 from hybrid_dcn.training.fitting import Schedule, seeded
-from hybrid_dcn.training.labelling import label_all, label_by_search
+from hybrid_dcn.training.labelling import label_by_search, label_listed
 from hybrid_dcn.training.policy_gradient import Course, fine_tuning, improve
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
-from hybrid_dcn.training.samples import Scored, read_measurements, simulate
+from hybrid_dcn.training.samples import BLOCK, Scored, read_measurements, simulate
 from hybrid_dcn.training.scoring import Exact, Score, log_of
 from hybrid_dcn.training.supervised import (
     TIED,
@@ -48,7 +56,7 @@ COMPARE_SCORES = 500_000
 SLOW_SCORE = 30  # any other score
 PROPOSING = 100  # the three proposals that are compared on a matrix
 LEAST_COMPARED = 16
-RATE = 0.005
+RATE = 0.005  # the learning rate at its peak
 OWN_REACH = 30  # so that a user's feature can outweigh the trained network within a few steps
 
 
@@ -128,12 +136,13 @@ class TrainingStages:
         notes = run.on_first_rank(lambda _: self.compare(fpnn, score))
         return replace(fpnn, settings=settings, notes=notes)
 
-    def train_scnn(self, run: Run) -> tuple[Scnn, dict[str, float]]:
+    def train_scnn(self, run: Run, start: Scnn | None = None) -> tuple[Scnn, dict[str, float]]:
         samples, held_out = self._samples(run)
         with seeded(run.seed):
-            scnn = Scnn(layout_of(self.network))
+            scnn = deepcopy(start) if start else Scnn(layout_of(self.network))
         steps = min(int(np.clip(samples.scores.size // 125, 300, 2000)), self.recipe.steps or 2000)
-        train_scorer(scnn, samples, held_out, Schedule(steps, self.batch, RATE, checks=10), run)
+        batch = self.batch if self.measured else min(self.batch, BLOCK)
+        train_scorer(scnn, samples, held_out, Schedule(steps, batch, RATE, checks=10), run)
         return scnn, {"SCNN within 5%": scoring_figures(scnn, held_out, "cpu")["within 5%"]}
 
     def _samples(self, run: Run) -> tuple[Scored, Scored]:
@@ -153,13 +162,14 @@ class TrainingStages:
     def label(self, score: Score, run: Run) -> tuple[Scored, Scored]:
         """As many of the newest training matrices as can be afforded, and held-out ones."""
         network, beam = self.network, Beam(*self.recipe.beam)
-        topologies = listed(network) if self.recipe.labels != "search" else None
+        topologies = listed(network)
         scores_each = len(topologies) if topologies else beam.width * beam.depth
         most = max(ENOUGH_MATRICES, self._affordable(LABEL_SCORES, scores_each, score))
         training = self.training[-most:]
         demands = np.concatenate([training, self.held_out[: most // 10]])
         if topologies:
-            labels = label_all(network, demands, score, topologies, run)
+            search = beam if self.recipe.labels == "search" else None
+            labels = label_listed(network, demands, score, topologies, search, run)
         else:
             labels = label_by_search(network, demands, score, beam, run)
         return labels.rows(slice(len(training))), labels.rows(slice(len(training), None))
@@ -167,13 +177,21 @@ class TrainingStages:
     def _affordable(self, budget: int, scores_each: int, score: Score) -> int:
         """How many matrices a budget pays for."""
         cost = scores_each * self.network.racks**2 / 64
-        return int(budget / cost / (1 if score == Exact("ecmp") else SLOW_SCORE))
+        quick = score == Exact("ecmp") or (isinstance(score, Learned) and listed(self.network))
+        return int(budget / cost / (1 if quick else SLOW_SCORE))
 
-    def train_paper(self, scnn: Scnn, score: Score, run: Run) -> Checkpoint:
-        labels, held_out = self.label(score, run)
+    def untrained_mapping(self, scnn: Scnn, run: Run) -> Mapping:
+        """The FPNN's first layers are the SCNN's traffic tower (section 5.1)."""
         with seeded(run.seed):
             mapping = Mapping(layout_of(self.network), torch.tensor(self.own_features))
         mapping.fpnn.traffic.load_state_dict(scnn.traffic.state_dict())
+        return mapping
+
+    def train_paper(
+        self, scnn: Scnn, score: Score, run: Run, start: Mapping | None = None
+    ) -> Checkpoint:
+        labels, held_out = self.label(score, run)
+        mapping = deepcopy(start) if start else self.untrained_mapping(scnn, run)
         steps = self.recipe.steps or int(np.clip(len(labels.scores) // 4, 400, 3000))
         train_mapping(mapping, labels, held_out, Schedule(steps, self.batch, RATE), run)
         settings = {"own features": len(self.own_features), "rates": rates(self.network)}

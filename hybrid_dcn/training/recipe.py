@@ -23,7 +23,7 @@ class Recipe:
     fpnn: FpnnKind = "auto"
     labels: LabelMethod = "auto"
     scorer: ScorerKind = "exact"
-    beam: tuple[int, int, int] = (8, 10, 20)  # Algorithm 1's (B, W, D)
+    beam: tuple[int, int, int] = (16, 10, 40)  # Algorithm 1's (B, W, D); the paper gives none
     samples: int | None = None
     steps: int | None = None
     measured: Path | None = None  # scores to learn in place of `objective`

@@ -69,6 +69,10 @@ def one_thread() -> None:
     torch.set_num_threads(1)
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 @contextmanager
 def on_this_machine(run: Run) -> Iterator[Run]:
     """Takes a GPU if there is one, and joins the other ranks if `torchrun` started us."""

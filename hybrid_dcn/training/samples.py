@@ -15,11 +15,12 @@ from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft, Topology, decode
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.training.run import Arrays, Run
-from hybrid_dcn.training.scoring import Score
+from hybrid_dcn.training.scoring import Score, score_table
 from hybrid_dcn.training.workers import spread
 
 TOPOLOGIES_A_MATRIX = 10
-TOPOLOGIES_A_JOB = 1000  # drawn once, and shared among the job's matrices
+BLOCK = 20  # consecutive matrices that share their topologies, so that the SCNN sees each once
+JOB_MATRICES = 100  # a job takes a multiple of this many, which is a multiple of BLOCK
 MAX_JOBS = 100
 MIN_MEASUREMENTS = 20
 
@@ -30,11 +31,13 @@ class Scored(NamedTuple):
     demands: np.ndarray  # [matrices, racks, racks] float32
     topologies: np.ndarray  # [matrices, or 1 if all have the same, choices, circuits, 3], packed
     scores: np.ndarray  # [matrices, choices]
+    chosen: np.ndarray | None = None  # [matrices] each one's label; None: those that score best
 
     def rows(self, which: np.ndarray | slice) -> Scored:
         shared = len(self.topologies) == 1
         topologies = self.topologies if shared else self.topologies[which]
-        return Scored(self.demands[which], topologies, self.scores[which])
+        chosen = None if self.chosen is None else self.chosen[which]
+        return Scored(self.demands[which], topologies, self.scores[which], chosen)
 
 
 def padded(network: Network, topologies: Sequence[Topology]) -> np.ndarray:
@@ -48,7 +51,8 @@ def in_jobs(
     stage: str, job: Callable[[np.ndarray, int], Arrays], demands: np.ndarray, run: Run
 ) -> Arrays:
     """`job(matrices, seed)` over all the matrices. The result is the same on any workers."""
-    parts = np.array_split(demands, min(MAX_JOBS, -(-len(demands) // 100)))
+    size = JOB_MATRICES * -(-len(demands) // (JOB_MATRICES * MAX_JOBS))
+    parts = np.split(demands, range(size, len(demands), size))
     jobs = [partial(job, part, run.seed * MAX_JOBS + nth) for nth, part in enumerate(parts)]
     return spread(stage, jobs, run)
 
@@ -63,13 +67,12 @@ def simulate(
 
 def _simulate(network: Network, score: Score, demands: np.ndarray, seed: int) -> Arrays:
     rng, racks = np.random.default_rng(seed), network.racks
-    pool = [decode(network, rng.random((racks, racks))) for _ in demands[:TOPOLOGIES_A_JOB]]
-    picks = rng.integers(len(pool), size=(len(demands), TOPOLOGIES_A_MATRIX))
-    scores = [
-        score(network, demand, [pool[nth] for nth in row])
-        for demand, row in zip(demands, picks, strict=True)
-    ]
-    return {"topologies": padded(network, pool)[picks], "scores": np.array(scores, np.float32)}
+    packed, scores = [], []
+    for block in np.split(demands, range(BLOCK, len(demands), BLOCK)):
+        drawn = [decode(network, each) for each in rng.random((TOPOLOGIES_A_MATRIX, racks, racks))]
+        packed += [padded(network, drawn)] * len(block)
+        scores.append(score_table(score, network, block, drawn))
+    return {"topologies": np.array(packed), "scores": np.concatenate(scores)}
 
 
 class _Measurement(BaseModel, coerce_numbers_to_str=True):

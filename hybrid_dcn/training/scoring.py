@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.objectives import load_objective
 from hybrid_dcn.planning.problem import PlanProblem
 from hybrid_dcn.planning.routing import routed_bottleneck_s
-from hybrid_dcn.planning.score import link_loads
+from hybrid_dcn.planning.score import bottlenecks_s, link_loads
 from topologies.fabric import Routing
 
 Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
@@ -22,6 +23,24 @@ Score = Callable[[Network, np.ndarray, Sequence[Topology]], np.ndarray]
 SHARPNESS = 6  # were all links equally full, the norm would be exp(1 / this) times their use
 
 _objective = cache(load_objective)
+
+
+@runtime_checkable
+class TableScore(Protocol):
+    """A score that is quicker on many matrices at once."""
+
+    def table(
+        self, network: Network, demands: np.ndarray, topologies: Sequence[Topology]
+    ) -> np.ndarray: ...
+
+
+def score_table(
+    score: Score, network: Network, demands: np.ndarray, topologies: Sequence[Topology]
+) -> np.ndarray:
+    """[matrices, topologies]"""
+    if isinstance(score, TableScore):
+        return score.table(network, demands, topologies).astype(np.float32)
+    return np.array([score(network, demand, topologies) for demand in demands], np.float32)
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,18 @@ class Exact:
             return np.array([routed_bottleneck_s(network, each, demand) for each in topologies])
         task = PlanProblem(network, demand[None], self.routing, _objective(self.objective))
         return task.scores(topologies)
+
+    def table(
+        self, network: Network, demands: np.ndarray, topologies: Sequence[Topology]
+    ) -> np.ndarray:
+        """ECMP does not depend on the demand, so each topology is routed once."""
+        if self.routing != "ecmp":
+            return np.array([self(network, demand, topologies) for demand in demands])
+        objective, demands = _objective(self.objective), demands.astype(float)
+        plans = (ecmp_plan(network, circuits) for circuits in topologies)
+        if self.objective == "bottleneck":
+            return np.transpose([bottlenecks_s(plan, demands) for plan in plans])
+        return np.transpose([[objective(network, plan, d) for d in demands] for plan in plans])
 
     def smooth(
         self, network: Network, demand: np.ndarray, topologies: Sequence[Topology]

@@ -16,26 +16,33 @@ from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.proposal.paper import Mapping, adjacency
 from hybrid_dcn.training.fitting import Schedule, fast_matmul, fit
 from hybrid_dcn.training.run import Curve, Run
-from hybrid_dcn.training.samples import Scored
+from hybrid_dcn.training.samples import BLOCK, Scored
 from hybrid_dcn.training.scoring import log_of
 from models.scnn import ScoringNetwork
 
 SOFTNESS = 0.004  # a topology that is this much worse than the best has 1/e of its weight
 TIED = 1e-6
+LINKS_ALONE = 0.1  # the loss of the FPNN's own links, from which the CRF's search starts
 PAIRS_AT_ONCE = 2**17  # rack pairs in one pass, which bounds the memory
 CRF_MATRICES = 2000
+SMALL_ERROR = 0.003  # the scorer's loss is linear above this, since ranking hangs on small errors
 
 
 class _Batch(NamedTuple):
     demands: Tensor
     topologies: Tensor
     log_scores: Tensor
+    chosen: Tensor | None
 
     @classmethod
     def of(cls, scored: Scored, device: str) -> _Batch:
-        demands, topologies, scores = scored
-        parts = torch.tensor(demands), adjacency(topologies, demands.shape[-1])
-        return cls(*(part.to(device) for part in (*parts, torch.tensor(log_of(scores)))))
+        demands, topologies, scores, chosen = scored
+        return cls(
+            torch.tensor(demands).to(device),
+            adjacency(topologies, demands.shape[-1]).to(device),
+            torch.tensor(log_of(scores)).to(device),
+            None if chosen is None else torch.tensor(chosen).to(device),
+        )
 
     @property
     def gaps(self) -> Tensor:
@@ -43,7 +50,9 @@ class _Batch(NamedTuple):
 
     @property
     def labels(self) -> Tensor:
-        """Soft, since near-optimal topologies share their critical links (Observation 2)."""
+        """Algorithm 1's one topology, or else all the near-optimal ones (Observation 2)."""
+        if self.chosen is not None:
+            return torch.zeros_like(self.log_scores).scatter(1, self.chosen[:, None], 1.0)
         return (-self.gaps / SOFTNESS).softmax(1)
 
 
@@ -57,14 +66,13 @@ def _batches(scored: Scored, device: str, cost: int) -> Iterator[_Batch]:
 def train_scorer(
     model: ScoringNetwork, samples: Scored, held_out: Scored, schedule: Schedule, run: Run
 ) -> Curve:
+    """`schedule.batch` counts matrices, each of which comes with its scored topologies."""
     model.calibrate(torch.tensor(samples.demands), torch.tensor(log_of(samples.scores[:, 0])))
 
     def loss(rng: np.random.Generator, size: int) -> Tensor:
-        rows, choices = (rng.integers(count, size=size) for count in samples.scores.shape)
-        picked = (part[rows, choices, None] for part in samples[1:])
-        batch = _Batch.of(Scored(samples.demands[rows], *picked), run.device)
-        with fast_matmul(run.device):
-            return (model(batch.demands, batch.topologies) - batch.log_scores).square().mean()
+        batch = _Batch.of(_draw_blocks(samples, rng, size), run.device)
+        errors = model(batch.demands, batch.topologies) - batch.log_scores
+        return (errors.square() + SMALL_ERROR**2).sqrt().mean()
 
     def validate() -> dict[str, float]:
         return scoring_figures(model, held_out, run.device)
@@ -74,9 +82,23 @@ def train_scorer(
     return curve
 
 
+def _draw_blocks(samples: Scored, rng: np.random.Generator, size: int) -> Scored:
+    """Groups of matrices that share their topologies. A measurement is a group of its own."""
+    matrices, choices = samples.scores.shape
+    block = min(BLOCK, matrices) if choices > 1 else 1
+    length = min(size, block)
+    starts = block * rng.integers(matrices // block, size=size // length)
+    rows = (starts[:, None] + rng.permutation(block)[:length]).ravel()
+    return Scored(samples.demands[rows], samples.topologies[starts], samples.scores[rows])
+
+
 @torch.no_grad()
 def scoring_figures(model: ScoringNetwork, samples: Scored, device: str) -> dict[str, float]:
-    batches = _batches(samples, device, cost=4 * samples.scores.shape[1])
+    if samples.scores.shape[1] == 1:
+        batches = _batches(samples, device, cost=4)
+    else:
+        blocks = (samples.rows(slice(n, n + BLOCK)) for n in range(0, len(samples.scores), BLOCK))
+        batches = (_Batch.of(b._replace(topologies=b.topologies[:1]), device) for b in blocks)
     errors = torch.cat([model(each.demands, each.topologies) - each.log_scores for each in batches])
     close = errors.expm1().abs() < 0.05
     return {"loss": errors.square().mean().item(), "within 5%": close.double().mean().item()}
@@ -88,13 +110,19 @@ class Learned:
 
     model: ScoringNetwork
 
-    @torch.inference_mode()
     def __call__(
         self, network: Network, demand: np.ndarray, topologies: Sequence[Topology]
     ) -> np.ndarray:
-        matrix = torch.tensor(demand[None], dtype=torch.float32)
+        return self.table(network, demand[None], topologies)[0]
+
+    @torch.inference_mode()
+    def table(
+        self, network: Network, demands: np.ndarray, topologies: Sequence[Topology]
+    ) -> np.ndarray:
         circuits = adjacency(pack(topologies), network.racks)[None]
-        return self.model(matrix, circuits)[0].exp().numpy()
+        size = max(1, PAIRS_AT_ONCE // (len(topologies) * network.racks))
+        parts = torch.tensor(demands, dtype=torch.float32).split(size)
+        return torch.cat([self.model(part, circuits) for part in parts]).exp().numpy()
 
 
 def train_mapping(
@@ -105,8 +133,10 @@ def train_mapping(
     def loss(rng: np.random.Generator, size: int) -> Tensor:
         batch = _Batch.of(labels.rows(rng.integers(len(labels.scores), size=size)), run.device)
         with fast_matmul(run.device):
-            logits = mapping.fpnn(batch.demands)
-        return -(batch.labels * mapping.crf(logits, batch.topologies)).sum(1).mean()
+            potentials = mapping.fpnn(batch.demands)
+        alone = torch.einsum("nab,nkab->nk", potentials.links, batch.topologies).log_softmax(1)
+        log_chance = mapping.crf(potentials, batch.topologies) + LINKS_ALONE * alone
+        return -(batch.labels * log_chance).sum(1).mean()
 
     def validate() -> dict[str, float]:
         return mapping_figures(mapping, held_out, run.device)

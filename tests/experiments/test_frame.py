@@ -11,6 +11,7 @@ from hybrid_dcn.experiments.frame import (
     Panel,
     Point,
     cdf,
+    claims,
     find_experiments,
     heat,
     summarise,
@@ -22,7 +23,9 @@ TOY = Experiment(
     "A toy",
     lambda trial: [],
     {kind: Panel(kind, kind) for kind in KINDS},
-    {("bars", "ours", "x"): 2.1, ("lines", "ours", 1): ">5", ("table", "ours", "x"): "<5"},
+    claims(
+        "§1", {("bars", "ours", "x"): 2.1, ("lines", "ours", 1): ">5", ("table", "ours", "x"): "<5"}
+    ),
 )
 
 

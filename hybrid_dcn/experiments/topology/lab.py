@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,20 @@ from hybrid_dcn.planning.matching import edmonds
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.proposal import Proposer, proposer_of
 from hybrid_dcn.planning.proposal.paper import Mapping, adjacency
-from hybrid_dcn.planning.search import all_topologies, brute_force
+from hybrid_dcn.planning.search import Beam, all_topologies, brute_force
 from hybrid_dcn.traffic.patterns import generate
-from hybrid_dcn.training.fitting import Schedule
-from hybrid_dcn.training.pipeline import RATE, TrainingStages
+from hybrid_dcn.training.labelling import search_table
+from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
-from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.scoring import Exact
-from hybrid_dcn.training.supervised import train_mapping
+from hybrid_dcn.training.supervised import Learned
+from models.scnn import Scnn
 from topologies import Fabric, make_fabric
 
 OURS, SAMPLE, MATCHING, OPTIMAL = "xWeaver", "Sample", "Weight-matching", "Optimal"
-YOURS = "your planner"
+EXACT, SIZE_FREE, YOURS = "FPNN on exact labels", "size-free FPNN", "your planner"
+BEAM = Beam(*Recipe.beam)
+MATRICES = 5000, 700  # to retrain on: in full, and with --quick
 BATCH = 64
 TEST_SEEDS = 1_000_000  # test traffic is drawn from seeds that training never uses
 
@@ -46,34 +49,61 @@ def unseen(trial: Trial, count: int, pattern: str = "random", racks: int = 8) ->
     return generate(pattern, racks, count, TEST_SEEDS + trial.seed)
 
 
-@lru_cache(maxsize=16)
-def trained(trial: Trial) -> Mapping:
-    """The paper's FPNN and CRF for random traffic on the 4-port fat-tree."""
+class Models(NamedTuple):
+    """What the paper's pipeline leaves."""
+
+    scnn: Scnn
+    mapping: Mapping
+
+    def sample(self, network: Network, demand: np.ndarray) -> Topology:
+        """The paper's Sample: Algorithm 1 under the SCNN's score, which is the FPNN's teacher."""
+        topologies = all_topologies(network, idle_ports=False)
+        scores = Learned(self.scnn).table(network, demand[None], topologies)
+        return topologies[search_table(topologies, scores, BEAM, seed=0)[0]]
+
+
+def paper_recipe(objective: str, samples: int | None, steps: int | None) -> Recipe:
+    return Recipe("ecmp", objective, "paper", "search", "scnn", samples=samples, steps=steps)
+
+
+def run_pipeline(trial: Trial, stages: TrainingStages, start: Models | None = None) -> Models:
+    """The SCNN learns the score, Algorithm 1 labels under it, and the FPNN learns the labels."""
+    scnn, _ = stages.train_scnn(trial.run(), start and start.scnn)
+    fpnn = stages.train_paper(scnn, Learned(scnn), trial.run(), start and start.mapping)
+    return Models(scnn, Mapping.load(fpnn))
+
+
+def _on_random_traffic(trial: Trial) -> TrainingStages:
     series = generate("random", 8, trial.size(20_000, 5000), trial.seed)
-    recipe = Recipe("ecmp", samples=trial.size(None, 30_000), steps=trial.size(None, 700))
-    pipeline, run = TrainingStages(fat_tree(), series, recipe), Run(trial.seed)
-    scnn, _ = pipeline.train_scnn(run)
-    return Mapping.load(pipeline.train_paper(scnn, pipeline.exact, run))
+    recipe = paper_recipe("bottleneck", trial.size(None, 50_000), trial.size(None, 500))
+    return TrainingStages(fat_tree(), series, recipe)
 
 
-def adapted(trial: Trial, series: np.ndarray, objective: str = "bottleneck") -> Proposer:
-    """That model, trained on for other traffic or another objective."""
-    pipeline = TrainingStages(fat_tree(), series, Recipe("ecmp", objective))
-    mapping, run = copy.deepcopy(trained(trial)), Run(trial.seed)
-    schedule = Schedule(trial.size(200, 60), BATCH, RATE / 2, checks=4)
-    train_mapping(mapping, *pipeline.label(pipeline.exact, run), schedule, run)
-    return mapping.propose
+@lru_cache(maxsize=16)
+def trained(trial: Trial) -> Models:
+    """The paper's pipeline on random traffic and the 4-port fat-tree."""
+    return run_pipeline(trial, _on_random_traffic(trial))
 
 
-def adapted_to(trial: Trial, objective: str) -> Proposer:
+@lru_cache(maxsize=16)
+def on_exact_labels(trial: Trial) -> Proposer:
+    """The same FPNN, trained on every topology's exact score, as `xweaver train` does."""
+    stages = _on_random_traffic(trial)
+    stages.recipe = replace(stages.recipe, labels="brute-force")
+    return proposer_of(stages.train_paper(trained(trial).scnn, stages.exact, trial.run()))
+
+
+def retrained(trial: Trial, series: np.ndarray, objective: str = "bottleneck") -> Models:
+    """The whole pipeline again, for other traffic or another objective, from `trained` weights."""
+    samples = trial.size(100_000 if objective == "bottleneck" else 40_000, 8000)
+    recipe = paper_recipe(objective, samples, trial.size(500, 80))
+    return run_pipeline(trial, TrainingStages(fat_tree(), series, recipe), trained(trial))
+
+
+@lru_cache(maxsize=16)
+def retrained_for(trial: Trial, objective: str) -> Models:
     """For random traffic, under a simulated objective."""
-    return adapted(trial, generate("random", 8, trial.size(400, 100), trial.seed), objective)
-
-
-def size_free(trial: Trial, network: Network, series: np.ndarray) -> Proposer:
-    """The shipped model, fine-tuned as `xweaver train` does where topologies cannot be listed."""
-    pipeline = TrainingStages(network, series, Recipe("ecmp", steps=trial.size(100, 20)))
-    return proposer_of(pipeline.train_size_free(pipeline.exact, Run(trial.seed)))
+    return retrained(trial, generate("random", 8, trial.size(*MATRICES), trial.seed), objective)
 
 
 def planner(name: str, objective: str = "bottleneck") -> Proposer:
@@ -88,12 +118,15 @@ def optimal(objective: str = "bottleneck") -> Proposer:
 
 
 def solutions(
-    trial: Trial, ours: Proposer, objective: str = "bottleneck", sample: bool = True
+    trial: Trial, models: Models, objective: str = "bottleneck", sample: bool = True
 ) -> dict[str, Proposer]:
-    chosen = {OURS: ours, SAMPLE: planner("sample", objective), MATCHING: edmonds}
-    if not sample:
-        del chosen[SAMPLE]
-    return chosen | ({YOURS: planner(trial.planner, objective)} if trial.planner else {})
+    teacher = {SAMPLE: models.sample} if sample else {}
+    return {OURS: models.mapping.propose, **teacher, **rivals(trial, objective)}
+
+
+def rivals(trial: Trial, objective: str = "bottleneck") -> dict[str, Proposer]:
+    yours = {YOURS: planner(trial.planner, objective)} if trial.planner else {}
+    return {MATCHING: edmonds, **yours}
 
 
 def scores(
@@ -119,8 +152,16 @@ def over_optimum(
 def every_score(demands: np.ndarray) -> np.ndarray:
     """[matrices, 105] on the 4-port fat-tree, where each matrix's optimum is 1."""
     topologies = all_topologies(fat_tree(), idle_ports=False)
-    table = np.array([Exact("ecmp")(fat_tree(), demand, topologies) for demand in demands])
+    table = Exact("ecmp").table(fat_tree(), demands, topologies)
     return table / table.min(axis=1, keepdims=True)
+
+
+def ratios_of(chosen: Sequence[Topology], demands: np.ndarray) -> np.ndarray:
+    """Each topology's CTD on its matrix of the 4-port fat-tree, over the optimum's."""
+    score, network = Exact("ecmp"), fat_tree()
+    best = score.table(network, demands, all_topologies(network, idle_ports=False)).min(axis=1)
+    each = [score(network, demand, [one])[0] for demand, one in zip(demands, chosen, strict=True)]
+    return np.asarray(each / best)
 
 
 def links(topologies: Sequence[Topology]) -> np.ndarray:

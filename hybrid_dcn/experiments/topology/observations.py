@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, heat
+from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, claims, heat
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.planning.matching import edmonds
 from hybrid_dcn.training.supervised import TIED
@@ -69,7 +69,7 @@ EXPERIMENTS = [
             "d": Panel("heat", "(d) Weight-matching for it"),
             "gap": GAP,
         },
-        {("gap", lab.MATCHING, "mean"): 1.3},
+        claims("§2", {("gap", lab.MATCHING, "mean"): 1.3}),
         NOTE,
     ),
     Experiment(
@@ -84,7 +84,7 @@ EXPERIMENTS = [
             "gap": GAP,
             "shared": Panel("table", "Critical to both the best and the worst"),
         },
-        {("gap", lab.MATCHING, "mean"): 1.33, ("shared", "links", "share"): "<0.05"},
+        claims("§2", {("gap", lab.MATCHING, "mean"): 1.33, ("shared", "links", "share"): 0}),
         NOTE,
     ),
 ]

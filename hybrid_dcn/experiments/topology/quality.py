@@ -6,53 +6,65 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf
+from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf, claims
 from hybrid_dcn.experiments.topology import lab
-from hybrid_dcn.experiments.topology.lab import MATCHING, OURS, SAMPLE
-from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.experiments.topology.lab import EXACT, MATCHING, OURS, SAMPLE, SIZE_FREE
+from hybrid_dcn.planning.proposal import Proposer, load_proposer
 from hybrid_dcn.training.supervised import TIED
 
 PAPER_LEADS = {"mean-fct": 1.19, "median-fct": 1.21, "p90-fct": 1.2, "p99-fct": 1.29}
-LEAD = f"{MATCHING} / {OURS}"
 SLACKS = (0, 5, 10, 15, 20)
 
 
+def _solutions(trial: Trial) -> dict[str, Proposer]:
+    return lab.solutions(trial, lab.trained(trial)) | {EXACT: lab.on_exact_labels(trial)}
+
+
 def completion_times(trial: Trial) -> Iterator[Point]:
-    small = lab.solutions(trial, lab.trained(trial).propose)
     demands = lab.unseen(trial, trial.size(1000, 150))
-    for name, ratios in lab.over_optimum(small, demands).items():
-        yield from cdf("a", name, ratios)
-    yield from _at_scale(4, lab.scores(small, lab.fat_tree(), demands))
-    network = lab.fat_tree(16)
-    tuned = lab.size_free(trial, network, generate("random", 128, trial.size(200, 40), trial.seed))
-    demands = lab.unseen(trial, trial.size(20, 6), racks=128)
-    large = lab.solutions(trial, tuned) | {"no circuits": lab.planner("static")}
-    yield from _at_scale(16, lab.scores(large, network, demands))
+    seconds = lab.scores(_solutions(trial) | {lab.OPTIMAL: lab.optimal()}, lab.fat_tree(), demands)
+    for name, values in seconds.items():
+        yield from cdf("4-port", name, values)
+        if name != lab.OPTIMAL:
+            yield from cdf("a", name, values / seconds[lab.OPTIMAL])
+            yield Point("gap", name, "mean", (values / seconds[lab.OPTIMAL]).mean() - 1)
+    for name in MATCHING, SAMPLE:
+        yield Point("leads", name, "CTD", (seconds[name] / seconds[OURS]).mean())
+    yield from _sixteen_ports(trial)
     for objective in PAPER_LEADS:
-        rivals = lab.solutions(trial, lab.adapted_to(trial, objective), objective, sample=False)
+        rivals = lab.solutions(trial, lab.retrained_for(trial, objective), objective, sample=False)
         demands = lab.unseen(trial, trial.size(500, 100))
         found = lab.scores(rivals, lab.fat_tree(), demands, objective)
-        yield Point("leads", LEAD, objective, (found[MATCHING] / found[OURS]).mean())
+        yield Point("leads", MATCHING, objective, (found[MATCHING] / found[OURS]).mean())
 
 
-def _at_scale(k: int, seconds: dict[str, np.ndarray]) -> Iterator[Point]:
+def _sixteen_ports(trial: Trial) -> Iterator[Point]:
+    rivals = {SIZE_FREE: load_proposer(None, "ecmp"), "no circuits": lab.planner("static")}
+    demands = lab.unseen(trial, trial.size(20, 6), racks=128)
+    seconds = lab.scores(rivals | lab.rivals(trial), lab.fat_tree(16), demands)
     for name, values in seconds.items():
-        yield from cdf(f"{k}-port", name, values)
-        yield Point("mean", name, f"{k}-port", values.mean())
-    yield Point("leads", LEAD, f"CTD, {k}-port", (seconds[MATCHING] / seconds[OURS]).mean())
+        yield from cdf("16-port", name, values)
+        if name != SIZE_FREE:
+            yield Point("large", name, "CTD", (values / seconds[SIZE_FREE]).mean())
 
 
 def structures(trial: Trial) -> Iterator[Point]:
     network, demands = lab.fat_tree(), lab.unseen(trial, trial.size(1000, 300))
-    table, every = lab.every_score(demands), lab.every_topology()
-    solutions = lab.solutions(trial, lab.trained(trial).propose)
-    for name, ratios in lab.over_optimum(solutions, demands).items():
-        built = lab.links([solutions[name](network, demand) for demand in demands])
+    table, every, shares = lab.every_score(demands), lab.every_topology(), {}
+    for name, propose in _solutions(trial).items():
+        chosen = [propose(network, demand) for demand in demands]
+        ratios, built = lab.ratios_of(chosen, demands), lab.links(chosen)
+        found = []
         for slack in SLACKS:
             limit = 1 + slack / 100 + TIED
             critical = np.tensordot(table <= limit, every, 1) > 0
+            found.append((built * critical).sum() / max(built.sum(), 1))
             yield Point("a", name, slack, (ratios <= limit).mean())
-            yield Point("b", name, slack, (built * critical).sum() / max(built.sum(), 1))
+            yield Point("b", name, slack, found[-1])
+        shares[name] = np.array(found)
+        yield Point("optimal", name, "share", (ratios <= 1 + TIED).mean())
+    for name in MATCHING, SAMPLE:
+        yield Point("links", name, "mean over X", (shares[OURS] / shares[name]).mean())
 
 
 EXPERIMENTS = [
@@ -64,15 +76,20 @@ EXPERIMENTS = [
             "a": Panel("cdf", "(a) 4-port fat-tree", value_label="CTD over the optimum's"),
             "4-port": Panel("cdf", "(b) 4-port fat-tree", value_label="CTD (s)"),
             "16-port": Panel("cdf", "(b) 16-port fat-tree", value_label="CTD (s)"),
-            "mean": Panel("table", "Mean CTD (s)"),
-            "leads": Panel("table", "Ratio of scores"),
+            "gap": Panel("table", "4-port: gap to the optimum"),
+            "leads": Panel("table", "4-port: score over xWeaver's"),
+            "large": Panel("table", "16-port: over the size-free FPNN's"),
         },
-        {
-            ("leads", LEAD, "CTD, 4-port"): 1.5,
-            ("leads", LEAD, "CTD, 16-port"): ">1.7",
-            **{("leads", LEAD, objective): lead for objective, lead in PAPER_LEADS.items()},
-        },
-        "xWeaver is the FPNN and CRF alone; on the 16-port fat-tree it is the size-free FPNN.",
+        claims(
+            "§6",
+            {
+                ("leads", MATCHING, "CTD"): 1.5,
+                ("leads", SAMPLE, "CTD"): ">1",
+                ("large", MATCHING, "CTD"): ">1.7",
+                **{("leads", MATCHING, name): lead for name, lead in PAPER_LEADS.items()},
+            },
+        ),
+        "The 16-port fat-tree is too large for the paper's FPNN, so the size-free one runs there.",
     ),
     Experiment(
         "fig9",
@@ -81,8 +98,18 @@ EXPERIMENTS = [
         {
             "a": Panel("lines", "(a) Topologies", "optimum + X%", "share within"),
             "b": Panel("lines", "(b) Links", "optimum + X%", "share found in such topologies"),
+            "optimal": Panel("table", "Optimal topologies"),
+            "links": Panel("table", "xWeaver's share of links, over"),
         },
-        {("a", OURS, 0): ">0.8", ("a", MATCHING, 0): "<0.1", ("a", SAMPLE, 0): "<0.8"},
-        "Sample is Algorithm 1 with the exact score, so it is stronger than the paper's.",
+        claims(
+            "§6",
+            {
+                ("optimal", OURS, "share"): ">0.8",
+                ("optimal", MATCHING, "share"): "<0.1",
+                ("links", MATCHING, "mean over X"): 1.4,
+                ("links", SAMPLE, "mean over X"): 1.2,
+            },
+        ),
+        "The paper's text does not list its values of X.",
     ),
 ]

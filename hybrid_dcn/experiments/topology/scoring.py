@@ -5,26 +5,25 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial
+from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, claims
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.planning.proposal.paper import layout_of
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training.fitting import Schedule, seeded
 from hybrid_dcn.training.pipeline import RATE
-from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.samples import TOPOLOGIES_A_MATRIX, simulate
 from hybrid_dcn.training.scoring import Exact
 from hybrid_dcn.training.supervised import train_scorer
 from models.baselines import Fnn, Gnn, Sfnn
 from models.scnn import Scnn
 
-# The plainer networks are quicker a sample, so for about equal time they get larger batches.
-NETWORKS = {"SCNN": (Scnn, 64), "SFNN": (Sfnn, 2048), "FNN": (Fnn, 2048), "GNN": (Gnn, 2048)}
+# The plainer networks are quicker a sample, so their batches hold more matrices.
+NETWORKS = {"SCNN": (Scnn, 20), "SFNN": (Sfnn, 200), "FNN": (Fnn, 200), "GNN": (Gnn, 200)}
 PAPER = {"SCNN": 0.987, "SFNN": 0.978, "FNN": 0.967, "GNN": 0.921}
 
 
 def scoring_accuracy(trial: Trial) -> Iterator[Point]:
-    network, run, count = lab.fat_tree(), Run(trial.seed), trial.size(250_000, 20_000)
+    network, run, count = lab.fat_tree(), trial.run(), trial.size(250_000, 20_000)
     demands = generate("random", 8, count // TOPOLOGIES_A_MATRIX, trial.seed).astype("f")
     samples = simulate("simulating", network, demands, Exact("ecmp", "mean-fct"), count, run)
     tenth = len(demands) // 10
@@ -52,7 +51,7 @@ EXPERIMENTS = [
             "final": Panel("table", "Share within 5%"),
             "time": Panel("table", "Training"),
         },
-        {("final", name, "at the end"): share for name, share in PAPER.items()},
+        claims("§6", {("final", name, "at the end"): share for name, share in PAPER.items()}),
         "The paper trains for 3 to 9 hours.",
     )
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,15 +15,18 @@ from hybrid_dcn.emulation.namespaces import check_machine
 from hybrid_dcn.emulation.own_controller import OwnController, own_controller, with_control
 from hybrid_dcn.emulation.testbed import emulate
 from hybrid_dcn.emulation.traffic import Traffic, traffic_on
-from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf
+from hybrid_dcn.experiments.frame import Experiment, Panel, Point, Trial, cdf, claims
 from hybrid_dcn.experiments.topology import lab
 from hybrid_dcn.experiments.topology.lab import MATCHING, OURS
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.training.pipeline import TrainingStages
 
 RACKS = 10
+BEAM = 8, 10, 20  # labelling takes most of the training's time here
 HOT_PERCENTS = (10, 25, 50)
-BYTES_SENT = 0.6  # of each matrix, so that a run takes seconds
+PATTERNS = {f"{percent}%": f"paper-hot-spots:3,{percent}" for percent in HOT_PERCENTS}
+BYTES_SENT = 0.15  # of each matrix, so that a run takes seconds
 BYTES_A_SENDER = 250_000
 TIMEOUT_S = 120
 SAMPLE_S = 0.2
@@ -62,13 +66,19 @@ def _across_a_change(controller: OwnController, traffic: Traffic) -> Iterator[Po
     yield Point("outage", OURS, "ms", stalled.sum() * SAMPLE_S * 1e3)
 
 
+def trained_on_ring(trial: Trial, network: Network) -> lab.Models:
+    """The topologies are too many to list, so the SCNN scores them a few at a time."""
+    count = trial.size(500, 30)
+    series = np.stack([generate(name, RACKS, count, trial.seed) for name in PATTERNS.values()], 1)
+    recipe = lab.paper_recipe("bottleneck", trial.size(250_000, 10_000), trial.size(1500, 100))
+    stages = TrainingStages(network, series.reshape(-1, RACKS, RACKS), replace(recipe, beam=BEAM))
+    return lab.run_pipeline(trial, stages)
+
+
 def on_mininet(trial: Trial) -> Iterator[Point]:
     fabric = with_control(lab.fabric(RACKS, 2, kind="ring"), planner="static", routing="ecmp")
     network, layout = Network.of(fabric), Layout(fabric)
-    patterns = {f"{percent}%": f"hot-spots:3,{percent}" for percent in HOT_PERCENTS}
-    series = np.stack([generate(name, RACKS, 300, trial.seed) for name in patterns.values()], 1)
-    ours = lab.size_free(trial, network, series.reshape(-1, RACKS, RACKS))
-    rivals = lab.solutions(trial, ours, sample=False)
+    rivals = lab.solutions(trial, trained_on_ring(trial, network), sample=False)
     times: dict[str, dict[str, list[list[float]]]] = {name: {} for name in rivals}
     modelled = []
     with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
@@ -76,7 +86,7 @@ def on_mininet(trial: Trial) -> Iterator[Point]:
         with traffic_on(testbed) as traffic:
             if not traffic.all_reachable():
                 raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
-            for share, pattern in patterns.items():
+            for share, pattern in PATTERNS.items():
                 for demand in lab.unseen(trial, trial.size(6, 1), pattern, RACKS):
                     sizes = demand * layout.scale * BYTES_SENT
                     modelled.append(lab.scores(rivals, network, demand[None]))
@@ -97,6 +107,8 @@ def _completion(seconds: dict[str, np.ndarray]) -> Iterator[Point]:
         for percent, ctd_s in zip(HOT_PERCENTS, last[name].mean(axis=1), strict=True):
             yield Point("b", name, f"{percent}%", ctd_s)
         yield from cdf("c", name, values.ravel())
+    done = seconds[MATCHING] <= np.quantile(seconds[OURS], 0.8)
+    yield Point("done", MATCHING, "share", done.mean())
     yield Point("saved", OURS, "mean", 1 - (last[OURS] / last[MATCHING]).mean())
 
 
@@ -118,9 +130,17 @@ EXPERIMENTS = [
             "c": Panel("cdf", "(c) Flows", value_label="completion time (s)"),
             "d": Panel("lines", "(d) A reconfiguration", "seconds from the request", "Mbit/s"),
             "saved": Panel("table", "CTD saved over Weight-matching"),
+            "done": Panel("table", "Flows done when 80% of xWeaver's are"),
             "outage": Panel("table", "Throughput under half"),
         },
-        {("saved", OURS, "mean"): 0.17, ("outage", OURS, "ms"): 300},
+        claims(
+            "§7",
+            {
+                ("saved", OURS, "mean"): 0.17,
+                ("outage", OURS, "ms"): 300,
+                ("done", MATCHING, "share"): "<0.5",
+            },
+        ),
         "Links run at 8 Mbit/s. The controller drains a circuit before it moves, which the paper's "
         "does not.",
         _obstacle,
