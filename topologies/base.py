@@ -4,10 +4,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+LONGEST_NAME = 64
+
 
 def _printable(name: str) -> str:
-    if not (0 < len(name) <= 64 and name.replace("\N{ZERO WIDTH JOINER}", "").isprintable()):
-        raise ValueError("a name is 1 to 64 printable characters")
+    if not (
+        0 < len(name) <= LONGEST_NAME and name.replace("\N{ZERO WIDTH JOINER}", "").isprintable()
+    ):
+        raise ValueError(f"a name is 1 to {LONGEST_NAME} printable characters")
     return name
 
 

@@ -3,37 +3,51 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Mapping
+import logging
+import re
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import yaml
 from pydantic import ValidationError
 
 from topologies.checks import check
 from topologies.fabric import Fabric, FabricError, Place
-from topologies.generators import expand
-from topologies.graph_import import import_graph, is_graph
+from topologies.generators import Spec, expand
+from topologies.graph_formats import READ, graph_format
+from topologies.graph_import import import_graph
+
+log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 4 << 20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
-STRAYS = {"\t": "tab, and indent with spaces", "\xa0": "no-break space", "```": "Markdown fence"}
+INVISIBLE_MISTAKES = {
+    "\t": "tab, and indent with spaces",
+    "\xa0": "no-break space",
+    "```": "Markdown fence",
+}
 DEMO_FABRIC = Path(__file__).parent / "examples" / "demo.yaml"
 
 
 class _TextLoader(yaml.CSafeLoader):
     """Leaves scalars as text: YAML would read the rack `no` as false and port `1.10` as 1.1."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[str, list[tuple[str, re.Pattern[str]]]]] = {  # type: ignore[misc]
         first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
         for first, rules in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def construct_mapping(
+        self, node: yaml.MappingNode, deep: bool = False
+    ) -> dict[Hashable, object]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
+            if key.value == "dpid" and _is_16_bare_digits(value):
+                value.tag = "tag:yaml.org,2002:int"
+                log.warning("dpid %s is read as decimal; if it is hex, put 0x first", value.value)
             if str(key.value) in seen:
                 cause = f"{key.value!r} is used twice"
                 raise _mistake(cause, key)
@@ -41,12 +55,29 @@ class _TextLoader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _mistake(cause: str, where: Any) -> yaml.MarkedYAMLError:
+class FabricDumper(yaml.CSafeDumper):
+    """Writes a datapath id in hex where its 16 decimal digits could be taken for hex."""
+
+    def represent_int(self, data: int) -> yaml.ScalarNode:
+        text = f"{data:#018x}" if len(str(data)) == 16 else str(data)
+        return self.represent_scalar("tag:yaml.org,2002:int", text)
+
+
+FabricDumper.add_representer(int, FabricDumper.represent_int)
+
+
+def _is_16_bare_digits(node: yaml.Node) -> bool:
+    """A switch's own 16 hex digits nearly always start with 0 or hold a letter."""
+    is_bare = isinstance(node, yaml.ScalarNode) and not node.style
+    return is_bare and bool(re.fullmatch(r"[1-9][0-9]{15}", node.value))
+
+
+def _mistake(cause: str, where: yaml.Node | yaml.Event) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Looking for garbage among a large file's values would take twice as long as reading them."""
     was_on = gc.isenabled()
     gc.disable()
@@ -57,8 +88,8 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collecting()
-def make_fabric(spec: Mapping[str, Any]) -> Fabric:
+@_without_garbage_collection()
+def make_fabric(spec: Mapping[str, object]) -> Fabric:
     """A checked fabric from the keys of a fabric file, in the short form or the long one."""
     try:
         fabric = Fabric.model_validate(expand(dict(spec)))
@@ -72,15 +103,15 @@ def make_fabric(spec: Mapping[str, Any]) -> Fabric:
     return fabric
 
 
-@_without_collecting()
+@_without_garbage_collection()
 def load_fabric(path: str | Path) -> Fabric:
     """Files that the fabric names are found relative to its own."""
     path = Path(path)
     text = read_file(path)
-    if is_graph(path, text):
+    if graph_format(path, text):
         return import_graph(path, text, make_fabric)
     try:
-        _refuse_bombs(text)
+        _check_expanded_size(text)
         spec = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -88,7 +119,9 @@ def load_fabric(path: str | Path) -> Fabric:
     except yaml.YAMLError as error:
         raise FabricError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
     if not isinstance(spec, dict):
-        raise FabricError(f"{path}: expected keys such as `racks` and `fixed`")
+        raise FabricError(
+            f"{path}: expected keys such as `racks` and `fixed`. What can be read: {READ}"
+        )
     _anchor_paths(spec, path.resolve().parent)
     try:
         return make_fabric({"name": path.stem[:64]} | spec)
@@ -97,8 +130,13 @@ def load_fabric(path: str | Path) -> Fabric:
 
 
 def save_fabric(fabric: Fabric, path: str | Path) -> None:
-    style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "allow_unicode": True}
-    text = yaml.dump(fabric.to_spec(), Dumper=yaml.CSafeDumper, **style)
+    text = yaml.dump(
+        fabric.to_spec(),
+        Dumper=FabricDumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+    )
     Path(path).write_text(text, encoding="utf-8")
 
 
@@ -121,13 +159,13 @@ def _hint(text: bytes, line: int) -> str:
     """The parser's own words do not name what cannot be seen. The line may hold a secret."""
     lines = text.split(b"\n")[:line]
     for number, written in reversed(list(enumerate(lines, 1))):
-        for mark, name in STRAYS.items():
+        for mark, name in INVISIBLE_MISTAKES.items():
             if mark.encode() in written.partition(b"#")[0]:
                 return f"; remove the {name}" + (f" (line {number})" if number != line else "")
     return ""
 
 
-def _refuse_bombs(text: bytes) -> None:
+def _check_expanded_size(text: bytes) -> None:
     """Aliases can expand a small file without bound, and deep nesting overflows the parser."""
     total, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []
@@ -143,10 +181,13 @@ def _refuse_bombs(text: bytes) -> None:
             raise _mistake(cause, event)
 
 
-def _anchor_paths(spec: dict[str, Any], folder: Path) -> None:
-    def anchor(section: Any, key: str, needs: str = "") -> None:
-        value = section.get(key) if isinstance(section, dict) else None
-        if isinstance(value, str) and needs in value:
+def _anchor_paths(spec: Spec, folder: Path) -> None:
+    def anchor(section: object, key: str, needs: str = "") -> None:
+        if (
+            isinstance(section, dict)
+            and isinstance(value := section.get(key), str)
+            and needs in value
+        ):
             section[key] = str(folder / Path(value).expanduser())
 
     anchor(spec.get("control"), "model")

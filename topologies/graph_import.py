@@ -1,20 +1,26 @@
-"""From GraphML, GML, node-link JSON or a NetworkX graph to the keys of a fabric file."""
+"""From a NetworkX graph, or a file that holds one, to the keys of a fabric file."""
 
 from __future__ import annotations
 
-import io
 import json
 import logging
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from topologies.base import LONGEST_NAME
 from topologies.fabric import MAX_LINKS, MAX_SWITCHES, Fabric, FabricError, Rack, Switch
 from topologies.generators import Spec, default_rack
+from topologies.graph_formats import READ, graph_format, parse_graph
+from topologies.graph_nodes import in_order, names_of, roles_of
+from topologies.link_rates import rate_in
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 log = logging.getLogger(__name__)
 
@@ -22,59 +28,29 @@ SETTINGS = "xweaver_settings"  # a graph's attribute: the rest of the fabric fil
 USUAL_GBPS = 10.0
 USUAL_HOSTS = 2
 MOST_OPTICAL_PORTS = 64
-NOT_RACKS = {"switch", "spine", "core", "aggregation", "agg"}
 # Gbit/s for each unit of an attribute: ours, the Topology Zoo's and Mininet's among them.
-UNITS = {"gbps": 1.0, "mbps": 1e-3, "bps": 1e-9, "linkspeedraw": 1e-9, "bw": 1e-3}
+UNITS = {"gbps": 1.0, "mbps": 1e-3, "kbps": 1e-6, "bps": 1e-9, "linkspeedraw": 1e-9, "bw": 1e-3}
 UNITLESS = "capacity", "bandwidth", "speed", "rate"
+UNITS |= {f"{key}_{unit}": UNITS[unit] for key in UNITLESS for unit in ("gbps", "mbps", "bps")}
 LABELS = "linklabel", "linktype", "label"
-_SPELLED = re.compile(r"(?<![\d.,-])(\d+(?:\.\d+)?)\s*([kmgt])(?:(?:bit|b)(?:/s|ps|e)?)?\b", re.I)
-_SONET = re.compile(r"\bOC-?(\d+)", re.I)
-_PREFIXES = {"k": 1e-6, "m": 1e-3, "g": 1.0, "t": 1e3}
-_OC_1_GBPS = 0.05184
-
-
-def is_graph(path: Path, text: bytes) -> bool:
-    """A fabric file may be JSON too, but it has no `nodes`."""
-    suffix = path.suffix.lower()
-    return suffix in (".graphml", ".xml", ".gml") or (suffix == ".json" and b'"nodes"' in text)
 
 
 def import_graph(
-    path: Path, text: bytes, make: Callable[[Spec], Fabric], gbps: float | None = None
+    path: Path,
+    text: bytes,
+    make: Callable[[Spec], Fabric],
+    gbps: float | None = None,
+    largest_part: bool = False,
 ) -> Fabric:
+    """With `largest_part`, nodes that no links lead to are left out, and not refused."""
+    name = graph_format(path, text)
     try:
-        reader = GraphReader(_parse(path.suffix.lower(), text), str(path), gbps)
-        return make({"name": path.stem[:64]} | reader.spec())
+        if name is None:
+            raise FabricError(f"this is no graph. What can be read: {READ}")
+        reader = GraphReader(parse_graph(name, text), str(path), gbps, largest_part)
+        return make({"name": path.stem[:LONGEST_NAME]} | reader.spec())
     except FabricError as error:
         raise FabricError(f"{path}: {error}") from None
-
-
-def _parse(suffix: str, text: bytes) -> Any:
-    import networkx as nx
-
-    try:
-        if suffix == ".json":
-            return _from_node_link(json.loads(text))
-        if suffix == ".gml":  # files often have parallel links without declaring a multigraph
-            gml = re.sub(r"\bmultigraph\s+\d", "", text.decode("utf-8-sig"), count=1)
-            return nx.parse_gml(
-                re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", gml, count=1), None
-            )
-        return nx.read_graphml(io.BytesIO(text.lstrip()), force_multigraph=True)
-    except Exception as error:  # NetworkX lets through whatever a malformed file trips
-        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        kind = {".json": "node-link JSON", ".gml": "GML"}.get(suffix, "GraphML")
-        raise FabricError(f"cannot be read as {kind}: {cause}") from None
-
-
-def _from_node_link(data: Spec) -> Any:
-    import networkx as nx
-
-    edges = "links" if "links" in data else "edges"
-    graph = nx.node_link_graph(data | {"graph": dict(data.get("graph") or {})}, edges=edges)
-    if len(graph) != len(data["nodes"]):
-        raise ValueError("a node's id is used twice, or a link names a node that is not listed")
-    return graph
 
 
 class _Edge(NamedTuple):
@@ -87,25 +63,40 @@ class _Edge(NamedTuple):
 class GraphReader:
     """Nodes are racks unless marked as switches. What a graph leaves out is assumed, and logged."""
 
-    def __init__(self, graph: Any, source: str, gbps: float | None) -> None:
-        if len(graph) > MAX_SWITCHES or graph.number_of_edges() > 2 * MAX_LINKS:
+    def __init__(
+        self, graph: nx.Graph, source: str, gbps: float | None, largest_part: bool = False
+    ) -> None:
+        if len(graph) > 16 * MAX_SWITCHES or graph.number_of_edges() > 2 * MAX_LINKS:
             raise FabricError(f"a fabric has at most {MAX_SWITCHES} switches and {MAX_LINKS} links")
         self._graph, self._source, self._gbps = graph, source, gbps
-        nodes = {node: _lowered(found) for node, found in graph.nodes(data=True)}
-        self._names = _names(nodes)
-        self._nodes = {self._names[node]: found for node, found in nodes.items()}
+        is_ours = all("subnet" in f or f.get("kind") == "switch" for _, f in graph.nodes(data=True))
+        order = list(graph) if is_ours else in_order(list(graph), self._assume)
+        nodes = {node: _lowered(graph.nodes[node]) for node in order}
+        roles = roles_of(graph, nodes, self._assume)
+        nodes = {node: found for node, found in nodes.items() if roles[node] != "host"}
+        self._names = names_of(nodes, self._assume)
+        if largest_part:
+            self._keep_largest_part()
+        self._nodes = {name: nodes[node] for node, name in self._names.items()}
+        self._racks = {name for node, name in self._names.items() if roles[node] == "rack"}
+        self._note_other_numbers([node for node in self._names if roles[node] == "rack"])
+        self._read_labels: set[str] = set()
         self._taken: defaultdict[str, set[str]] = defaultdict(set)
         self._next: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
 
     def spec(self) -> Spec:
         spec = self._switches()
         if name := self._graph.graph.get("name"):
-            spec["name"] = str(name)[:64]
+            spec["name"] = str(name)[:LONGEST_NAME]
         edges = self._duplex(self._edges())
         rates = Counter(edge.gbps for edge in edges if edge.gbps)
         usual = self._gbps or (rates.most_common(1)[0][0] if rates else USUAL_GBPS)
         if not self._gbps and (unrated := len(edges) - rates.total()):
-            self._assume(f"{unrated} of {len(edges)} links give no rate", f"{usual:g} Gbit/s")
+            labels = (e.attributes.get(key) for e in edges if not e.gbps for key in LABELS)
+            label = next(filter(None, labels), None)
+            lacking = f"{unrated} of {len(edges)} links give no rate"
+            lacking += f" that is certain, such as {str(label)[:60]!r}" if label else ""
+            self._assume(lacking, f"{usual:g} Gbit/s")
         spec["links"] = self._links(edges, usual)
         if SETTINGS in self._graph.graph:
             return spec | self._settings()
@@ -113,6 +104,22 @@ class GraphReader:
 
     def _assume(self, lacking: str, assumed: str) -> None:
         log.warning("%s: %s; assuming %s", self._source, lacking, assumed)
+
+    def _keep_largest_part(self) -> None:
+        import networkx as nx
+
+        joined = self._graph.to_undirected(as_view=True).subgraph(self._names)
+        kept = max(nx.connected_components(joined), key=len, default=set())
+        if apart := [name for node, name in self._names.items() if node not in kept]:
+            lacking = f"no links lead to {len(apart)} nodes ({', '.join(apart[:8])})"
+            self._assume(lacking, "that they can be left out; matrices must leave them out too")
+        self._names = {node: name for node, name in self._names.items() if node in kept}
+
+    def _note_other_numbers(self, racks: list[Hashable]) -> None:
+        """Traffic counts racks from 0, which ids do not if a switch comes between them."""
+        ids = [int(str(node)) for node in racks if str(node).isdecimal()]
+        if len(ids) == len(racks) > 0 and max(ids) - min(ids) >= len(ids):
+            self._assume("the racks' ids have gaps", "that matrices count only the racks, from 0")
 
     def _settings(self) -> Spec:
         try:
@@ -124,8 +131,7 @@ class GraphReader:
         racks: Spec = {}
         switches: Spec = {}
         for nth, (name, found) in enumerate(self._nodes.items()):
-            marks = {str(found.get(key)).lower() for key in ("kind", "role", "layer")}
-            model = Switch if marks & NOT_RACKS else Rack
+            model = Rack if name in self._racks else Switch
             given = {key: found[key] for key in model.model_fields if key in found}
             for key in given.keys() & {"host_ports", "vlans"}:
                 given[key] = re.findall(r"[^\s,()\[\]]+", str(given[key]))
@@ -133,11 +139,13 @@ class GraphReader:
                 racks[name] = default_rack(len(racks), USUAL_HOSTS) | {"dpid": nth + 1} | given
                 self._taken[name] = {f"{name}:{number}" for number in racks[name]["host_ports"]}
             else:
-                switches[name] = ({"dpid": nth + 1} if given.get("managed", True) else {}) | given
+                managed = str(given.get("managed")).lower() not in ("false", "0", "no")
+                switches[name] = ({"dpid": nth + 1} if managed else {}) | given
         return {"racks": racks, "switches": switches}
 
     def _edges(self) -> list[_Edge]:
-        listed = [(a, b, _lowered(found)) for a, b, found in self._graph.edges(data=True)]
+        among = self._graph.edges(data=True)
+        listed = [(a, b, _lowered(f)) for a, b, f in among if a in self._names and b in self._names]
         if loops := sum(a == b for a, b, _ in listed):
             self._assume(f"{loops} links join a node to itself", "that they carry nothing")
         fixed = [(a, b, f) for a, b, f in listed if a != b and f.get("kind") != "circuit"]
@@ -148,10 +156,25 @@ class GraphReader:
         for a, b, found in fixed:
             ends = self._names[a], self._names[b]
             try:
-                edges.append(_Edge(*ends, _rate(found, units), found))
+                edges.append(_Edge(*ends, self._gbps_of(found, units), found))
             except ValueError as error:
                 raise FabricError(f"the link {ends[0]} - {ends[1]}: {error}") from None
         return edges
+
+    def _gbps_of(self, found: Spec, units: Mapping[str, float]) -> float | None:
+        """A label gives the rate where no attribute does, or says how many links are bundled."""
+        stated = _stated_gbps(found, units)
+        for text in (str(found[key]) for key in LABELS if key in found):
+            rate = rate_in(text)
+            if not rate or (stated and rate.links == 1):
+                continue
+            if stated and not math.isclose(stated, rate.each_gbps):
+                break
+            if not rate.alone and text not in self._read_labels:
+                self._read_labels.add(text)
+                self._assume(f"{text!r} is more than a rate", f"{rate.gbps:g} Gbit/s")
+            return rate.gbps
+        return stated
 
     def _guess_units(self, edges: list[Spec]) -> dict[str, float]:
         """One unit for each attribute: the one that makes its fastest link a real one."""
@@ -219,42 +242,23 @@ class GraphReader:
         return next(port for port in ports if port not in self._taken[switch])
 
 
-def _lowered(attributes: Mapping[Any, Any]) -> Spec:
+def _lowered(attributes: Mapping[Hashable, object]) -> Spec:
     return {str(key).lower(): value for key, value in attributes.items() if value not in ("", None)}
 
 
-def _names(nodes: dict[Any, Spec]) -> dict[Any, str]:
-    """A node's label if it has one, with its id if another has the same."""
-    labels = {n: str(f.get("label", f.get("name", n))).strip() for n, f in nodes.items()}
-    uses = Counter(labels.values())
-    names = {n: label if uses[label] == 1 else f"{label} {n}" for n, label in labels.items()}
-    for name, times in Counter(names.values()).items():
-        if times > 1:
-            raise FabricError(f"two nodes are called {name!r}")
-    return names
-
-
-def _number(value: Any) -> float | None:
+def _number(value: object) -> float | None:
     try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
+        return float(str(value))
+    except ValueError:
         return None
 
 
-def _rate(found: Spec, units: Mapping[str, float]) -> float | None:
+def _stated_gbps(found: Spec, units: Mapping[str, float]) -> float | None:
+    """From an attribute that is meant for the rate, so that anything else there is a mistake."""
     for key in (key for key in units if key in found):
-        number = _number(found[key])
-        gbps = _spelled(found[key]) if number is None else number * units[key]
-        if gbps is None or not 0 < gbps < math.inf:
-            raise ValueError(f"{key}: {found[key]!r} is not a rate above zero")
+        number, rate = _number(found[key]), rate_in(str(found[key]))
+        gbps = number * units[key] if number is not None else rate and rate.alone and rate.gbps
+        if not gbps or not 0 < gbps < math.inf:
+            raise ValueError(f"{key}: {found[key]!r} is not a rate above zero, like 10 Gbit/s")
         return float(f"{gbps:.12g}")
-    return next(filter(None, (_spelled(found.get(key)) for key in LABELS)), None)
-
-
-def _spelled(text: Any) -> float | None:
-    """A rate such as `2.5 Gbps`, `100G` or `OC-192`."""
-    text = str(text)[:100]
-    if rate := _SPELLED.search(text):
-        return round(float(rate[1]) * _PREFIXES[rate[2].lower()], 9)
-    sonet = _SONET.search(text)
-    return round(int(sonet[1]) * _OC_1_GBPS, 9) if sonet else None
+    return None

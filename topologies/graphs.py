@@ -9,11 +9,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from xml.sax.saxutils import escape, quoteattr
 
 from topologies.fabric import Fabric, Switch
 from topologies.file import make_fabric
+from topologies.generators import Spec
 from topologies.graph_import import SETTINGS, GraphReader
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def from_networkx(graph: nx.Graph, gbps: float | None = None) -> Fabric:
     return make_fabric(GraphReader(graph, "the graph", gbps).spec())
 
 
-def node_link(fabric: Fabric, circuits: Iterable[tuple[str, str]] = ()) -> dict[str, Any]:
+def node_link(fabric: Fabric, circuits: Iterable[tuple[str, str]] = ()) -> Spec:
     """The wiring and these circuits, without the fabric's settings."""
     ports = Counter(port.switch for port in fabric.circuit_ports)
     rates = {port.switch: fabric.ocs[ocs].gbps for port, ocs in fabric.circuit_ports.items()}
@@ -59,11 +60,11 @@ def node_link(fabric: Fabric, circuits: Iterable[tuple[str, str]] = ()) -> dict[
     return shape | {"nodes": nodes, "edges": edges}
 
 
-def graphml(data: dict[str, Any]) -> Iterator[str]:
+def graphml(data: Spec) -> Iterator[str]:
     """The lines of `node_link` data as GraphML, several times sooner than NetworkX writes them."""
     quoted, ends = lru_cache(None)(quoteattr), ("id", "source", "target")
 
-    def attributes(domain: str, item: dict[str, Any]) -> str:
+    def attributes(domain: str, item: Spec) -> str:
         return "".join(
             f'<data key="{domain}_{key}">{_text(value)}</data>'
             for key, value in item.items()
@@ -87,16 +88,16 @@ def graphml(data: dict[str, Any]) -> Iterator[str]:
     yield "</graph></graphml>"
 
 
-def _edge(source: str, target: str, kind: str, gbps: float) -> dict[str, Any]:
+def _edge(source: str, target: str, kind: str, gbps: float) -> Spec:
     return {"source": source, "target": target, "kind": kind, "gbps": gbps}
 
 
-def _flat(switch: Switch) -> dict[str, Any]:
+def _flat(switch: Switch) -> Spec:
     spec = switch.model_dump(mode="json", exclude_defaults=True)
     if "dpid" in spec:  # too large a number for most formats
         spec["dpid"] = f"{spec['dpid']:016x}"
     return {k: " ".join(map(str, v)) if isinstance(v, list) else v for k, v in spec.items()}
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return escape(value) if isinstance(value, str) else str(value).lower()

@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from topologies.file import FabricDumper
+
 STYLE: dict[str, Any] = {"sort_keys": False, "allow_unicode": True}
 HEAD = """\
 # An xWeaver fabric. `xweaver check` validates it, and `xweaver schema` prints a schema for editors.
@@ -77,14 +79,14 @@ def _inline(value: Any) -> str:
 
 
 def as_yaml(value: Any, **style: Any) -> str:
-    return str(yaml.dump(_plain(value), Dumper=yaml.CSafeDumper, **STYLE, **style))
+    return str(yaml.dump(_plain(value), Dumper=FabricDumper, **STYLE, **style))
 
 
 def _plain(value: Any) -> Any:
     """As a person would write it: `100` for `100.0`, and `7` for `{tx: "7", rx: "7"}`."""
     match value:
         case {"tx": str(tx), "rx": str(rx), **rest} if tx == rx and not rest:
-            return int(tx) if tx.isdecimal() else tx
+            return int(tx) if tx.isdecimal() and tx == str(int(tx)) else tx
         case dict():
             return {key: _plain(item) for key, item in value.items()}
         case list():

@@ -75,12 +75,18 @@ class TrafficOptions:
     ] = None
     scale: Annotated[float, _reading("--scale", "Multiply every amount.")] = 1.0
     columns: Annotated[
-        str | None, _reading("--columns", "Name a table's columns, like time,src,dst,-,bytes.")
+        str | None,
+        _reading(
+            "--columns", "Name every column, like time,src,dst,-,bytes; or some, like src=NAME."
+        ),
     ] = None
     hosts_per_rack: Annotated[
         int,
         _reading("--hosts-per-rack", "Where src and dst are host numbers, how many share a rack."),
     ] = 1
+    one_exporter: Annotated[
+        bool, _reading("--one-exporter", "No flow was measured at two places, so count every row.")
+    ] = False
 
     def read(self, path: Path, fabric: "Fabric") -> "Series":
         """Says on standard error what was understood, left out and assumed."""
@@ -89,7 +95,7 @@ class TrafficOptions:
 
         names = tuple(self.columns.split(",")) if self.columns else ()
         series = read_series(path, fabric, Reading(**asdict(self) | {"columns": names}))
-        for note in series.notes:
+        for note in (series.summary(), *series.assumed):
             print(f"xweaver: {path}: {note}", file=sys.stderr)
         return series
 

@@ -19,13 +19,13 @@ PLOTTED_ROWS = 400
 
 
 def write_csv(table: SeriesTable, start: int, forecasts: NDArray, out: TextIO) -> None:
-    """`forecasts` begins at row `start`. A time column is copied, as far as it goes."""
+    """`forecasts` begins at row `start`. Time columns are copied, as far as they go."""
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(table.header)
     for row, values in enumerate(forecasts, start):
         cells = [f"{value:.7g}".replace("nan", "") for value in values.tolist()]
-        if table.times is not None and table.time_column is not None:
-            cells.insert(table.time_column, table.times[row] if row < len(table.times) else "")
+        for at, times in sorted(table.times.items()):
+            cells.insert(at, times[row] if row < len(times) else "")
         writer.writerow(cells)
 
 

@@ -12,9 +12,11 @@ from typing import IO
 import numpy as np
 
 from hybrid_dcn.traffic.cells import amounts
+from hybrid_dcn.traffic.columns import heading_of
 from hybrid_dcn.traffic.racks import UNKNOWN, RackFinder
 from hybrid_dcn.traffic.series import MAX_CELLS, Records
-from hybrid_dcn.traffic.table import Source, Table
+from hybrid_dcn.traffic.table import Source, Table, split
+from hybrid_dcn.traffic.units import BYTES, Unit, unit_of
 
 MAX_JSON_BYTES = 32 << 20
 MAX_COFLOW_PAIRS = 20_000_000
@@ -67,32 +69,52 @@ def read_labelled_matrix(source: Source, finder: RackFinder) -> Records | None:
     """Senders down the side and receivers along the top, in any order. An empty cell is zero."""
     for line, separator, names in source.headers():
         named = sum(finder.named(name) != UNKNOWN for name in names)
-        numbered = names == ["", *map(str, range(finder.count))]  # as pandas writes it
-        if numbered or (named > 1 and named > sum(map(bool, map(_NUMBER.fullmatch, names)))):
+        by_name = named > 1 and named > sum(map(bool, map(_NUMBER.fullmatch, names)))
+        has_corner = finder.find(names[0]) == UNKNOWN and not _is_amount(names[0])
+        after_corner = has_corner and all(finder.find(name) >= 0 for name in names[1:])
+        if by_name or (after_corner and _labels_follow(source, line, separator, finder)):
             if separator == " " and finder.named(names[0]) != UNKNOWN:
                 names = ["", *names]
             return _labelled(source.table(line + 1, separator, names), finder, line)
     return None
 
 
+def _labels_follow(source: Source, line: int, separator: str, finder: RackFinder) -> bool:
+    """Tells a header such as `src,r1` or `,0,1,2` from a title that ends in a rack's number."""
+    header, *rows = (split(text, separator) for text in source.head[line - 1 :] if text.strip())
+    return bool(rows) and len(rows[0]) == len(header) and finder.find(rows[0][0]) >= 0
+
+
 def _labelled(table: Table, finder: RackFinder, line: int) -> Records:
+    """A pivot table lists only the racks that send or receive, so it need not be square."""
     table, mistake = table.without_empty_rows(), table.source.mistake
     if table.cells.empty:
         raise mistake("there are no rows of traffic")
     found = np.array([finder.find(name) for name in table.names])
-    places, src = np.flatnonzero(found >= 0).tolist(), None
+    places, labels = np.flatnonzero(found >= 0).tolist(), None
     for place in np.flatnonzero(found < 0).tolist():
         column = table.column(place)
-        if src is None and any(column.text) and (place == 0 or finder.named(column.text[0]) >= 0):
-            src = finder.racks(column)
+        if not labels and any(column.text) and (place == 0 or finder.named(column.text[0]) >= 0):
+            labels = column
         elif any(map(_NUMBER.fullmatch, column.text)):
             raise mistake(f"{column.name!r} heads a column of numbers, and is not a rack", line)
-    dst = found[places]
-    src = dst if src is None else src
-    if len(src) != len(table.cells) or sorted(src) != sorted(set(dst)) or len(src) != len(dst):
-        raise mistake("a matrix needs one row and one column for each rack in it", line)
+    across = found[places]
+    down = finder.racks(labels) if labels else across
+    if len(down) != len(table.cells):
+        raise mistake("a matrix with no labels down the side needs a row for each column", line)
+    for racks, part in ((down[down >= 0], "rows"), (across, "columns")):
+        if len(set(racks)) < len(racks):
+            raise mistake(f"a rack has two {part}; for a series, use time,src,dst,bytes", line)
     size = amounts(table.block(places), blank=0).ravel()
-    return Records(src.repeat(len(dst)), np.tile(dst, len(src)), size)
+    src, dst = down.repeat(len(across)), np.tile(across, len(down))
+    if labels and heading_of(labels.name).role == "dst":
+        table.source.note(f"{labels.name!r} heads the side, so the senders are along the top")
+        src, dst = dst, src
+    try:
+        unit = unit_of(labels.name) if labels else None
+    except ValueError as error:
+        raise mistake(f"the corner cell {error}", line) from None
+    return Records(src, dst, size, unit or BYTES)
 
 
 def read_bare_matrices(source: Source, racks: int) -> np.ndarray | None:
@@ -100,22 +122,31 @@ def read_bare_matrices(source: Source, racks: int) -> np.ndarray | None:
     other = None
     for line, separator, cells in source.headers():
         cells = cells if cells[-1] else cells[:-1]
-        if len(cells) < 2 or sum(not _NUMBER.fullmatch(cell) for cell in cells) * 2 >= len(cells):
+        if len(cells) < 2 or sum(not _is_amount(cell) for cell in cells) * 2 >= len(cells):
             continue
         if other and other[0] < line:
             break
         if len(cells) not in (racks, racks**2):
-            other = line, len(cells)
+            other = line, cells
             continue
         table = source.table(line, separator, [""] * len(cells)).without_empty_rows()
         size = amounts(table.block(range(len(cells))))
+        counts_up = size[0, 0] in (0, 1) and (np.diff(size[0]) == 1).all()
+        if counts_up and len(size) > 1 and size[1:].size % racks**2 == 0:
+            source.note(f"line {line} counts up from {size[0, 0]:g}, and is taken as a header")
+            size = size[1:]
         if size.size % racks**2:
             raise source.mistake(f"{len(size)} rows do not make whole matrices of {racks} racks")
         return size.reshape(-1, racks, racks)
-    if other:
-        cause = f"{other[1]} numbers are neither a row nor a matrix for {racks} racks"
+    if other and all(map(_is_amount, other[1])):
+        cause = f"{len(other[1])} numbers are neither a row nor a matrix for {racks} racks"
         raise source.mistake(f"{cause}; for a table, give --columns like src,dst,bytes", other[0])
     return None
+
+
+def _is_amount(cell: str) -> bool:
+    """Or what stands for a missing one, so that such a row is refused and not taken for a title."""
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in ("nan", "inf", "na", "n/a", "null", "-")
 
 
 def read_coflows(source: Source, racks: int) -> Records | None:
@@ -132,7 +163,7 @@ def read_coflows(source: Source, racks: int) -> Records | None:
                 raise source.mistake(f"not a coflow: {error}", number) from None
             pairs += len(coflows[-1][0])
     src, dst, megabytes, arrival_s = map(np.concatenate, zip(*coflows, strict=True))
-    return Records(src, dst, megabytes, "mb", arrival_s, arrival_s)
+    return Records(src, dst, megabytes, Unit("MB", 1e6), arrival_s, arrival_s, are_flows=True)
 
 
 def _coflow(fields: list[str], racks: int, room: int) -> tuple[np.ndarray, ...]:

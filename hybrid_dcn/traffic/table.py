@@ -6,9 +6,10 @@ import csv
 import gzip
 import io
 import re
+import warnings
 import zlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -26,8 +27,12 @@ SEPARATORS = (",", ";", "\t", "|", " ")
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """A file's bytes, and the assumptions that its readers have had to make."""
+
     path: Path
     data: bytes
+    row_word: str = "line"  # what a message calls the place of a mistake
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -79,6 +84,7 @@ class Source:
         # The header is ours, with a spare column, so that no row's width can shift the others.
         header = separator.join(map(str, range(len(names) + 1)))
         try:
+            warnings.filterwarnings("ignore", "Length of header", pd.errors.ParserWarning)
             cells = pd.read_csv(
                 _Prefixed(header + "\n", text),
                 sep=r"\s+" if separator == " " else separator,
@@ -101,11 +107,28 @@ class Source:
         spare.refuse(spare.text != "", "is beyond the last column; is there a stray separator?")
         return table
 
+    def table_of(
+        self,
+        names: Sequence[str],
+        rows: Sequence[Sequence[str]] | np.ndarray,
+        lines: Sequence[int] = (),
+    ) -> Table:
+        """From rows that another parser has found. Without `lines`, they count as records."""
+        cells = pd.DataFrame(rows, lines or range(1, len(rows) + 1), range(len(names)), object)
+        return Table(self if lines else replace(self, row_word="record"), "", tuple(names), cells)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     def mistake(self, cause: str, line: int | None = None) -> InputError:
-        return InputError(f"{self.path}, line {line}: {cause}" if line else f"{self.path}: {cause}")
+        place = f", {self.row_word} {line}" if line else ""
+        return InputError(f"{self.path}{place}: {cause}")
 
 
 class _Prefixed(io.TextIOBase):
+    """A stream with some text put before it."""
+
     def __init__(self, first: str, rest: io.TextIOBase) -> None:
         self._first, self._rest = first, rest
 
@@ -126,11 +149,33 @@ class Column:
     def refuse(self, wrong: np.ndarray, cause: str) -> None:
         """Raises for the first row whose text is marked in `wrong`."""
         if wrong.any():
-            first = np.argwhere(np.asarray(wrong)[self.codes])[0]
+            self.refuse_rows(np.asarray(wrong)[self.codes], cause)
+
+    def refuse_rows(self, wrong: np.ndarray, cause: str) -> None:
+        """As `refuse`, where `wrong` has the shape of `codes`."""
+        if wrong.any():
+            first = np.argwhere(wrong)[0]
             row, text = first[0], self.text[self.codes[tuple(first)]]
             cell = repr(text[:60]) if text else "an empty cell"
             place = f"{cell} under {self.name[:60]!r}" if self.name else cell
             raise self.table.source.mistake(f"{place} {cause}", self.table.cells.index[row])
+
+    def among(self, texts: Collection[str]) -> np.ndarray:
+        """Which rows hold one of these."""
+        return pd.Series(self.text, dtype=object).isin(texts).to_numpy()[self.codes]
+
+    def blanked(self, mark: str) -> Column:
+        """With an empty cell wherever this mark stands."""
+        return replace(self, text=np.where(self.text == mark, "", self.text))
+
+    def with_cells(self, cells: np.ndarray) -> Column:
+        """The same column with other text in each row."""
+        codes, text = pd.factorize(cells)
+        return replace(self, text=text, codes=codes)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.text[self.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +193,10 @@ class Table:
     def block(self, positions: Sequence[int]) -> Column:
         """Several columns of amounts as one, whose `codes` are [rows, columns]."""
         return self._column("", self.cells[list(positions)].to_numpy(), repeats=False)
+
+    def first_row(self) -> list[str]:
+        row = self.cells.iloc[0] if len(self.cells) else {}
+        return [row.get(place, "").strip() for place in range(len(self.names))]
 
     def without_empty_rows(self) -> Table:
         empty = self

@@ -3,9 +3,13 @@ import runpy
 
 import networkx as nx
 import pytest
+from helpers.networks import rack_names
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
 import topologies.mininet
-from topologies import FabricError, demo_fabric, load_fabric, make_fabric
+from hybrid_dcn.cli.commands.init import init
+from topologies import FabricError, demo_fabric, load_fabric, make_fabric, save_fabric
 from topologies.graphs import from_networkx, graphml, node_link, to_networkx
 
 ODD = 'a <b> & "ü"'
@@ -76,6 +80,15 @@ def test_the_apis_graphml_can_be_planned_on_and_holds_no_address(tmp_path, caplo
         ({"capacity": 40}, 40, "assuming Gbit/s"),
         ({"capacity": 40_000}, 40, "assuming Mbit/s"),
         ({"Capacity": 4e10}, 40, "assuming bit/s"),
+        ({"LinkLabel": "2 x 400GbE"}, 800, None),
+        ({"LinkLabel": "25Gx4", "LinkSpeedRaw": 25e9}, 100, None),
+        ({"LinkLabel": "25Gx4", "LinkSpeedRaw": 100e9}, 100, None),
+        ({"LinkType": "STM-4"}, 0.62208, None),
+        ({"speed": "1000BASE-T"}, 1, None),
+        ({"label": "40G backup"}, 40, "more than a rate"),
+        ({"label": "300 m"}, 10, "no rate that is certain"),
+        ({"LinkLabel": "<2.5 Gbps"}, 10, "no rate that is certain"),
+        ({"LinkLabel": "34-155 Mbps"}, 10, "no rate that is certain"),
         ({"weight": 3}, 10, "1 of 1 links give no rate"),
     ],
 )
@@ -118,14 +131,92 @@ def linked(*links, **keys):
         ("f.json", linked(("x", "y", 1), graph={"optical_ports": 1e9}), "up to 64"),
         ("f.json", linked(("x", "y", 1), graph={"optical_gbps": "fast"}), "optical_gbps"),
         ("f.json", linked(("x", "y", 1), graph=[1]), "cannot be read as node-link"),
+        ("f.json", linked(("x", "y", True)), "True is not a rate"),
+        ("f.json", linked(("x", "y", "3 GB/s")), "is not a rate"),
+        ("f.json", linked(("x", "y", 1), ("x", "y", 1), multigraph=False), "listed twice"),
+        ("f.dot", "graph { a -- }", "cannot be read as DOT"),
+        ("f.yml", "topology:\n  nodes: {}\n", "a containerlab topology. What can be read"),
         ("f.json", linked(), "disconnected"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_a_bad_graph_names_the_file_and_the_cause(tmp_path, name, text, error):
     (tmp_path / name).write_text(text)
     with pytest.raises(FabricError, match=f"{name}: .*{error}"):
         load_fabric(tmp_path / name)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(rack_names, st.integers(100, 2**64 - 9) | st.integers(10**15, 10**16))
+@example(["b", "a"], 0x0010_0000_0000_0001)
+@example(["1", "0"], 0x1000_0000_0000_0001)
+def test_whatever_writes_a_fabric_it_reads_back_the_same(tmp_path, names, dpid):
+    short = {"racks": names, "fixed": {"kind": "ring", "gbps": 2.5}}
+    spec = make_fabric(short | {"optical": {"ports": 1, "gbps": 100}}).to_spec()
+    spec["racks"][names[0]]["dpid"] = dpid
+    fabric, saved, graph = make_fabric(spec), tmp_path / "f.yaml", tmp_path / "f.json"
+    save_fabric(fabric, saved)
+    assert load_fabric(saved).model_dump(exclude="name") == fabric.model_dump(exclude="name")
+    write_node_link(to_networkx(fabric), graph)
+    init(saved, graph=graph, force=True)
+    found = load_fabric(saved)
+    assert (list(found.racks.items()), found.links) == (list(fabric.racks.items()), fabric.links)
+    assert found.ocs == fabric.ocs
+
+
+@pytest.mark.parametrize(
+    ("written", "dpid"),
+    [("4503599627370497", 2**52 + 1), ("'1000000000000001'", 2**60 + 1), ("0" * 14 + "10", 16)],
+)
+def test_sixteen_digits_are_decimal_unless_quoted_or_padded(tmp_path, written, dpid):
+    text = f"racks: 2\nswitches: {{s0: {{dpid: {written}}}}}\n"
+    (tmp_path / "f.yaml").write_text(text + "fixed: {kind: leaf-spine, spines: 1, gbps: 1}")
+    assert load_fabric(tmp_path / "f.yaml").switches["s0"].dpid == dpid
+
+
+STARS = {
+    "f.graphml": '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+    '<key id="t" for="node" attr.name="type" attr.type="string"><default>ToR</default></key>'
+    '<key id="r" for="all" attr.name="mbps" attr.type="int"><default>25000</default></key>'
+    '<graph><node id="x"/><node id="y"/><node id="s"><data key="t">Super-Spine</data></node>'
+    '<edge source="x" target="s"/><edge source="y" target="s"/></graph></graphml>',
+    "f.dot": 'graph { edge [label="25G"]; subgraph top { node [role=spine]; s }\n'
+    '"x":swp1 -- s:swp1; s -- {y}; h [type=server]; h -- x [label="1G"] }',
+    "f.gv": "digraph { node [type=switch]; x -> s -> y [gbps=25]; node [type=host]; "
+    "x -> g; y -> h }",
+}
+
+
+@pytest.mark.parametrize("name", STARS)
+def test_roles_and_defaults_as_each_format_states_them(tmp_path, name):
+    (tmp_path / name).write_text(STARS[name])
+    fabric = load_fabric(tmp_path / name)
+    assert (list(fabric.racks), rates(fabric)) == (["x", "y"], [("s", "x", 25), ("s", "y", 25)])
+
+
+def test_an_sndlib_link_has_its_installed_capacity(tmp_path):
+    (tmp_path / "f.txt").write_text(
+        "?SNDlib native format; type: network; version: 1.0\nNODES (\n x ( 0 0 )\n y ( 1 1 )\n)\n"
+        "LINKS (\n xy ( x y ) 2480.00 0.00 0.00 0.00 ( 40000.00 7.00 )\n)\n"
+    )
+    assert rates(load_fabric(tmp_path / "f.txt")) == [("x", "y", 2.48)]
+
+
+def test_racks_come_in_the_order_of_their_ids_and_doubts_are_logged(caplog):
+    graph = nx.Graph([(2, 10), (10, 1)])
+    nx.set_node_attributes(graph, {1: "spine1", 2: "x" * 70, 10: "x" * 71}, "label")
+    graph.nodes[2]["type"] = "PoP"
+    assert list(from_networkx(graph).racks) == ["spine1", "x" * 62 + " 2", "x" * 61 + " 10"]
+    assert all(word in caplog.text for word in ("too long", "'PoP'", "'spine1' have no `role`"))
+
+
+def test_init_leaves_out_the_nodes_that_no_link_reaches(tmp_path, caplog):
+    graph = nx.Graph([("x", "y")])
+    graph.add_node("island")
+    write_node_link(graph, tmp_path / "f.json")
+    init(tmp_path / "f.yaml", graph=tmp_path / "f.json")
+    assert list(load_fabric(tmp_path / "f.yaml").racks) == ["x", "y"]
+    assert "island" in caplog.text
 
 
 def test_mn_custom_gets_the_fabrics_ports_addresses_and_circuits():

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network, Optics
 from topologies import make_fabric
 
+_name = st.text("ab01 '\"=+-@,;:#./~\N{LATIN SMALL LETTER SHARP S}", min_size=1, max_size=4)
+rack_names = st.lists(_name.map(str.strip).filter(bool), min_size=2, max_size=5, unique=True)
+
 
 def leaf_spine(racks, ports=1, spines=1, gbps=25, optical_gbps=100, **keys):
     fixed = {"kind": "leaf-spine", "spines": spines, "gbps": gbps}

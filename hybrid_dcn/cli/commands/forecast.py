@@ -52,6 +52,8 @@ def forecast(
     if day and day > MAX_DAY_PERIODS:
         raise InputError(f"--day: a day has at most {MAX_DAY_PERIODS:,} rows")
     table = read_series_table(series)
+    for note in (table.summary(), *table.notes):
+        print(f"xweaver: {series}: {note}", file=sys.stderr)
     rows = len(table.values)
     if start is not None and start >= rows:
         raise InputError(f"{series}: --from {start} is past the last data row, which is {rows - 1}")

@@ -6,11 +6,14 @@ import shlex
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hybrid_dcn.base.errors import InputError
+
+if TYPE_CHECKING:
+    from topologies.generators import Spec
 
 
 class Kind(StrEnum):
@@ -40,7 +43,7 @@ def init(
     ] = None,
     graph: Annotated[
         Path | None,
-        typer.Option("--from", help="Take the wiring from GraphML, GML or node-link JSON."),
+        typer.Option("--from", help="Take the wiring from GraphML, GML, JSON, DOT or SNDlib."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
 ) -> None:
@@ -76,18 +79,18 @@ def _fat_tree_k(racks: int) -> int:
     return 2 * max(round(math.sqrt(max(racks, 0) / 2)), 1)
 
 
-def _imported(graph: Path, gbps: float | None) -> dict[str, Any]:
+def _imported(graph: Path, gbps: float | None) -> "Spec":
     from topologies.file import make_fabric, read_file
     from topologies.graph_import import import_graph
 
-    fabric = import_graph(graph, read_file(graph), make_fabric, gbps)
+    fabric = import_graph(graph, read_file(graph), make_fabric, gbps, largest_part=True)
     # With no mode stated, it will start in observe once an optical switch's URL is added.
     return fabric.model_dump(mode="json", exclude_defaults=True) | (
         {"mode": fabric.mode} if any(ocs.url for ocs in fabric.ocs.values()) else {}
     )
 
 
-def _for_hardware(spec: dict[str, Any], url: str | None) -> dict[str, Any]:
+def _for_hardware(spec: "Spec", url: str | None) -> "Spec":
     """Without a URL, the optical switch is left for `xweaver ocs discover` to fill in."""
     from ocs_drivers.emulator import port_id
     from ocs_drivers.registry import full_address
@@ -108,7 +111,7 @@ def _for_hardware(spec: dict[str, Any], url: str | None) -> dict[str, Any]:
 
 
 def _write(file: Path, text: str, force: bool) -> None:
-    if file.suffix.lower() in (".json", ".xml", ".gml", ".graphml"):
+    if file.suffix.lower() in (".json", ".xml", ".gml", ".graphml", ".dot", ".gv"):
         raise InputError(f"{file}: init writes YAML; to read a graph, give it as --from")
     try:
         with file.open("w" if force else "x", encoding="utf-8") as out:
