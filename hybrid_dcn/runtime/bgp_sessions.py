@@ -16,7 +16,6 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
 from exabgp.bgp.message import EOR, Message
 from exabgp.bgp.message.action import Action
@@ -50,15 +49,6 @@ NEIGHBOR = """neighbor {address} {{
   nexthop {{ ipv4 unicast ipv6; }}
 }}
 """
-
-
-class Settings(NamedTuple):
-    host: str
-    port: int
-    router_id: str
-    restart_s: int
-    password: str | None
-    routers: dict[str, str]  # names, by the address that each calls from
 
 
 class Session:
@@ -140,7 +130,7 @@ class Session:
 
 
 class Speaker:
-    def __init__(self, channel: socket.socket, settings: Settings) -> None:
+    def __init__(self, channel: socket.socket, settings: m.SpeakerSettings) -> None:
         self._channel, self._names = channel, settings.routers
         self._neighbors = _neighbors(settings)
         self._listener = listen(settings.host, settings.port, "BGP")
@@ -212,7 +202,7 @@ class Speaker:
                 self._due.add(session)
 
 
-def _neighbors(settings: Settings) -> dict[str, Neighbor]:
+def _neighbors(settings: m.SpeakerSettings) -> dict[str, Neighbor]:
     environment = getenv()
     environment.log.enable = environment.log.routes = False
     exabgp_log.init(environment)

@@ -74,8 +74,9 @@ class Receiver:
 
 
 class Collector:
-    def __init__(self, fabric: Fabric, settings: Telemetry, store: Path) -> None:
-        self._settings, self._store = settings, SampleStore(store)
+    def __init__(self, fabric: Fabric, settings: Telemetry, store: Path | None) -> None:
+        """With no `store`, it serves only `rack_traffic`."""
+        self._settings, self._store = settings, SampleStore(store) if store else None
         self._password = _password(settings.collectd)
         self._collectd = Receiver("collectd", settings.collectd)
         self._sflow = Receiver("sflow", settings.sflow)
@@ -110,7 +111,8 @@ class Collector:
         for source in self._collectd, self._sflow:
             if source.socket:
                 source.socket.close()
-        self._store.close()
+        if self._store:
+            self._store.close()
 
     def _run(self) -> None:
         sources = (self._collectd, self._read_collectd), (self._sflow, self._read_sflow)
@@ -142,6 +144,8 @@ class Collector:
         for period in finished[:MAX_CATCH_UP_PERIODS]:
             with self._lock:
                 samples = self._usage.close(period, now_s) | self._flows.close(period, now_s)
+            if self._store is None:
+                continue
             start_s = period * settings.period_s
             try:
                 self._store.write(start_s, settings.period_s, samples)

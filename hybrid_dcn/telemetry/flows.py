@@ -6,6 +6,7 @@ Every switch on a path samples the same traffic, so a packet counts only where a
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import ip_address
@@ -15,7 +16,8 @@ import numpy as np
 
 from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.telemetry.sflow import Datagram, Packet
-from topologies import Fabric
+from hybrid_dcn.telemetry.uplinks import UplinkTraffic
+from topologies import Fabric, Port
 from topologies.telemetry import Telemetry
 
 MAX_AGENTS = 16_384
@@ -32,6 +34,10 @@ class RackTraffic(NamedTuple):
     total_bytes: np.ndarray  # [racks, racks], growing from the collector's start
     silent_s: np.ndarray  # [racks] since each rack's agent was heard; infinite for never
     started_s: float  # when this changes, the totals have begun again
+    # The rest is counted only in a BGP fabric.
+    port_bytes: Mapping[Port, int] = {}  # what each port to or from a rack has sent, in all
+    bucket_bytes: Mapping[tuple[int, int, int], int] = {}  # by src, dst, flow hash; since last read
+    unknown_ifindexes: Mapping[int, int] = {}  # by rack: an uplink in use that the file lacks
 
 
 @dataclass(slots=True)
@@ -72,6 +78,7 @@ class Flows:
         self._bytes: dict[int, Counter[SeriesKey]] = defaultdict(Counter)  # by period
         self._rack_bytes = np.zeros((len(racks), len(racks)))
         self._rack_heard_s = np.full(len(racks), -np.inf)
+        self._uplinks = UplinkTraffic(fabric) if fabric.dataplane == "bgp" else None
 
     def add(self, datagram: Datagram, sender: str, now_s: float) -> None:
         name = sender, datagram.agent, datagram.sub_agent
@@ -86,6 +93,8 @@ class Flows:
             if described:
                 enters = packet.ifindex and described.faces_hosts(packet.ifindex)
                 rack = described_rack if enters else None
+                if self._uplinks and described_rack is not None:
+                    self._uplinks.count_ports(described_rack, packet, weight)
             if rack is None:
                 self._counts["packets_in_transit"] += 1
             else:
@@ -110,7 +119,8 @@ class Flows:
         return samples
 
     def racks(self, now_s: float) -> RackTraffic:
-        return RackTraffic(self._rack_bytes.copy(), now_s - self._rack_heard_s, self._started_s)
+        totals = self._rack_bytes.copy(), now_s - self._rack_heard_s, self._started_s
+        return RackTraffic(*totals, *self._uplinks.take()) if self._uplinks else RackTraffic(*totals)
 
     def _follow(self, name: _AgentName, datagram: Datagram, now_s: float) -> int:
         """How many datagrams this one stands for: itself and those just lost. 0 for an old one."""
@@ -147,11 +157,14 @@ class Flows:
         self._counts["packets"] += 1
         size = weight * packet.frame_bytes * packet.sampling_rate
         (source, _), (destination, home) = self._home(packet.source), self._home(packet.destination)
-        if source and (packet.source in self._whereabouts or len(self._whereabouts) < MAX_PAIRS):
+        has_room = packet.source in self._whereabouts or len(self._whereabouts) < MAX_PAIRS
+        if source and has_room and not self._uplinks:  # routers go by the subnet alone
             self._whereabouts[packet.source] = rack  # a VM keeps its address when it moves
         far_rack = self._whereabouts.get(packet.destination, home)
         if far_rack is not None and far_rack != rack:
             self._rack_bytes[rack, far_rack] += size
+            if self._uplinks:
+                self._uplinks.count_flow(rack, far_rack, packet, size)
         if not source or not destination or source == destination:
             return
         key = SeriesKey("traffic", source, destination)

@@ -29,17 +29,20 @@ CHECK_S = 2.0
 class TelemetryService:
     """`status` and `problems` answer at once. The rest wait for a process, or raise RunError."""
 
-    def __init__(self, fabric: Fabric, settings: Telemetry, state_dir: Path) -> None:
-        store = state_dir / FILE_NAME
+    def __init__(self, fabric: Fabric, settings: Telemetry, state_dir: Path | None) -> None:
+        """With no `state_dir`, nothing is stored or forecast, and only `rack_traffic` is of use."""
+        store = state_dir / FILE_NAME if state_dir else None
         self._collector = Worker(_collector, fabric, settings, store)
         self._predictor = Worker(_predictor, settings, store)
+        self._forecasting = store is not None
         self._status: dict[str, Any] = {"collector": None, "predictor": None}
         self._stopping = threading.Event()
 
     def start(self) -> None:
         """Raises InputError if a port is taken or a file is unusable. Forecasting follows later."""
         self._status["collector"] = self._collector.remote().status()
-        for named in ("collector", self._collector), ("predictor", self._predictor):
+        predictor = [("predictor", self._predictor)] if self._forecasting else []
+        for named in ("collector", self._collector), *predictor:
             threading.Thread(target=self._supervise, args=named, daemon=True).start()
 
     def close(self) -> None:
@@ -85,13 +88,14 @@ class TelemetryService:
             self._stopping.wait(CHECK_S)
 
 
-def _collector(fabric: Fabric, settings: Telemetry, store: Path) -> Collector:
+def _collector(fabric: Fabric, settings: Telemetry, store: Path | None) -> Collector:
     from hybrid_dcn.telemetry.collector import Collector
 
     return Collector(fabric, settings, store)
 
 
-def _predictor(settings: Telemetry, store: Path) -> Predictor:
+def _predictor(settings: Telemetry, store: Path | None) -> Predictor:
     from hybrid_dcn.telemetry.predictor import Predictor
 
+    assert store
     return Predictor(settings, store)

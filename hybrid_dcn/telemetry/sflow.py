@@ -15,6 +15,8 @@ _ETHERTYPES = {b"\x08\x00": _IPV4, b"\x86\xdd": _IPV6}
 _VLAN_TAGS = (b"\x81\x00", b"\x88\xa8")
 _ADDRESSES = {_IPV4: (12, 4), _IPV6: (8, 16)}  # where the source starts, and its size
 _CHECKSUM_BYTES = 4
+_TCP_AND_UDP = 6, 17
+_NO_SINGLE_PORT = 0x3FFFFFFF  # this is the switch itself; above it are drops and floods
 # By the kind of the agent's address: unknown, IPv4 or IPv6.
 _HEADERS = {kind: struct.Struct(f">{size}sIII") for kind, size in enumerate((0, 4, 16))}
 
@@ -25,6 +27,8 @@ class Packet(NamedTuple):
     destination: bytes
     frame_bytes: int  # without the checksum, as OpenFlow's counters have it
     sampling_rate: int
+    output: int = 0  # the ifIndex that it left by; 0 when unknown, dropped, or several
+    ports: bytes = b""  # TCP's or UDP's source and destination
 
 
 class PortName(NamedTuple):
@@ -84,13 +88,18 @@ def _packets(sample: bytes, expanded: bool) -> Iterator[Packet]:
     for kind, record in _list(sample, 40 if expanded else 28):
         if kind == _RAW_HEADER:
             protocol, length, kept = struct.unpack_from(">II4xI", record)
-            if addresses := _addresses(protocol, record[16 : 16 + kept]):
-                length -= _CHECKSUM_BYTES * (protocol == _ETHERNET)
-                yield Packet(0 if form else ifindex, *addresses, max(length, 0), rate)
+            if flow := _flow(protocol, record[16 : 16 + kept]):
+                length = max(length - _CHECKSUM_BYTES * (protocol == _ETHERNET), 0)
+                one_port = output < _NO_SINGLE_PORT
+                sender, receiver, ports = flow
+                yield Packet(
+                    0 if form else ifindex, sender, receiver, length, rate, output * one_port, ports
+                )
             return
 
 
-def _addresses(protocol: int, header: bytes) -> tuple[bytes, bytes] | None:
+def _flow(protocol: int, header: bytes) -> tuple[bytes, bytes, bytes] | None:
+    """The source address, the destination address, and the ports if it has any."""
     if protocol == _ETHERNET:
         at = 12
         while header[at : at + 2] in _VLAN_TAGS:
@@ -100,7 +109,14 @@ def _addresses(protocol: int, header: bytes) -> tuple[bytes, bytes] | None:
         return None
     start, size = _ADDRESSES[protocol]
     both = header[start : start + 2 * size]
-    return (both[:size], both[size:]) if len(both) == 2 * size else None
+    if len(both) < 2 * size:
+        return None
+    if protocol == _IPV4:
+        later_fragment = header[6] & 0x1F or header[7]
+        transport, at = None if later_fragment else header[9], 4 * (header[0] & 15)
+    else:
+        transport, at = header[6], 40
+    return both[:size], both[size:], header[at : at + 4] if transport in _TCP_AND_UDP else b""
 
 
 def _ports(sample: bytes, expanded: bool) -> Iterator[PortName]:

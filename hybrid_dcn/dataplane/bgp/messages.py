@@ -11,6 +11,15 @@ from hybrid_dcn.dataplane.interface import DeviceCommand, DeviceEvent
 HOLD_S = 9  # of the sessions with the controller: the usual figure in data centres
 
 
+class SpeakerSettings(NamedTuple):
+    host: str
+    port: int
+    router_id: str
+    restart_s: int
+    password: str | None
+    routers: dict[str, str]  # names, by the address that each calls from
+
+
 class NextHop(NamedTuple):
     path_id: int  # add-path's
     address: bytes  # packed IPv4 or IPv6
