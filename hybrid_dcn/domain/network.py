@@ -80,6 +80,7 @@ class Network:
             optics=tuple(_optics(fabric, name, dead) for name in fabric.ocs),
             limits=tuple(limits),
             pinned=tuple(pinned),
+            no_entry=tuple(range(len(fabric.racks))) if fabric.dataplane == "bgp" else (),
         )
 
     def capacity(self, circuits: Iterable[Circuit]) -> np.ndarray:

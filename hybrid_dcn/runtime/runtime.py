@@ -25,6 +25,7 @@ from typing import Any, Protocol, TypeVar
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.green_threads import yield_to_sockets
 from hybrid_dcn.control.controller import Call, Controller, Event, Returned
+from hybrid_dcn.dataplane.bgp.messages import Update
 from hybrid_dcn.dataplane.openflow.messages import (
     Connected,
     Disconnected,
@@ -33,13 +34,13 @@ from hybrid_dcn.dataplane.openflow.messages import (
     PacketIn,
     Send,
 )
-from hybrid_dcn.runtime.dataplanes import make_dataplane
+from hybrid_dcn.runtime.bgp_speaker import BgpSpeaker
+from hybrid_dcn.runtime.dataplanes import keys_read_once, make_dataplane, make_sampler
 from hybrid_dcn.runtime.dispatch import Dispatcher
 from hybrid_dcn.runtime.environment import Environment
 from hybrid_dcn.runtime.light import LightReader
 from hybrid_dcn.runtime.optics import OpticalSwitches
 from hybrid_dcn.runtime.snapshot import Snapshot, Snapshots
-from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import Fabric
 
 log = logging.getLogger(__name__)
@@ -69,9 +70,10 @@ class Runtime:
         self.controller = Controller(
             fabric, environment.now(), self.store.recall(fabric.mode), make_dataplane
         )
-        sampled = fabric.telemetry
-        self.telemetry = TelemetryService(fabric, sampled, self.store.folder) if sampled else None
-        self.dispatcher = Dispatcher(environment, fabric, self.store, self.telemetry)
+        self._sampler = make_sampler(fabric, self.store.folder)
+        self.telemetry = self._sampler if fabric.telemetry else None
+        self._speaker = BgpSpeaker(fabric, self.post) if fabric.dataplane == "bgp" else None
+        self.dispatcher = Dispatcher(environment, fabric, self.store, self._sampler)
         self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
         self._connected: dict[int, Connected] = {}
         self._queue: queue.Queue[Event | Callable[[], None]] = queue.Queue()
@@ -102,9 +104,9 @@ class Runtime:
                 log.error("the worker did not start: %s", error)
 
         self._environment.submit("worker", start_worker)
-        if self.telemetry:
-            self.telemetry.start()
-            self.watchers.append(self.telemetry.problems)
+        for service in filter(None, (self._sampler, self._speaker)):
+            service.start()
+            self.watchers.append(service.problems)
         self._environment.start_thread("controller", self._run)
 
     def close(self) -> None:
@@ -112,8 +114,8 @@ class Runtime:
         self._stopping = True
         self._queue.put(lambda: None)
         self.dispatcher.worker.close()
-        if self.telemetry:
-            self.telemetry.close()
+        for service in filter(None, (self._sampler, self._speaker)):
+            service.close()
         self.store.close()
 
     def post(self, event: Event) -> None:
@@ -144,7 +146,7 @@ class Runtime:
         """Take up the fabric file anew, as a restart would. A bad file changes nothing."""
         with self._reloading:  # each starts a worker, which is large
             fabric = self._environment.load_fabric(self.fabric_file)
-            for key in ("name", "telemetry"):
+            for key in keys_read_once(fabric):
                 if getattr(fabric, key) != getattr(self.controller.fabric, key):
                     raise InputError(f"{self.fabric_file}: {key}: changing this needs a restart")
             dispatcher, worker = self.dispatcher, self._environment.make_planner(fabric)
@@ -177,6 +179,8 @@ class Runtime:
                     self._channel.send(dpid, messages)
                 case HangUp(dpid):
                     self._channel.hang_up(dpid)
+                case Update() if self._speaker:
+                    self._speaker.send(command)
                 case Call():
                     self._carry_out(command)
         yield_to_sockets()
@@ -199,6 +203,8 @@ class Runtime:
             self.controller.loop.expected = old.loop.expected
         for connected in self._connected.values():
             self.controller.handle(connected, now)
+        if self._speaker:
+            self._speaker.hang_up()
 
     def _run(self) -> None:
         while not self._stopping:

@@ -120,7 +120,9 @@ class Flows:
 
     def racks(self, now_s: float) -> RackTraffic:
         totals = self._rack_bytes.copy(), now_s - self._rack_heard_s, self._started_s
-        return RackTraffic(*totals, *self._uplinks.take()) if self._uplinks else RackTraffic(*totals)
+        return (
+            RackTraffic(*totals, *self._uplinks.take()) if self._uplinks else RackTraffic(*totals)
+        )
 
     def _follow(self, name: _AgentName, datagram: Datagram, now_s: float) -> int:
         """How many datagrams this one stands for: itself and those just lost. 0 for an old one."""

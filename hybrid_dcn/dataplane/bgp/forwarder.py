@@ -25,7 +25,6 @@ from hybrid_dcn.dataplane.bgp.steering import Steering
 from hybrid_dcn.domain.requests import Install
 from hybrid_dcn.domain.wiring import Wire, Wiring
 
-
 READ_BACK_S = 5.0  # FRR takes 0.05 s. Longer holds up a change; shorter sets a busy router aside.
 
 

@@ -18,8 +18,6 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-
-
 from hybrid_dcn.base.tasks import Task, Until, until_changed
 from hybrid_dcn.dataplane.bgp import describe
 from hybrid_dcn.dataplane.bgp import messages as m
@@ -151,7 +149,8 @@ class BgpPlane:
             yield until_changed(lambda: [lit_since(ends) for ends in request.wires], until)
 
     def handle(self, event: DeviceEvent) -> None:
-        assert isinstance(event, m.RouterEvent)
+        if not isinstance(event, m.RouterEvent):  # an OpenFlow switch has called
+            return
         router = self.routers.get(event.router)
         if isinstance(event, m.Stranger) or router is None:
             self._refuse(event.router)
