@@ -117,10 +117,11 @@ class Traffic:
     def probes_on_circuits(self) -> int:
         """How many times a probe left by an optical port."""
         layout = self._testbed.layout
-        optical = {layout.interface(port) for port in layout.fabric.circuit_ports}
-        queues = json.loads(self._testbed.run("tc", "-s", "-json", "qdisc", "show"))
-        probes = (q for q in queues if q["dev"] in optical and q.get("parent") == PROBE_CLASS)
-        return sum(queue["packets"] for queue in probes)
+        queues = []
+        for port in layout.fabric.circuit_ports:
+            show = "tc", "-s", "-json", "qdisc", "show", "dev", layout.interface(port)
+            queues += json.loads(self._testbed.run_on_switch(port.switch, *show))
+        return sum(queue["packets"] for queue in queues if queue.get("parent") == PROBE_CLASS)
 
     def _take(self, what: str) -> Counter[Pair]:
         """The counts that are new since the last call."""

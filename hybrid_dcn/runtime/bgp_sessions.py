@@ -141,7 +141,7 @@ class Speaker:
         self._due: set[Session] = set()
         self._events: list[m.RouterEvent] = []
         self._selector = selectors.DefaultSelector()
-        self._selector.register(channel, selectors.EVENT_READ, self._take_updates)
+        self._selector.register(channel, selectors.EVENT_READ, self._take_update)
         self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
 
     def run(self) -> None:
@@ -193,13 +193,12 @@ class Speaker:
             self._selector.register(connection, selectors.EVENT_READ, session)
             self._due.add(session)
 
-    def _take_updates(self) -> None:
-        update: m.Update
-        for update in receive(self._channel):
-            session = self._sessions.get(update.router)
-            if session and session.opened and session.number == update.session:
-                session.unsent += encode(update, session.opened)
-                self._due.add(session)
+    def _take_update(self) -> None:
+        update: m.Update = receive(self._channel)
+        session = self._sessions.get(update.router)
+        if session and session.opened and session.number == update.session:
+            session.unsent += encode(update, session.opened)
+            self._due.add(session)
 
 
 def _neighbors(settings: m.SpeakerSettings) -> dict[str, Neighbor]:

@@ -77,10 +77,10 @@ def checked_controller(fabric, arguments=(), **variables):
 
 @contextmanager
 def live(fabric, arguments=(), **variables):
-    layout = Layout(fabric, TOTAL_MBPS * min(len(fabric.racks) / 8, 1))
+    mbps = TOTAL_MBPS * min(len(fabric.racks) / 8, 1)
     with (
         checked_controller(fabric, arguments, **variables) as controller,
-        emulate(layout, controller.openflow) as testbed,
+        emulate(Layout(controller.fabric, mbps), controller.address) as testbed,
     ):
         controller.wait_ready()
         with traffic_on(testbed) as traffic:

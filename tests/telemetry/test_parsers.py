@@ -75,7 +75,7 @@ def test_sflow_in_every_layout(expanded, ends):
     datagram = sflow.parse_datagram(wire.sflow_datagram(9, samples, agent=ends[0]))
     source, destination = (ip_address(end).packed for end in ends)
     assert (datagram.agent, datagram.sequence) == (source, 9)
-    assert datagram.packets == [(7, source, destination, 1514, 64)]
+    assert datagram.packets == [sflow.Packet(7, source, destination, 1514, 64)]
     assert datagram.ports == [(7, 2**63, 3)]
 
 
