@@ -172,7 +172,7 @@ class SimulatedNetwork:
 
     def _emit(self, port: Port, data: bytes) -> None:
         frame, far = packets.Frame.parse(data), self._far.get(port)
-        if far:
+        if self.switches[port.switch].up.get(port.number):
             self._count_sent(port, len(data), len(data))
         if far and self.fabric.nodes[far.switch].managed:
             self._punt(far, frame)

@@ -23,7 +23,6 @@ from hybrid_dcn.dataplane.openflow.messages import (
     Message,
     PutGroup,
     Rule,
-    RulePlace,
     SelectGroup,
 )
 from hybrid_dcn.dataplane.openflow.rules import Entry
@@ -34,7 +33,7 @@ _EARLY, _SELECT_GROUPS, _FAILOVER_GROUPS, _RULES, _OLD_RULES, _OLD_FAILOVER, _OL
 
 class Counted(NamedTuple):
     rack: str  # that the rule's bytes are bound for
-    place: RulePlace  # a rule that takes another's place inherits its counters
+    key: int  # of its place, since a rule that takes another's place inherits the counters
 
 
 class Installed:
@@ -128,7 +127,7 @@ class Installed:
                 self._cookies.discard(before)
                 self.counted.pop(before, None)
         if rule.counts is not None:
-            self.counted[rule.cookie] = Counted(rule.counts, rule.place)
+            self.counted[rule.cookie] = Counted(rule.counts, hash(rule.place))
         if rule.cookie not in self._cookies:
             self._cookies.add(rule.cookie)
             early = rule.before_groups and _group_of(rule) not in self._new_groups

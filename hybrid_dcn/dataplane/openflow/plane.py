@@ -114,7 +114,9 @@ class OpenFlowPlane:
 
     def measure(self) -> Task[Measurement]:
         measured = yield from self.monitor.poll()
-        buckets = yield from self._path_counters.read(measured.rates)
+        buckets = None  # stale counters cannot say which flows are sending now
+        if self.monitor.all_live:
+            buckets = yield from self._path_counters.read(measured.rates)
         self.forwarder.tend()
         return replace(measured, buckets=buckets)
 
@@ -122,7 +124,8 @@ class OpenFlowPlane:
         return self.forwarder.install(request)
 
     def drain(self, request: Drain) -> Task[bool]:
-        return see_drained(self.clock, self.switches, request, self.fabric.control.drain_s)
+        wait_s, refresh_s = self.fabric.control.drain_s, self.monitor.port_refresh_s
+        return see_drained(self.clock, self.switches, request, wait_s, refresh_s)
 
     def probe(self, request: Probe) -> Task[Proof]:
         return self._prober.probe(request)
@@ -165,6 +168,7 @@ class OpenFlowPlane:
         ):
             return
         yield from self.forwarder.trials.run(connection)
+        self.monitor.watch(connection)
         connection.greeted = True
         log.info("switch %s connected", connection.name)
         self.forwarder.wake()

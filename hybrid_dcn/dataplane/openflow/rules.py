@@ -96,6 +96,8 @@ class Pipeline:
         )
         if self.switch in self.fabric.racks:
             yield REFRESH
+            heartbeat = (*_planned(self.labels[self.switch]), ("eth_type", packets.PROBE))
+            yield Rule(0, PROBES, heartbeat, counts=self.switch)
             yield from self.hosts.base()
 
     def enter(self, rack: str) -> tuple[Action, ...]:
