@@ -65,6 +65,8 @@ def encode(message: m.Message) -> bytes:
             return _message(of.OFPT_FLOW_MOD, head + _match(place.match))
         case m.SetTables():
             return _set_tables(message)
+        case m.Tried(m.PutMeter() as meter, xid):
+            return _put_meter(meter, of.OFPMC_ADD, 0) + _put_meter(meter, of.OFPMC_MODIFY, xid)
         case m.Tried(change, xid):
             packed = encode(change)
             return packed[:4] + xid.to_bytes(4) + packed[8:]

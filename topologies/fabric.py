@@ -101,7 +101,7 @@ class Rack(Switch):
     router6: IPv6Address | None = None
     extra_subnets: tuple[Subnet, ...] = Field((), max_length=128)
     advertise: bool = True  # IPv6 router advertisements
-    broadcasts_per_s: int = Field(200, ge=10, le=1_000_000)  # from each host port, ARP included
+    broadcasts_per_s: int = Field(1000, ge=10, le=100_000_000)  # from each host port
 
     @property
     def subnets(self) -> tuple[Prefix, ...]:

@@ -92,9 +92,14 @@ class SimulatedNetwork:
     def announce(self, rack: str) -> None:
         """The rack's host sends a gratuitous ARP."""
         host = self.hosts[rack]
-        asked = packets.Frame(packets.BROADCAST, packets.BROADCAST, packets.ARP, b"")
-        frame = packets.answer(asked, host.address, host.address)._replace(source=host.mac)
-        self._punt(Port(rack, host.port), frame)
+        frame = packets.announcement(host.address, host.mac, host.vlan)
+        self._punt(host.attachment, frame._replace(source=host.mac))
+
+    def to_host(self, port: Port, frame: packets.Frame) -> None:
+        """The controller has sent a frame out of a host port. The host there answers ARP."""
+        host, asked = self.hosts[port.switch], packets.read_neighbour(frame)
+        if asked and (asked.wanted, port, frame.vlan) == (host.address, host.attachment, host.vlan):
+            self._punt(port, packets.answer(frame, asked.sender, host.address, host.mac))
 
     def trace(self, source: str, destination: str) -> Trace:
         if (source, destination) not in self._traces:
@@ -174,6 +179,8 @@ class SimulatedNetwork:
         frame, far = packets.Frame.parse(data), self._far.get(port)
         if self.switches[port.switch].up.get(port.number):
             self._count_sent(port, len(data), len(data))
+        elif port not in self._gbps and port.switch in self.hosts:
+            self.to_host(port, frame)
         if far and self.fabric.nodes[far.switch].managed:
             self._punt(far, frame)
         elif far and frame.source != frame.destination:

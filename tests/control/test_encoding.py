@@ -10,8 +10,7 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
 from hybrid_dcn.dataplane.openflow import messages as m
-from hybrid_dcn.dataplane.openflow.answers import answer_rule
-from hybrid_dcn.dataplane.openflow.host_rules import delivery
+from hybrid_dcn.dataplane.openflow.answers import reply_to
 from hybrid_dcn.domain.host import Host
 from topologies import make_fabric
 
@@ -69,7 +68,7 @@ def test_every_rule_and_group_of_a_rack(tmp_path, encode):
     spec["racks"]["r0"] |= {"subnet6": "fd00::/64", "vlans": [7]}
     switch = Plant(make_fabric(spec), tmp_path).start().settle().network.switches["r0"]
     for rule in (flow.rule for flow in switch.flows.values()):
-        assert encode(rule) == packed(flow_mod(rule))
+        assert encode(rule) == packed(flow_mod(rule), xid=0 if rule.optional else m.CHANGE_XID)
     for group in switch.groups.values():
         assert encode(m.PutGroup(group, exists=False)) == packed(group_mod(group))
     assert any(getattr(group, "stamps", ()) for group in switch.groups.values())
@@ -78,11 +77,11 @@ def test_every_rule_and_group_of_a_rack(tmp_path, encode):
 @pytest.mark.parametrize("asker, wanted", [("10.0.0.2", "10.0.0.1"), ("fd00::2", "fd00::1")])
 def test_answers_and_deliveries(encode, asker, wanted):
     host = Host(ip_address(asker), "02:00:00:00:00:09", "r0", 3, vlan=7)
-    rule = answer_rule(host, ip_address(wanted))
+    rule = m.Rule(1, 5, *reply_to(host, ip_address(wanted)), optional=True)
     assert encode(rule) == packed(flow_mod(rule), xid=0)
     source = of.OFP_NO_BUFFER, of.OFPP_CONTROLLER
-    out = parser.OFPPacketOut(PROTOCOL, *source, actions(delivery(host)), b"a frame")
-    assert encode(m.PacketOut(b"a frame", delivery(host))) == packed(out, xid=0)
+    out = parser.OFPPacketOut(PROTOCOL, *source, actions(rule.actions), b"a frame")
+    assert encode(m.PacketOut(b"a frame", rule.actions)) == packed(out, xid=0)
 
 
 def test_meters_and_expired_packets(encode):

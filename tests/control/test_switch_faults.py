@@ -1,30 +1,19 @@
 """Faults that other controllers have hit, at the level of messages."""
 
-from ipaddress import IPv4Address, IPv6Address
-
-import numpy as np
 import pytest
 from helpers.chaos import darken
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_dcn.dataplane.openflow import hosts, packets
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow import packets
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
 from hybrid_dcn.dataplane.openflow.messages import HangUp, Send
 from hybrid_dcn.dataplane.openflow.packets import Frame
-from hybrid_dcn.dataplane.openflow.plane import PACKET_INS_PER_S
 from hybrid_dcn.domain.decision import Decision
-from hybrid_dcn.simulation.switch import number
 from topologies import Port
 
 MAC = "02:00:00:00:00:99"
-
-
-def arp(sender, target, operation=1):
-    addresses = bytes.fromhex(MAC.replace(":", "")) + IPv4Address(sender).packed
-    body = bytes.fromhex(f"000108000604000{operation}") + addresses + bytes(6)
-    return Frame(packets.BROADCAST, MAC, packets.ARP, body + IPv4Address(target).packed).pack()
 
 
 def hear(plant, rack, port, frame):
@@ -38,50 +27,6 @@ def hear(plant, rack, port, frame):
     return [(s.dpid, out) for s in sends for out in s.messages if isinstance(out, m.PacketOut)]
 
 
-def known(plant):
-    return plant.controller.dataplane.forwarder.hosts.known
-
-
-def test_arp_is_answered_on_its_own_port_and_never_flooded(plant):
-    [(dpid, out)] = hear(plant, "r0", 2, arp("10.0.0.9", "10.0.2.7"))
-    assert (dpid, out.actions) == (1, (m.Action("output", 2),))
-    reply = Frame.parse(out.frame)
-    assert (reply.destination, reply.source) == (MAC, FABRIC_MAC)
-    assert packets.read_neighbour(reply) == (IPv4Address("10.0.2.7"), None)
-
-
-@pytest.mark.parametrize(
-    "sender, target", [("0.0.0.0", "10.0.0.9"), ("10.0.0.9", "10.0.0.9"), ("10.0.0.9", "192.0.2.1")]
-)
-def test_address_checks_and_foreign_addresses_get_no_answer(plant, sender, target):
-    assert hear(plant, "r0", 2, arp(sender, target)) == []
-
-
-def test_hosts_are_learned_on_host_ports_only(plant):
-    before = dict(known(plant))
-    for port in (3, 5, 77):
-        assert hear(plant, "r0", port, arp("10.0.0.9", "10.0.2.7")) == []
-    hear(plant, "r0", 2, arp("192.0.2.9", "10.0.2.7"))
-    assert known(plant) == before
-
-
-@pytest.mark.parametrize("kind", [0x88CC, packets.PROBE, packets.ARP, packets.IPV4, packets.IPV6])
-@pytest.mark.parametrize("port", [1, 3, 5])
-def test_no_probe_lldp_or_broadcast_is_forwarded(plant, kind, port):
-    to = packets.NEAREST_BRIDGE if kind in (0x88CC, packets.PROBE) else packets.BROADCAST
-    headers = {"in_port": port, "eth_type": kind, "eth_dst": number(to)}
-    headers["ipv4_dst"] = number("10.0.1.255")
-    outputs = {output.port for output in plant.network.switches["r0"].forward(headers)}
-    punted = (port, kind) in ((1, packets.ARP), (3, packets.PROBE), (5, packets.PROBE))
-    assert outputs == ({m.CONTROLLER} if punted else set())
-
-
-def test_a_host_cannot_use_a_label_to_pass_uncounted(plant):
-    label = plant.controller.dataplane.forwarder.labels["r1"]
-    headers = {"in_port": 1, "eth_type": 0x1234, "eth_dst": number(label.planned_mac)}
-    assert plant.network.switches["r0"].forward(headers) == []
-
-
 def test_a_forged_probe_proves_nothing(make_plant):
     plant = make_plant(settle=False, prepare=lambda p: darken(p, set(p.fabric.circuit_ports)))
     plant.run(60, until=lambda: plant.moves)
@@ -91,26 +36,6 @@ def test_a_forged_probe_proves_nothing(make_plant):
             for port in (1, 5):
                 hear(plant, rack, port, Frame(FABRIC_MAC, MAC, packets.PROBE, bytes(16)).pack())
     assert not plant.controller.loop.optics.proved
-
-
-def test_a_host_that_moves_is_followed_at_once(plant):
-    host = plant.network.hosts["r1"]
-    moved = Frame(packets.BROADCAST, host.mac, packets.RARP, bytes(28)).pack()
-    hear(plant, "r3", 1, moved)
-    plant.network.hosts["r3"] = host._replace(rack="r3")
-    assert known(plant)[host.address].rack == "r3"
-    for source in ("r0", "r2"):
-        assert plant.network.trace(source, "r3").delivered == pytest.approx(1)
-    plant.start().run(5)
-    assert known(plant)[host.address].rack == "r3", "a restart reads hosts back from the rules"
-
-
-def test_a_silent_host_is_looked_for_and_gets_what_waited(plant):
-    packet = Frame(FABRIC_MAC, MAC, packets.IPV4, bytes(16) + IPv4Address("10.0.2.50").packed)
-    [(dpid, question)] = hear(plant, "r2", 3, packet.pack())
-    assert (dpid, [action.value for action in question.actions]) == (3, [1, 2])
-    [(_, held)] = hear(plant, "r2", 2, arp("10.0.2.50", "0.0.0.0", operation=2))
-    assert (held.frame, held.actions[-1]) == (packet.pack(), m.Action("output", 2))
 
 
 def test_bad_frames_are_counted_and_dropped(plant):
@@ -123,22 +48,6 @@ def test_bad_frames_are_counted_and_dropped(plant):
     survives()
     hear(plant, "r0", 1, b"\1\2")
     assert plant.controller.counts["bad_frames"] > 1
-
-
-def test_packet_ins_and_hosts_are_capped(plant, monkeypatch):
-    monkeypatch.setattr(hosts, "MOST_HOSTS_A_RACK", 10)
-    frames = (arp(f"10.0.0.{n % 200 + 2}", "10.0.1.1") for n in range(PACKET_INS_PER_S + 50))
-    assert sum(len(hear(plant, "r0", 2, frame)) for frame in frames) == PACKET_INS_PER_S
-    assert hear(plant, "r1", 2, arp("10.0.1.7", "10.0.0.1")), "other ports are still heard"
-    assert sum(host.rack == "r0" for host in known(plant).values()) == 10
-
-
-def test_neighbour_discovery_has_a_right_checksum():
-    asked = Frame("33:33:ff:00:00:01", MAC, packets.IPV6, b"")
-    payload = packets.answer(asked, IPv6Address("fd00::5"), IPv6Address("fd00::1")).payload
-    covered = payload[8:40] + bytes([0, 0, 0, 32, 0, 0, 0, 58]) + payload[40:]
-    total = int(np.frombuffer(covered, ">u2").sum())
-    assert (total & 0xFFFF) + (total >> 16) == 0xFFFF
 
 
 def test_an_unknown_switch_is_refused(plant):

@@ -15,7 +15,7 @@ def site(profile):
     spec = lab(switches={"s0": {"managed": False}, "s1": profile}).to_spec()
     for nth, rack in enumerate(spec["racks"].values()):
         rack |= profile | {"subnet6": f"fd00:{nth}::/64", "vlans": [7]}
-    return make_fabric(spec | {"gateways": ["10.0.3.2"]})
+    return make_fabric(spec | {"gateways": ["10.0.3.2"], "joined_vlans": [[0, 7]]})
 
 
 @pytest.mark.parametrize("profile", [{}, POOR], ids=["capable", "poor"])

@@ -83,7 +83,7 @@ class WireSwitch(asyncio.Protocol):
             near, frame = Port(self.name, port), body[16 + actions :]
             if far := fleet.cables.get(near) or fleet.light.get(near):
                 fleet.switches[far.switch].punt(far.number, frame)
-            elif frame[12:14] == b"\x08\x06":
+            elif frame[12:14] == b"\x08\x06" and frame[21] == 2:
                 fleet.arp_answers, fleet.answered_at = fleet.arp_answers + 1, time.monotonic()
 
     def punt(self, port, frame):

@@ -28,6 +28,7 @@ class Capabilities:
     fast_failover: bool = True
     lists_groups: bool = True
     cookies: bool = True
+    highest_meter: int = 0  # 0 if it has no meters that count packets
     table_features: bool = False  # it took no rules until it was told what its tables are for
     early_barriers: bool = False  # it answers a barrier before it has made the changes
     rules_per_s: float | None = None
@@ -61,5 +62,7 @@ class Capabilities:
             yield "no IN_PORT: nothing is routed or answered back out of the port that it came by"
         if not self.dec_ttl:
             yield "no dec_ttl: the TTL does not fall here"
+        if not self.highest_meter:
+            yield "no meters: a host that floods the controller with ARP is cut off for a while"
         if self.early_barriers:
             yield "early barriers: each step of a change is read back before the next"

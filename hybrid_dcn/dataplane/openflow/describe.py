@@ -46,6 +46,7 @@ def network_state(
         failed=forwarder.links.failed,
         link_problems=forwarder.links.problems(),
         hosts=forwarder.hosts.known.copy(),
+        problems=tuple(forwarder.hosts.problems()),
         refused=tuple(f"{dpid:016x}" for dpid in sorted(strangers)),
     )
 

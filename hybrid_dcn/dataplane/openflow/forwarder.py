@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import methodcaller
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import YIELD_TURN, Task, Until
 from hybrid_dcn.dataplane.openflow.cabling import Cabling
-from hybrid_dcn.dataplane.openflow.host_rules import read_host
+from hybrid_dcn.dataplane.openflow.host_table import Section
 from hybrid_dcn.dataplane.openflow.hosts import Hosts
 from hybrid_dcn.dataplane.openflow.labels import make_labels
 from hybrid_dcn.dataplane.openflow.links import Links
@@ -33,7 +33,7 @@ from hybrid_dcn.dataplane.openflow.updates import planned_update, rows_using, wi
 from hybrid_dcn.dataplane.order import Round, safe_rounds
 from hybrid_dcn.dataplane.routes import fixed_routes
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
-from hybrid_dcn.domain.host import Address, Host
+from hybrid_dcn.domain.host import Address
 from hybrid_dcn.domain.intent import live_slots
 from hybrid_dcn.domain.requests import Install
 from hybrid_dcn.domain.wiring import Wiring, ports_of
@@ -53,7 +53,9 @@ class Forwarder:
         self._fabric, self._clock, self._switches = fabric, clock, switches
         self.cabling = Cabling(fabric, clock, switches, self._is_complete, self.wake)
         self.links = Links(fabric, clock, switches, self.cabling)
-        self.hosts = Hosts(fabric, clock, switches, self._write_host)
+        self.hosts = Hosts(
+            fabric, clock, switches, self._write_hosts, lambda rack: rack in self.links.gone
+        )
         self.trials = Trials(fabric, clock, switches)
         self.trunks, self.labels = Trunks(fabric), make_labels(fabric.racks)
         self.paths = PathTables(fabric, clock, self.trunks, self.labels)
@@ -83,6 +85,8 @@ class Forwarder:
 
     def on_port(self, port: Port, up: bool) -> None:
         if port not in self.trunks.index:
+            if not up:
+                self.hosts.on_port_down(port)
             return
         if port not in self._fabric.circuit_ports:
             self._stale, self._urgent = True, self._urgent or not up
@@ -119,7 +123,8 @@ class Forwarder:
                 if port.switch in self.labels and not self._fabric.nodes[far.switch].managed:
                     label, out = self.labels[port.switch], (Action("output", port.number),)
                     macs = label.planned_mac, label.fixed_mac
-                    frames = (Frame(mac, mac, PROBE, b"").pack() for mac in macs)
+                    vlans = None, *sorted(self._fabric.vlans)
+                    frames = (Frame(m, m, PROBE, b"", vlan).pack() for m in macs for vlan in vlans)
                     self._switches.send(port.switch, (PacketOut(frame, out) for frame in frames))
 
     def _all_gathered(self) -> bool:
@@ -175,6 +180,8 @@ class Forwarder:
             if refusal := switch.connection.refusal:
                 self.paths.shrink(switch.node)
                 self._complain(name, f"it refused a rule or a group: {refusal}")
+                if "TABLE_FULL" in refusal:
+                    self.hosts.make_room(name)
             elif not self._is_current(switch):
                 del self.programmed[name]
 
@@ -210,12 +217,12 @@ class Forwarder:
             switch = SwitchTables(connection, pipeline, self.trunks, self._slots[node], *held)
             self.programmed[name] = switch
             self.inherited |= bool((switch.planned != NOWHERE).any())
-            self.hosts.adopt(filter(None, (read_host(name, rule) for rule in rules[name])))
+            self.hosts.adopt(name, rules[name])
             yield YIELD_TURN
 
     def _finish_new_switches(self) -> Task[None]:
         new = [s for s in self.programmed.values() if not s.complete]
-        yield from self._write(new, lambda switch: switch.write_rest(self.hosts.known))
+        yield from self._write(new, lambda switch: switch.write_rest(self.hosts.table))
         for switch in new:
             name = switch.connection.name
             if self.programmed.get(name) is switch:
@@ -333,12 +340,10 @@ class Forwarder:
                 self._complain(name, "it does not answer a barrier")
         self._drop_untrusted()
 
-    def _write_host(self, address: Address, host: Host | None, racks: set[str]) -> None:
-        """`racks` are where it was and where it is. While it stays at home, no other rack cares."""
+    def _write_hosts(self, sections: Iterable[Section], racks: Collection[str] | None) -> None:
         self._stale |= bool(self.steered)
-        at_home = {self._fabric.home_of(address)} == racks
-        for name in racks if at_home and address not in self._fabric.gateways else self.programmed:
+        for name in self._fabric.racks if racks is None else racks:
             switch = self.programmed.get(name)
             if switch and switch.takes_hosts and self._is_current(switch):
-                switch.write_host(address, host)
+                switch.write_hosts(self.hosts.table, sections)
                 self._switches.send(name, switch.installed.flush())

@@ -28,6 +28,7 @@ from hybrid_dcn.dataplane.openflow.messages import (
 from hybrid_dcn.dataplane.openflow.rules import Entry
 
 # What refers to a group must come after it and go before it.
+_FIRST = -1
 _EARLY, _SELECT_GROUPS, _FAILOVER_GROUPS, _RULES, _OLD_RULES, _OLD_FAILOVER, _OLD_SELECT = range(7)
 
 
@@ -68,6 +69,10 @@ class Installed:
         if old:
             self._delete_rules(unwanted - self._cookies_of(new))
             self._delete_groups((_group_ids(old) - _group_ids(new)) & self.groups.keys())
+
+    def put_first(self, messages: Iterable[Message]) -> None:
+        """What rules rely on, and is not read back, such as meters."""
+        self._pending[_FIRST] += messages
 
     def put_group(self, group: Group) -> None:
         if isinstance(group, SelectGroup):

@@ -1,4 +1,4 @@
-"""The few frames that the controller reads and writes: ARP, neighbour discovery and probes."""
+"""Ethernet frames, ARP and neighbour discovery. Reading one cut short raises struct.error."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import struct
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
+from hybrid_dcn.dataplane.openflow import ip
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
 from hybrid_dcn.domain.host import Address
 
 IPV4, ARP, RARP, VLAN, IPV6 = 0x0800, 0x0806, 0x8035, 0x8100, 0x86DD
+IP_KINDS = {4: IPV4, 6: IPV6}
 PROBE = 0x88B5  # IEEE 802's first local experimental type
-ICMPV6, SOLICITATION, ADVERTISEMENT = 58, 135, 136
+ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT, SOLICITATION, ADVERTISEMENT = 133, 134, 135, 136
 BROADCAST = "ff:ff:ff:ff:ff:ff"
 NEAREST_BRIDGE = "01:80:c2:00:00:0e"  # no Ethernet switch passes this on
+LINK_LOCAL = IPv6Address("fe80::c78:ff:fe00:1")  # FABRIC_MAC's
+ALL_NODES, ALL_NODES_MAC = IPv6Address("ff02::1"), "33:33:00:00:00:01"
+ON_LINK = 255  # the hop limit that shows that no router has passed a packet on
 _ARP = struct.Struct("!HHBBH6s4s6s4s")
-_IPV6 = struct.Struct("!IHBB16s16s")
-_LINK_LOCAL = IPv6Address("fe80::c78:ff:fe00:1")  # FABRIC_MAC's
+_NO_MAC = "00:00:00:00:00:00"
 
 
 class Frame(NamedTuple):
@@ -25,94 +29,105 @@ class Frame(NamedTuple):
     kind: int
     payload: bytes
     vlan: int | None = None
+    priority: int = 0  # of the VLAN tag
 
     @classmethod
     def parse(cls, data: bytes) -> Frame:
-        """Raises struct.error when it is cut short."""
         destination, source, kind = struct.unpack_from("!6s6sH", data)
+        macs = destination.hex(":"), source.hex(":")
         if kind != VLAN:
-            return cls(destination.hex(":"), source.hex(":"), kind, data[14:])
+            return cls(*macs, kind, data[14:])
         tag, kind = struct.unpack_from("!HH", data, 14)
-        return cls(destination.hex(":"), source.hex(":"), kind, data[18:], tag & 0xFFF or None)
+        return cls(*macs, kind, data[18:], tag & 0xFFF or None, tag >> 13)
 
     def pack(self) -> bytes:
-        tag = struct.pack("!HH", VLAN, self.vlan) if self.vlan else b""
-        header = _mac(self.destination) + _mac(self.source) + tag + self.kind.to_bytes(2)
+        tag = struct.pack("!HH", VLAN, self.priority << 13 | self.vlan) if self.vlan else b""
+        header = mac_bytes(self.destination) + mac_bytes(self.source) + tag + self.kind.to_bytes(2)
         return (header + self.payload).ljust(60, b"\0")
 
 
 class Neighbour(NamedTuple):
-    """An ARP or neighbour discovery message."""
+    """An ARP or neighbour discovery message: `sender` is at `mac`."""
 
-    sender: Address
+    sender: Address  # unspecified when a host checks whether `wanted` is free
+    mac: str
     wanted: Address | None  # what it asks for, if it is a question
 
 
 def read_neighbour(frame: Frame) -> Neighbour | None:
-    """Raises struct.error when it is cut short."""
     if frame.kind == ARP:
-        _, protocol, _, _, operation, _, sender, _, target = _ARP.unpack_from(frame.payload)
+        _, protocol, _, _, operation, mac, sender, _, target = _ARP.unpack_from(frame.payload)
         asks = IPv4Address(target) if operation == 1 else None
-        return Neighbour(IPv4Address(sender), asks) if protocol == IPV4 else None
-    if frame.kind == IPV6:
-        _, _, following, hops, source, _ = _IPV6.unpack_from(frame.payload)
-        kind = frame.payload[40:41]
-        if (following, hops) == (ICMPV6, 255) and kind and kind[0] in (SOLICITATION, ADVERTISEMENT):
-            about = IPv6Address(struct.unpack_from("16s", frame.payload, 48)[0])
-            if kind[0] == SOLICITATION:
-                return Neighbour(IPv6Address(source), about)
-            return Neighbour(about, None)
-    return None
+        return Neighbour(IPv4Address(sender), mac.hex(":"), asks) if protocol == IPV4 else None
+    kind = discovery_kind(frame)
+    if kind not in (SOLICITATION, ADVERTISEMENT):
+        return None
+    source, about = map(IPv6Address, struct.unpack_from("8x16s24x16s", frame.payload))
+    if kind == SOLICITATION:
+        return Neighbour(source, frame.source, about)
+    return Neighbour(about, frame.source, None)
+
+
+def discovery_kind(frame: Frame) -> int | None:
+    """The ICMPv6 type of a packet that may be neighbour or router discovery."""
+    on_link = frame.kind == IPV6 and frame.payload[6:8] == bytes([ip.ICMPV6, ON_LINK])
+    return frame.payload[40] if on_link and len(frame.payload) > 40 else None
 
 
 def discovery_match(kind: int) -> tuple[tuple[str, int], ...]:
-    return ("eth_type", IPV6), ("ip_proto", ICMPV6), ("icmpv6_type", kind)
+    return ("eth_type", IPV6), ("ip_proto", ip.ICMPV6), ("icmpv6_type", kind)
 
 
-def ip_destination(frame: Frame) -> Address | None:
-    if frame.kind == IPV4:
-        return IPv4Address(struct.unpack_from("4s", frame.payload, 16)[0])
-    if frame.kind == IPV6:
-        return IPv6Address(struct.unpack_from("16s", frame.payload, 24)[0])
-    return None
-
-
-def answer(question: Frame, asker: Address, wanted: Address) -> Frame:
-    """Tell the asker that `wanted` is at the fabric's MAC."""
+def answer(question: Frame, asker: Address, wanted: Address, mac: str = FABRIC_MAC) -> Frame:
+    """Tell the asker that `wanted` is at `mac`."""
     if wanted.version == 4:
-        kind, payload = ARP, _arp(2, wanted, question.source, asker)
-    else:
-        router_solicited_override = 0xE0000000
-        option = b"\2\1" + _mac(FABRIC_MAC)
-        body = router_solicited_override.to_bytes(4) + wanted.packed + option
-        kind, payload = IPV6, _icmpv6(wanted, asker, ADVERTISEMENT, body)
-    return Frame(question.source, FABRIC_MAC, kind, payload, question.vlan)
+        payload = _arp(2, mac, wanted, question.source, asker)
+        return Frame(question.source, mac, ARP, payload, question.vlan)
+    if asker.is_unspecified:
+        return announcement(wanted, mac, question.vlan)
+    payload = _advertisement(wanted, mac, asker, solicited=True)
+    return Frame(question.source, mac, IPV6, payload, question.vlan)
 
 
-def question(wanted: Address, vlan: int | None) -> Frame:
-    """Ask who has `wanted`, from no address, so that nobody's cache is changed."""
+def announcement(address: Address, mac: str, vlan: int | None) -> Frame:
+    """Correct the cache of any host that has an entry for `address`."""
+    if address.version == 4:
+        return Frame(BROADCAST, FABRIC_MAC, ARP, _arp(2, mac, address, mac, address), vlan)
+    payload = _advertisement(address, mac, ALL_NODES, solicited=False)
+    return Frame(ALL_NODES_MAC, FABRIC_MAC, IPV6, payload, vlan)
+
+
+def question(wanted: Address, vlan: int | None, router: Address | None, mac: str | None) -> Frame:
+    """Ask the host at `mac`, or else every host, who has `wanted`.
+
+    ARP is sent in the name of the subnet's `router`. Sent from no address, it would look like a
+    rival to a host that is checking whether `wanted` is free (RFC 5227).
+    """
     if wanted.version == 4:
-        payload = _arp(1, IPv4Address(0), "00:00:00:00:00:00", wanted)
-        return Frame(BROADCAST, FABRIC_MAC, ARP, payload, vlan)
+        payload = _arp(1, FABRIC_MAC, router or IPv4Address(0), _NO_MAC, wanted)
+        return Frame(mac or BROADCAST, FABRIC_MAC, ARP, payload, vlan)
     tail = wanted.packed[-3:]
     group = IPv6Address(IPv6Address("ff02::1:ff00:0").packed[:-3] + tail)
-    body = bytes(4) + wanted.packed + b"\1\1" + _mac(FABRIC_MAC)
-    payload = _icmpv6(_LINK_LOCAL, group, SOLICITATION, body)
-    return Frame(f"33:33:ff:{tail.hex(':')}", FABRIC_MAC, IPV6, payload, vlan)
+    body = bytes(4) + wanted.packed + b"\1\1" + mac_bytes(FABRIC_MAC)
+    packet = ip.icmp(LINK_LOCAL, wanted if mac else group, SOLICITATION, 0, body, ON_LINK)
+    return Frame(mac or f"33:33:ff:{tail.hex(':')}", FABRIC_MAC, IPV6, packet, vlan)
 
 
-def _mac(text: str) -> bytes:
+def mac_bytes(text: str) -> bytes:
     return bytes.fromhex(text.replace(":", ""))
 
 
-def _arp(operation: int, sender: Address, target_mac: str, target: Address) -> bytes:
-    ends = _mac(FABRIC_MAC), sender.packed, _mac(target_mac), target.packed
+def is_multicast(mac: str) -> bool:
+    return bool(int(mac[:2], 16) & 1)
+
+
+def _arp(operation: int, mac: str, sender: Address, target_mac: str, target: Address) -> bytes:
+    ends = mac_bytes(mac), sender.packed, mac_bytes(target_mac), target.packed
     return _ARP.pack(1, IPV4, 6, 4, operation, *ends)
 
 
-def _icmpv6(source: Address, destination: Address, kind: int, body: bytes) -> bytes:
-    length = 4 + len(body)
-    covered = source.packed + destination.packed + struct.pack("!IIH", length, ICMPV6, kind << 8)
-    checksum = -int.from_bytes(covered + body) % 0xFFFF  # a one's complement sum, in one step
-    header = _IPV6.pack(6 << 28, length, ICMPV6, 255, source.packed, destination.packed)
-    return header + struct.pack("!BBH", kind, 0, checksum) + body
+def _advertisement(address: Address, mac: str, to: Address, solicited: bool) -> bytes:
+    """Always with the router flag: without it, hosts would drop their routes through `address`."""
+    flags = 0xA0 | 0x40 * solicited
+    body = bytes([flags, 0, 0, 0]) + address.packed + b"\2\1" + mac_bytes(mac)
+    return ip.icmp(address, to, ADVERTISEMENT, 0, body, ON_LINK)

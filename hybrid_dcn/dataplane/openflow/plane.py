@@ -95,6 +95,7 @@ class OpenFlowPlane:
         return (
             self.forwarder.run(),
             self.forwarder.cabling.run(),
+            self.forwarder.hosts.run(),
             self.lease.keep(give_up=lambda held: self._meet(held.name, held.dpid, held.tables)),
         )
 
@@ -191,17 +192,19 @@ class OpenFlowPlane:
     def _on_packet(self, port: Port, data: bytes) -> None:
         if int(self.clock.now) != self._second:
             self._second, self._packet_ins = int(self.clock.now), Counter()
-        self._packet_ins[port] += 1
-        if self._packet_ins[port] > PACKET_INS_PER_S:
-            self.counts["packet_ins_over_limit"] += 1
-            return
-        rack = self.fabric.racks.get(port.switch)
+        hosts = self.forwarder.hosts
         try:
             frame = Frame.parse(data)
-            if frame.kind == PROBE and not (rack and port.number in rack.host_ports):
+            if frame.kind == PROBE and not hosts.is_host_port(port):  # never limited: they are ours
                 for prober in self._probers:
                     prober.on_frame(port, frame)
-            elif rack:
-                self.forwarder.hosts.on_frame(port, frame)
+                return
+            self._packet_ins[port] += 1
+            if self._packet_ins[port] <= PACKET_INS_PER_S:
+                hosts.on_frame(port, frame)
+                return
+            self.counts["packet_ins_over_limit"] += 1
+            if self._packet_ins[port] % PACKET_INS_PER_S == 1:
+                hosts.mute(port, frame)
         except struct.error:
             self.counts["bad_frames"] += 1

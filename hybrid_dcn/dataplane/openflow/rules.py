@@ -87,7 +87,8 @@ class Pipeline:
 
     @cached_property
     def hosts(self) -> HostRules:
-        return HostRules(self.fabric, self.labels, self.switch, self.one_table, self.enter)
+        meter = self.capabilities.highest_meter
+        return HostRules(self.fabric, self.labels, self.switch, self.one_table, self.enter, meter)
 
     def base(self) -> Iterator[Entry]:
         """What changes with neither the hosts nor the routes."""

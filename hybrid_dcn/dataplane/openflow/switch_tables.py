@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from hybrid_dcn.dataplane.openflow.capabilities import Capabilities
+from hybrid_dcn.dataplane.openflow.host_table import HostTable, Section
 from hybrid_dcn.dataplane.openflow.installed import Installed, without_group
 from hybrid_dcn.dataplane.openflow.labels import Label, is_our_group
-from hybrid_dcn.dataplane.openflow.messages import Group, Rule, RuleStats, SelectGroup, Stamps
+from hybrid_dcn.dataplane.openflow.messages import (
+    Group,
+    ReportExpired,
+    Rule,
+    RuleStats,
+    SelectGroup,
+    Stamps,
+)
 from hybrid_dcn.dataplane.openflow.rules import (
     Pipeline,
     Steer,
@@ -22,7 +30,6 @@ from hybrid_dcn.dataplane.openflow.slots import Tables
 from hybrid_dcn.dataplane.openflow.switches import Connection
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
 from hybrid_dcn.domain.demand import BUCKETS
-from hybrid_dcn.domain.host import Address, Host
 from topologies import Fabric, Port
 
 
@@ -129,21 +136,21 @@ class SwitchTables:
             self.pipeline = replace(self.pipeline, stamps=stamps)
             self._write_routes(np.flatnonzero(np.arange(self._trunks.racks) != self.node))
 
-    def write_rest(self, hosts: dict[Address, Host]) -> None:
+    def write_rest(self, hosts: HostTable) -> None:
         """The routes that no round could change, and all that leads to the routes."""
         self._write_routes(np.flatnonzero(self._unwritten))
         self._unwritten[:] = False
         self.takes_hosts = True
         self.installed.put("base", self.pipeline.base())
-        for address in (*hosts, *self.pipeline.fabric.gateways):
-            self.write_host(address, hosts.get(address))
+        self.installed.put_first([ReportExpired()])
+        if self.node < self._trunks.racks:
+            self.installed.put_first(self.pipeline.hosts.meters.messages())
+            self.write_hosts(hosts, hosts.sections(self.connection.name))
         self.installed.sweep()
 
-    def write_host(self, address: Address, host: Host | None) -> None:
-        if self.node < self._trunks.racks:
-            self.installed.put(address, self.pipeline.hosts.host(host) if host else ())
-            if address in self.pipeline.fabric.gateways:
-                self.installed.put(("gateway", address), self.pipeline.hosts.gateway(address, host))
+    def write_hosts(self, hosts: HostTable, sections: Iterable[Section]) -> None:
+        for section in sections:
+            self.installed.put(section, self.pipeline.hosts.section(section, hosts))
 
     def write_steering(self, steers: dict[str, list[Steer]], peers: np.ndarray) -> None:
         direct: dict[str, tuple[int, ...]] = {}

@@ -22,6 +22,7 @@ from hybrid_dcn.dataplane.openflow import packets, table_features
 from hybrid_dcn.dataplane.openflow.capabilities import DEC_TTL, MOST_BUCKETS, Capabilities
 from hybrid_dcn.dataplane.openflow.cookieless import CookieTable
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
+from hybrid_dcn.dataplane.openflow.storms import LAST_METER, ROUTER_PUNTS_PER_S
 from hybrid_dcn.dataplane.openflow.switches import Connection, Outcome, Switches
 from topologies import Fabric
 
@@ -102,7 +103,23 @@ class Trial:
                 if answered and "table features" not in self.refusals:
                     found = replace((yield from self._try_rules()), table_features=True)
                     break
+        found = replace(found, highest_meter=(yield from self._try_meters()))
         return (yield from self._try_groups(found))
+
+    def _try_meters(self) -> Task[int]:
+        """The highest id of a meter that the switch takes, or 0."""
+        name = self._connection.name
+        highest = min(
+            [*((yield from self._switches.ask([name], "meters")).get(name) or [0]), LAST_METER]
+        )
+        if not highest:
+            return 0
+        meter = m.PutMeter(highest, ROUTER_PUNTS_PER_S, ROUTER_PUNTS_PER_S)
+        rule = m.trial_rule(m.Rule(0, 0, _IPV4, m.PUNT, meter=highest), 2)
+        yield from self._try(
+            {"meters": [meter, _BARRIER, rule, _BARRIER, m.DeleteRuleAt(rule.place)]}
+        )
+        return 0 if "meters" in self.refusals else highest
 
     def _try_rules(self) -> Task[Capabilities]:
         rules = rule_trials(self._ports[0])
