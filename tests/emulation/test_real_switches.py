@@ -36,7 +36,7 @@ def test_every_kind_of_host_is_carried(profile):
         for nth in (0, 1):
             address, route = f"fd00:{nth}::5/64 dev IF nodad", f"default via fd00:{nth}::1"
             enable = "echo 0 > /proc/sys/net/ipv6/conf/IF/disable_ipv6"
-            shell(host(f"r{nth}"), f"{enable}; ip addr add {address}; ip -6 route add {route}")
+            shell(host(f"r{nth}"), f"{enable}; ip addr add {address}; ip -6 route replace {route}")
         ping(host("r0"), "fd00:1::5")
 
         # An access port of a bridge in front of the host tags its frames.

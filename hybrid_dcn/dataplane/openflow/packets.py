@@ -63,9 +63,10 @@ def read_neighbour(frame: Frame) -> Neighbour | None:
     if kind not in (SOLICITATION, ADVERTISEMENT):
         return None
     source, about = map(IPv6Address, struct.unpack_from("8x16s24x16s", frame.payload))
-    if kind == SOLICITATION:
-        return Neighbour(source, frame.source, about)
-    return Neighbour(about, frame.source, None)
+    option = frame.payload[64:72]
+    says_mac = len(option) == 8 and option[:2] in (b"\1\1", b"\2\1")
+    mac = option[2:].hex(":") if says_mac else frame.source
+    return Neighbour(source, mac, about) if kind == SOLICITATION else Neighbour(about, mac, None)
 
 
 def discovery_kind(frame: Frame) -> int | None:
