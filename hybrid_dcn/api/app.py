@@ -19,6 +19,7 @@ from hybrid_dcn.api import (
     events,
     health,
     history,
+    hosts,
     metrics,
     model,
     past,
@@ -33,7 +34,7 @@ from hybrid_dcn.runtime.runtime import Runtime
 from topologies import FabricError
 
 PARTS = (
-    *(health, metrics, topology, routes, traffic, devices),
+    *(health, metrics, topology, routes, hosts, traffic, devices),
     *(analysis, controls, model, events, history, dashboard),
 )
 MOST_CAUSES = 8

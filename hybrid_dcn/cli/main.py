@@ -17,7 +17,7 @@ PANELS = {  # of the help, each with its modules
     "See it work": ("demo", "emulate", "reproduce"),
     "Set up a fabric": ("init", "check", "config"),
     "Plan from files": ("plan", "replay", "traffic", "train"),
-    "Look at a running controller": ("status",),
+    "Look at a running controller": ("status", "hosts"),
     "Steer a running controller": ("control",),
     "Optical switches": ("ocs", "ocs_sim"),
     "Virtual machines (KD-NO)": ("telemetry", "forecast", "orchestrate", "train_agent"),

@@ -8,6 +8,7 @@ from typing import Any
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.text import some
 from hybrid_dcn.client import Client, Unreachable
+from hybrid_dcn.doctor import mtu
 from hybrid_dcn.doctor.finding import Finding
 from topologies import Fabric, Port
 
@@ -48,6 +49,7 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
     up = {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
     yield from _ports(fabric, up)
     yield from _cabling(links["links"], up)
+    yield from mtu.examine(fabric, client)
 
 
 def _wired_alike(fabric: Fabric, devices: dict[str, Any], links: list[dict[str, Any]]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import struct
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from hybrid_dcn.base.tasks import Task
@@ -16,16 +16,17 @@ from hybrid_dcn.dataplane.openflow.draining import see_drained
 from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
 from hybrid_dcn.dataplane.openflow.lease import Lease
 from hybrid_dcn.dataplane.openflow.monitor import TrafficMonitor
+from hybrid_dcn.dataplane.openflow.mtu import MtuProber
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
 from hybrid_dcn.dataplane.openflow.path_counters import PathCounters
 from hybrid_dcn.dataplane.openflow.prober import Prober
 from hybrid_dcn.dataplane.openflow.switches import Connection, Switches
 from hybrid_dcn.dataplane.state import NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation
-from hybrid_dcn.domain.host import Address
+from hybrid_dcn.domain.host import Address, AddressConflict
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.requests import Drain, Install, Probe, Proof
-from hybrid_dcn.domain.wiring import Wiring
+from hybrid_dcn.domain.wiring import Wire, Wiring
 from topologies import Port
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class OpenFlowPlane:
         self.strangers: set[int] = set()  # datapath ids that the fabric file lacks
         self._prober = Prober(self.clock, self.switches)
         self._probers = self._prober, self.forwarder.cabling.prober
+        self._mtus = MtuProber(self.fabric, self.clock, self.switches, self.forwarder.labels)
         self._hang_ups: list[messages.HangUp] = []
         self._packet_ins: Counter[Port] = Counter()
         self._second = 0
@@ -131,6 +133,18 @@ class OpenFlowPlane:
     def probe(self, request: Probe) -> Task[Proof]:
         return self._prober.probe(request)
 
+    def address_conflicts(self) -> list[AddressConflict]:
+        return self.forwarder.hosts.conflicts
+
+    def forget_host(self, address: Address) -> bool:
+        return self.forwarder.hosts.forget(address)
+
+    def measure_mtus(self, on_done: Callable[[dict[Wire, int]], None]) -> None:
+        def measure() -> Task[None]:
+            on_done((yield from self._mtus.measure(self.carrying or frozenset())))
+
+        self._context.spawn(measure())
+
     def handle(self, event: DeviceEvent) -> None:
         assert isinstance(event, messages.SwitchEvent)
         name = self.switches.names.get(event.dpid)
@@ -198,6 +212,7 @@ class OpenFlowPlane:
             if frame.kind == PROBE and not hosts.is_host_port(port):  # never limited: they are ours
                 for prober in self._probers:
                     prober.on_frame(port, frame)
+                self._mtus.on_frame(port, frame)
                 return
             self._packet_ins[port] += 1
             if self._packet_ins[port] <= PACKET_INS_PER_S:
