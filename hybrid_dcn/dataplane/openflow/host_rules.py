@@ -234,11 +234,11 @@ class HostRules:
     def _host(self, host: Host) -> Iterator[Rule]:
         match, joined = _to_host(host.address), self.fabric.joined_to(host.vlan)
         if host.rack == self.switch:
+            for vlan in _merged(joined & {UNTAGGED, *self.fabric.vlans}, self.fabric.vlans):
+                yield Rule(0, DELIVER, self._arrived + _tagged(vlan) + match, _delivery(host, vlan))
             local = [vlan for vlan in self._vlans if vlan in joined]
             for vlan in local if self.one_table else _merged(local, self._rack.vlans):
                 yield from self._routed_here(host, TO_HOST, vlan, match)
-            for vlan in _merged(joined & {UNTAGGED, *self.fabric.vlans}, self.fabric.vlans):
-                yield Rule(0, DELIVER, self._arrived + _tagged(vlan) + match, _delivery(host, vlan))
         elif host.rack != self.fabric.home_of(host.address):
             yield from self.entering(match, self.enter(host.rack), host.rack, TO_HOST)
 
