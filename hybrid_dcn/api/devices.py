@@ -29,9 +29,16 @@ class SwitchState(BaseModel):
     problem: str | None
     drained: bool
     emulated: bool = False
-    tables: int | None = Field(None, description="This and the next two: as the switch reports.")
+    tables: int | None = Field(None, description="This and the next: as the switch reports.")
     max_groups: int | None = None
-    fast_failover: bool | None = None
+    fast_failover: bool | None = Field(None, description="This and the rest: as found by trial.")
+    pipeline: Literal["full", "plain", "single-path"] | None = None
+    buckets: int | None = None
+    table_features: bool | None = Field(None, description="It had to be sent them.")
+    rules_per_s: int | None = Field(None, description="Null if it was too quick to time.")
+    rule_refresh_s: float | None = Field(None, description="0: live. Null until it is measured.")
+    port_refresh_s: float | None = None
+    limits: str | None = Field(None, description="What it lacks, and what that costs.")
 
 
 class OpticalPort(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -85,12 +86,15 @@ def _connections(devices: dict[str, Any]) -> Iterator[Finding]:
 def _abilities(fabric: Fabric, switches: list[dict[str, Any]]) -> Iterator[Finding]:
     for switch in switches:
         if switch["problem"]:
-            remedy = (
-                "if it is poorer than it reports, state its max_buckets, max_groups, tables or "
-                "fast_failover in the file; otherwise see its log and the controller's"
-            )
+            remedy = "see its log and the controller's; `xweaver conformance` tests it by itself"
             yield Finding("fault", f"switch {switch['name']}: {switch['problem']}", remedy)
-    slow = [s["name"] for s in switches if s["fast_failover"] is False]
+    alike = defaultdict(list)
+    for switch in switches:
+        if switch.get("limits"):
+            alike[switch["pipeline"], switch["limits"]].append(switch["name"])
+    for (pipeline, limits), names in alike.items():
+        yield Finding("ok", f"the {pipeline} pipeline runs on {some(names)}, with {limits}")
+    slow = [s["name"] for s in switches if s.get("fast_failover") is False]
     if slow := [name for name in slow if fabric.nodes[name].fast_failover is None]:
         text = f"with no fast failover, these wait for the controller after a cut: {some(slow)}"
         yield Finding("warning", text, "to accept that, give them `fast_failover: false`")

@@ -9,7 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hybrid_dcn.dataplane.openflow.messages import CONTROLLER, IN_PORT, Action, Bucket
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.dataplane.openflow.messages import (
+    CONTROLLER,
+    IN_PORT,
+    Action,
+    Bucket,
+    Rule,
+    SetTables,
+)
+from topologies import Fabric
 
 UNLIMITED = 1 << 30
 
@@ -37,10 +46,25 @@ class Profile:
     early_barriers: bool = False
     changes_per_s: float | None = None
 
-    def rule_refusal(self, last_table: int, actions: Sequence[Action]) -> str | None:
-        """`last_table` is the rule's own, or the one that it goes to."""
+    def tables_refusal(self, wanted: SetTables) -> str | None:
+        if not self.needs_table_features:
+            return "OFPTFFC_EPERM"
+        unable = wanted.tables > self.tables or self.lacks.intersection(wanted.actions)
+        return "OFPTFFC_BAD_ARGUMENT" if unable else None
+
+    def rule_refusal(self, rule: Rule, declared: SetTables | None) -> str | None:
+        """`declared` is the last table-features message that the switch took."""
+        actions, last_table = rule.actions, max(rule.table, rule.goto or 0)
         if last_table >= self.tables:
             return "OFPFMFC_BAD_TABLE_ID"
+        if self.needs_table_features:
+            if declared is None or last_table >= declared.tables:
+                return "OFPFMFC_BAD_TABLE_ID"
+            for name, value in rule.match:
+                if name not in (declared.masked if isinstance(value, tuple) else declared.matched):
+                    return "OFPBMC_BAD_FIELD"
+            if any(a.kind not in (*declared.actions, *declared.set_fields) for a in actions):
+                return "OFPBAC_BAD_TYPE"
         punts = Action("output", CONTROLLER) in actions
         if punts and not self.rewrites_to_controller and {a.kind for a in actions} != {"output"}:
             return "OFPBAC_UNSUPPORTED_ORDER"
@@ -102,3 +126,18 @@ PROFILES = {
         rule_refresh_s=5, port_refresh_s=5, counter_bits=32, early_barriers=True, changes_per_s=50
     ),
 }
+
+
+def choose_profiles(fabric: Fabric, choices: Sequence[str]) -> dict[str, Profile]:
+    """By switch, from words such as `aruba`, for every switch, and `r0=dell`, for one."""
+    if choices and fabric.dataplane != "openflow":
+        raise InputError(f"--switch: {fabric.name} has no OpenFlow switches")
+    managed, chosen = [name for name, switch in fabric.nodes.items() if switch.managed], {}
+    for choice in sorted(choices, key=lambda choice: "=" in choice):
+        name, _, profile = choice.rpartition("=")
+        if profile.lower() not in PROFILES:
+            raise InputError(f"--switch {choice}: choose from {', '.join(PROFILES)}")
+        if name and name not in managed:
+            raise InputError(f"--switch {choice}: {fabric.name} has no OpenFlow switch {name!r}")
+        chosen |= dict.fromkeys([name] if name else managed, PROFILES[profile.lower()])
+    return chosen

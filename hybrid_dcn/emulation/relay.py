@@ -6,20 +6,31 @@ import selectors
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+
+from hybrid_dcn.emulation.profile_relay import SwitchMemory, filter_session
+from hybrid_dcn.emulation.profiles import Profile
 
 POLL_S = 0.1
 
 
 @contextmanager
-def relay(path: str, controller: tuple[str, int]) -> Iterator[None]:
+def relay(
+    path: str, controller: tuple[str, int], profiles: Mapping[int, Profile] | None = None
+) -> Iterator[None]:
+    """`profiles` gives switches, by datapath id, the limits of hardware."""
+    limited = {dpid: SwitchMemory(profile) for dpid, profile in (profiles or {}).items()}
+
     class Session(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             # With no controller yet, the switch is hung up on and tries again.
             with suppress(OSError), socket.create_connection(controller, timeout=10) as far:
                 far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                splice(self.request, far)
+                if limited:
+                    filter_session(self.request, far, limited)
+                else:
+                    splice(self.request, far)
 
     class Server(socketserver.ThreadingUnixStreamServer):
         daemon_threads = True

@@ -6,7 +6,7 @@ import secrets
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from hybrid_dcn.emulation.cross_connect import CrossConnect
 from hybrid_dcn.emulation.layout import EmulatedHost, Layout
 from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_machine, environment
 from hybrid_dcn.emulation.optics import serve_optics
+from hybrid_dcn.emulation.profiles import Profile
 from hybrid_dcn.emulation.relay import relay
 from hybrid_dcn.emulation.router_relay import relay_routers
 from ocs_drivers.emulator import EmulatedSwitch
@@ -64,8 +65,10 @@ class Testbed:
 
 
 @contextmanager
-def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
-    """The controller need not be running yet."""
+def emulate(
+    layout: Layout, controller: tuple[str, int], profiles: Mapping[str, Profile] | None = None
+) -> Iterator[Testbed]:
+    """The controller need not be running yet. `profiles` makes those switches poorer."""
     check_machine(layout.fabric.dataplane)
     routed = layout.fabric.dataplane == "bgp"
     password = secrets.token_hex(8)
@@ -87,5 +90,6 @@ def emulate(layout: Layout, controller: tuple[str, int]) -> Iterator[Testbed]:
         if routed:
             stack.enter_context(relay_routers(namespaces.channel, layout.fabric, controller))
         else:
-            stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller))
+            limits = {layout.fabric.nodes[n].dpid or 0: p for n, p in (profiles or {}).items()}
+            stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller, limits))
         yield Testbed(layout, namespaces, optics, answer)

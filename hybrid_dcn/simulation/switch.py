@@ -178,20 +178,15 @@ class SimulatedSwitch:
         return None
 
     def _set_tables(self, wanted: m.SetTables) -> str | None:
-        if not self.profile.needs_table_features:
-            return "OFPTFFC_EPERM"
-        if wanted.tables > self.tables or self.profile.lacks.intersection(wanted.actions):
-            return "OFPTFFC_BAD_ARGUMENT"
+        if error := self.profile.tables_refusal(wanted):
+            return error
         self.flows, self._index, self.declared = {}, {}, wanted
         return None
 
     def _add_rule(self, rule: m.Rule, now: float) -> str | None:
-        last_table = max(rule.table, rule.goto or 0)
-        if last_table >= self.tables:
+        if max(rule.table, rule.goto or 0) >= self.tables:
             return "OFPFMFC_BAD_TABLE_ID"
-        if self.profile.needs_table_features and (error := _undeclared(self.declared, rule)):
-            return error
-        if error := self.profile.rule_refusal(last_table, rule.actions):
+        if error := self.profile.rule_refusal(rule, self.declared):
             return error
         if self._lacks_groups(rule.actions):
             return "OFPBAC_BAD_OUT_GROUP"
@@ -295,16 +290,6 @@ class SimulatedSwitch:
 
 def _buckets(group: m.Group) -> Sequence[m.Bucket]:
     return [*map(group.bucket, group.ports)] if isinstance(group, m.SelectGroup) else group.buckets
-
-
-def _undeclared(declared: m.SetTables | None, rule: m.Rule) -> str | None:
-    if declared is None or max(rule.table, rule.goto or 0) >= declared.tables:
-        return "OFPFMFC_BAD_TABLE_ID"
-    for name, value in rule.match:
-        if name not in (declared.masked if isinstance(value, tuple) else declared.matched):
-            return "OFPBMC_BAD_FIELD"
-    known = (*declared.actions, *declared.set_fields)
-    return None if all(action.kind in known for action in rule.actions) else "OFPBAC_BAD_TYPE"
 
 
 def _as_read_back(group: m.Group) -> m.Group:

@@ -76,11 +76,11 @@ def checked_controller(fabric, arguments=(), **variables):
 
 
 @contextmanager
-def live(fabric, arguments=(), **variables):
+def live(fabric, arguments=(), profiles=None, **variables):
     mbps = TOTAL_MBPS * min(len(fabric.racks) / 8, 1)
     with (
         checked_controller(fabric, arguments, **variables) as controller,
-        emulate(Layout(controller.fabric, mbps), controller.address) as testbed,
+        emulate(Layout(controller.fabric, mbps), controller.address, profiles) as testbed,
     ):
         controller.wait_ready()
         with traffic_on(testbed) as traffic:

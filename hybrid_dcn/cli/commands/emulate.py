@@ -45,6 +45,14 @@ def emulate(
     ] = None,
     seconds: Annotated[float, typer.Option(min=1, help="How long the workload runs.")] = 60,
     seed: Annotated[int, typer.Option(help="Picks the workload's rack pairs.")] = 0,
+    switch: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[SWITCH=]NAME",
+            help="Give the switches, or one, the limits of aruba, picos, catalyst, exos, dell or "
+            "slow.",
+        ),
+    ] = None,
     planner: PlannerName = None,
     model: ModelFolder = None,
     as_json: AsJson = False,
@@ -55,6 +63,7 @@ def emulate(
     from hybrid_dcn.emulation.layout import Layout
     from hybrid_dcn.emulation.namespaces import check_machine
     from hybrid_dcn.emulation.own_controller import own_controller, with_control
+    from hybrid_dcn.emulation.profiles import choose_profiles
     from topologies.file import DEMO_FABRIC, load_fabric
 
     if controller and (planner or model):
@@ -63,6 +72,7 @@ def emulate(
         raise InputError("--json needs a --workload to report on")
     address = _address(controller) if controller else None
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
+    profiles = choose_profiles(layout.fabric, switch or ())
     check_machine(layout.fabric.dataplane)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
         signal.signal(stop, signal.default_int_handler)
@@ -75,7 +85,7 @@ def emulate(
             )
             own = stack.enter_context(own_controller(fabric))
             layout, address = Layout(own.fabric), own.address
-        bed = stack.enter_context(testbed.emulate(layout, address))
+        bed = stack.enter_context(testbed.emulate(layout, address, profiles))
         notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
         for name, switch in bed.optics.items():
             notes.print(f"The optical switch {name} is at {switch.url}")

@@ -165,6 +165,10 @@ def devices(client: "Client", at: At = None) -> Answer:
     ]
     rows += [(None, dpid, "refused", "not in the fabric file") for dpid in found["refused"]]
     lines = table([("switch", "dpid", "state", ""), *rows])
+    for limits in dict.fromkeys(s["limits"] for s in found["switches"] if s.get("limits")):
+        alike = [s for s in found["switches"] if s.get("limits") == limits]
+        lines += ["", f"{', '.join(s['name'] for s in alike)}: the {alike[0]['pipeline']} pipeline"]
+        lines += [f"  {limit}" for limit in limits.split("; ")]
     return Answer(found, lines + [line for ocs in found["optical"] for line in _optical(ocs)])
 
 

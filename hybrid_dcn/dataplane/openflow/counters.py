@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import statistics
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -171,6 +171,18 @@ def _has_wrapped(old: Count, new: Count, sent: int, packets: int) -> bool:
 
 
 _ZERO = Count(0, 0, 0)
+
+
+def counting_costs(rules: Counters | None, ports: Counters) -> Iterator[str]:
+    """What the operator loses by the way that a switch counts, in plain words."""
+    if rules and (every_s := round(rules.refresh_s or 0)) > LIVE_WITHIN_S:
+        yield f"rule counters every {every_s} s: new traffic is seen up to {2 * every_s} s late"
+    if (every_s := round(ports.refresh_s or 0)) > LIVE_WITHIN_S:
+        yield f"port counters every {every_s} s: draining a circuit takes up to {2 * every_s} s"
+    if rules and not rules.counts_bytes:
+        yield "rules count only packets: each pair's bytes are estimated"
+    if ports.wraps or (rules and rules.wraps):
+        yield "counters of 32 bits: bytes are estimated when they wrap twice between readings"
 
 
 def frame_sizes(packets: np.ndarray, mean_bytes: np.ndarray) -> np.ndarray:

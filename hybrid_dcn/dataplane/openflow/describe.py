@@ -7,7 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from hybrid_dcn.dataplane.openflow.counters import counting_costs
 from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
+from hybrid_dcn.dataplane.openflow.monitor import TrafficMonitor
 from hybrid_dcn.dataplane.openflow.switches import Connection, Switches
 from hybrid_dcn.dataplane.state import Detail, NetworkState, Path, SwitchCondition, SwitchState
 from hybrid_dcn.dataplane.tracing import far_ends, follow
@@ -23,6 +25,7 @@ def network_state(
     fabric: Fabric,
     switches: Switches,
     forwarder: Forwarder,
+    monitor: TrafficMonitor,
     held: Collection[str],
     strangers: Collection[int],
 ) -> NetworkState:
@@ -39,7 +42,9 @@ def network_state(
             condition = "held"
         elif problem:
             condition = "unfit"
-        return SwitchState(condition, problem, connection.ports.copy(), _details(connection))
+        return SwitchState(
+            condition, problem, connection.ports.copy(), _details(connection, monitor)
+        )
 
     return NetworkState(
         switches={name: describe(name) for name in fabric.nodes},
@@ -51,14 +56,32 @@ def network_state(
     )
 
 
-def _details(connection: Connection) -> dict[str, Detail]:
+def _details(connection: Connection, monitor: TrafficMonitor) -> dict[str, Detail]:
     details: dict[str, Detail] = {
         "tables": connection.tables,
         "emulated": bool(connection.emulation),
     }
     if features := connection.features:
-        details |= {"max_groups": features.max_groups, "fast_failover": features.fast_failover}
+        details["max_groups"] = features.max_groups
+    if connection.greeted:
+        able, name = connection.capabilities, connection.name
+        rules, ports = monitor.rules.get(name), monitor.ports[name]
+        costs = (*able.costs(), *counting_costs(rules, ports))
+        details |= {
+            "pipeline": able.pipeline,
+            "fast_failover": able.pipeline == "full",
+            "buckets": able.buckets,
+            "table_features": able.table_features,
+            "rules_per_s": able.rules_per_s and round(able.rules_per_s),
+            "rule_refresh_s": _rounded(rules.refresh_s if rules else None),
+            "port_refresh_s": _rounded(ports.refresh_s),
+            "limits": "; ".join(costs) or None,
+        }
     return details
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return seconds and round(seconds, 1)
 
 
 def trace(

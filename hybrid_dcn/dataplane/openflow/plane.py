@@ -85,7 +85,12 @@ class OpenFlowPlane:
 
     def state(self) -> NetworkState:
         return describe.network_state(
-            self.fabric, self.switches, self.forwarder, self.lease.taken, self.strangers
+            self.fabric,
+            self.switches,
+            self.forwarder,
+            self.monitor,
+            self.lease.taken,
+            self.strangers,
         )
 
     def trace(
