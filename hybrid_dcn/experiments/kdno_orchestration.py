@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial
+from hybrid_dcn.experiments.frame import Experiment, Panel, Place, Point, Trial, claims
 from hybrid_dcn.experiments.kdno_orchestration_testbed import (
     CONTENDERS,
     CYCLE_S,
@@ -103,7 +103,9 @@ def _metric_table(number: int, kind: str, paper: dict[str, tuple[float, ...]]) -
     }
     title, panels = f"Hot spots with {kind} jobs", {"a": Panel("table", f"Over {CYCLES} cycles")}
     measure = partial(_table, kind)
-    return Experiment(f"kdno-table{number}", title, measure, panels, published, NOTE)
+    return Experiment(
+        f"kdno-table{number}", title, measure, panels, claims(f"table {number}", published), NOTE
+    )
 
 
 EXPERIMENTS = [

@@ -22,7 +22,9 @@ from models.scnn import ScoringNetwork
 
 SOFTNESS = 0.004  # a topology that is this much worse than the best has 1/e of its weight
 TIED = 1e-6
-LINKS_ALONE = 0.1  # the loss of the FPNN's own links, from which the CRF's search starts
+# The weight of the loss of the FPNN's own links. They matter little where the CRF can try every
+# topology. Elsewhere its search starts from them.
+LINKS_ALONE = {"listed": 0.1, "searched": 1.0}
 PAIRS_AT_ONCE = 2**17  # rack pairs in one pass, which bounds the memory
 CRF_MATRICES = 2000
 SMALL_ERROR = 0.003  # the scorer's loss is linear above this, since ranking hangs on small errors
@@ -129,13 +131,14 @@ def train_mapping(
     mapping: Mapping, labels: Scored, held_out: Scored, schedule: Schedule, run: Run
 ) -> Curve:
     """The FPNN learns through the CRF; then the CRF's own weights are fitted to convergence."""
+    links_alone = LINKS_ALONE["listed" if len(labels.topologies) == 1 else "searched"]
 
     def loss(rng: np.random.Generator, size: int) -> Tensor:
         batch = _Batch.of(labels.rows(rng.integers(len(labels.scores), size=size)), run.device)
         with fast_matmul(run.device):
             potentials = mapping.fpnn(batch.demands)
         alone = torch.einsum("nab,nkab->nk", potentials.links, batch.topologies).log_softmax(1)
-        log_chance = mapping.crf(potentials, batch.topologies) + LINKS_ALONE * alone
+        log_chance = mapping.crf(potentials, batch.topologies) + links_alone * alone
         return -(batch.labels * log_chance).sum(1).mean()
 
     def validate() -> dict[str, float]:

@@ -6,7 +6,7 @@ from hybrid_dcn.base.checkpoint import Checkpoint, load_checkpoint, save_checkpo
 from hybrid_dcn.planning.ecmp import pack
 from hybrid_dcn.planning.proposal.paper import adjacency, layout_of, listed
 from hybrid_dcn.training.fitting import seeded
-from models.crf import Crf
+from models.crf import PATH_KINDS, Crf, Potentials
 
 NETWORK = ring(8)
 TOPOLOGIES = adjacency(pack(listed(NETWORK)), 8)[None]
@@ -17,12 +17,16 @@ def fresh(own=SAME_ROW):
     return Crf(layout_of(NETWORK).near, own)
 
 
+def observed(logits):
+    return Potentials(logits, torch.zeros(*logits.shape, PATH_KINDS, 1))
+
+
 def fitted(seed):
     """A CRF fitted to draws from another, and that other."""
     truth, model = fresh(), fresh()
-    truth.weights.data = torch.tensor([0.5, 0, 0, -2, 0, 1.5, 1, 0])
+    truth.weights.data = torch.tensor([0.5, 0, 0, -2, 0, 1.5, 1, 0, 0])
     with seeded(seed), torch.no_grad():
-        logits = torch.randn(3000, 8, 8)
+        logits = observed(torch.randn(3000, 8, 8))
         labels = torch.distributions.OneHotCategorical(logits=truth(logits, TOPOLOGIES)).sample()
     model.fit(model.features(logits, TOPOLOGIES), labels)
     return model, truth
@@ -36,7 +40,7 @@ def test_the_same_seed_gives_the_same_weights():
 
 def test_maximum_likelihood_recovers_the_distribution():
     model, truth = fitted(0)
-    logits = torch.linspace(-1, 1, 64).reshape(1, 8, 8).sin()
+    logits = observed(torch.linspace(-1, 1, 64).reshape(1, 8, 8).sin())
     wanted = truth(logits, TOPOLOGIES)
 
     def divergence(crf):
@@ -50,5 +54,5 @@ def test_save_and_load(tmp_path):
     model, _ = fitted(0)
     save_checkpoint(tmp_path / "crf", Checkpoint("crf", tensors_of(model)))
     loaded = load_checkpoint(tmp_path / "crf", "crf").load_into(fresh(torch.zeros(1, 8, 8)))
-    logits = torch.ones(1, 8, 8)
+    logits = observed(torch.ones(1, 8, 8))
     assert torch.equal(loaded(logits, TOPOLOGIES), model(logits, TOPOLOGIES))

@@ -28,7 +28,7 @@ def samples():
 def trained(kind, samples, steps, seed=0):
     with seeded(seed):
         model = kind(layout_of(NETWORK))
-    return model, train_scorer(model, *samples, Schedule(steps, 64, 0.01, checks=2), Run(seed))
+    return model, train_scorer(model, *samples, Schedule(steps, 40, 0.01, checks=2), Run(seed))
 
 
 @every_kind

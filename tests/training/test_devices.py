@@ -17,9 +17,9 @@ def lazy_device():
     ts_backend.init()
 
 
-def halves(tensor, *_):
-    middle = tensor.shape[-1] // 2
-    return tensor[..., :middle], tensor[..., middle:]
+def sliced(tensor, count, _):
+    size = tensor.shape[-1] // count
+    return [tensor[..., nth * size : (nth + 1) * size] for nth in range(count)]
 
 
 def pipeline(fpnn, steps=1):
@@ -29,7 +29,7 @@ def pipeline(fpnn, steps=1):
 
 
 def test_the_papers_networks_follow_the_device(monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "chunk", halves)  # the lazy one falls back to the CPU
+    monkeypatch.setattr(torch.Tensor, "chunk", sliced)  # the lazy one falls back to the CPU
     # Both optimisers are slow on it. SOAP runs in the next test.
     monkeypatch.setattr(torch.optim.LBFGS, "step", lambda _, loss: loss())
     monkeypatch.setattr(Soap, "step", lambda *_: None)
