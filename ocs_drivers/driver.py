@@ -114,6 +114,10 @@ class Driver(ABC):
         """Finish patches that were listed as not active, on a switch that has that second step."""
         return
 
+    def patches_last(self) -> bool:
+        """Wait, on a switch that may drop a new patch. If it has, `change` will try another way."""
+        return True
+
     def power(self) -> dict[str, Power]:
         return {}
 

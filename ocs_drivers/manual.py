@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ocs_drivers.driver import PORT_PATTERN, Driver, LightPath, Patch, Transceiver
-from ocs_drivers.errors import OcsUsageError
+from ocs_drivers.errors import OcsError, OcsUsageError
 from ocs_drivers.reconcile import Difference, difference, name_some, reconcile
 from ocs_drivers.shared import Wiring
 
 MAX_PORTS = 4096
+MOST_REMAKES = 2
+_Result = TypeVar("_Result")
 _PORT = re.compile(f"({PORT_PATTERN})(?:/({PORT_PATTERN}))?")
 _RANGE = re.compile(r"((?:[0-9A-Za-z]+\.)*)([0-9]{1,5})-\1?([0-9]{1,5})")
 
@@ -124,3 +127,15 @@ def restore(
 
     lit = paths_of(reconcile(driver, compare))
     return sorted(patch for patch in wiring.touching(patches) if not patch.paths <= lit)
+
+
+def lastingly(driver: Driver, make: Callable[[], _Result]) -> _Result:
+    """Make patches, and make them again if the switch drops them. Returns the first result."""
+    result = make()
+    for _ in range(MOST_REMAKES):
+        if driver.patches_last():
+            return result
+        make()
+    if not driver.patches_last():
+        raise OcsError(f"{driver.settings.address}: the switch drops new patches within seconds")
+    return result

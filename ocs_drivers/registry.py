@@ -12,7 +12,8 @@ from ocs_drivers.address import Address, Settings, find_password
 from ocs_drivers.driver import Driver
 from ocs_drivers.errors import OcsUsageError
 
-DEFAULT_TIMEOUT_S = 10.0
+# Some switches take 12 s a request. Longer would only delay the news that one has hung.
+DEFAULT_TIMEOUT_S = 30.0
 MAX_TIMEOUT_S = 3600.0
 DRIVER_GROUP = "xweaver.ocs_drivers"
 DRIVERS = {

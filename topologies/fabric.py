@@ -151,6 +151,7 @@ class Ocs(Strict):
     password_file: str | None = None
     ca_file: str | None = None
     dark_s: float = Field(0.3, ge=0, le=600)
+    timeout_s: float = Field(30.0, gt=0, le=3600)  # for each exchange
 
     @field_validator("url")
     @classmethod

@@ -26,6 +26,7 @@ class Optical(Strict):
     gbps: Gbps
     url: str | None = None
     dark_s: float | None = None
+    timeout_s: float | None = None
 
 
 class ShortForm(Strict, extra="allow"):

@@ -44,7 +44,9 @@ def examine(fabric: Fabric) -> Iterator[Finding]:
 
 def _read(url: str, ocs: Ocs) -> tuple[Light, Health]:
     ports = {str(port): Transceiver(fibres.tx, fibres.rx) for port, fibres in ocs.ports.items()}
-    with open_driver(url, password_file=ocs.password_file, ca_file=ocs.ca_file) as driver:
+    with open_driver(
+        url, password_file=ocs.password_file, ca_file=ocs.ca_file, timeout_s=ocs.timeout_s
+    ) as driver:
         switch = SharedSwitch(driver, ports)
         return switch.read(), switch.health()
 

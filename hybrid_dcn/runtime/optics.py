@@ -78,9 +78,14 @@ class OpticalSwitches:
                 if len(self.emulation.ocs_ports) != len(self.fabric.ocs):
                     raise OcsError("the emulation runs another fabric")
                 url = stand_in_url(ocs, self.emulation.ocs_ports[nth])
-                driver = open_driver(url, password=self.emulation.password)
+                driver = open_driver(url, password=self.emulation.password, timeout_s=ocs.timeout_s)
             elif ocs.url:
-                driver = open_driver(ocs.url, password_file=ocs.password_file, ca_file=ocs.ca_file)
+                driver = open_driver(
+                    ocs.url,
+                    password_file=ocs.password_file,
+                    ca_file=ocs.ca_file,
+                    timeout_s=ocs.timeout_s,
+                )
             else:
                 raise OcsError("it has no url in the fabric file")
             ports = {str(port): Transceiver(f.tx, f.rx) for port, f in ocs.ports.items()}

@@ -17,6 +17,7 @@ _AMOUNTS: dict[str, tuple[str, float]] = {
     "dropped": ("drop_every", 4),
     "rebooted": ("reboot_every", 3),
     "flapping": ("flap_s", 6.0),
+    "fleeting": ("fleeting_s", 2.0),
     "idle": ("idle_s", 5.0),
 }
 
@@ -43,6 +44,8 @@ class Faults:
     """Every change is reported as a success, and nothing changes."""
     chatty: bool = False
     """TL1 brings telnet options, echo, acknowledgements, short pages and reports between them."""
+    fleeting_s: float = 0.0
+    """Over RESTCONF, a pair that was not made with PUT goes after this long."""
     idle_s: float = 0.0
     """A TL1 session that is quiet for this long is logged out."""
 

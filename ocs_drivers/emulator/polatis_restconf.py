@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from ocs_drivers.driver import Patch
@@ -32,6 +34,12 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
                 describe = self._port if name == "port-config" else self._power
                 ports = {"port": [describe(number) for number in self._ports(key)]}
                 return 200, {f"{MODULE}port": ports["port"]} if below else {MODULE + name: ports}
+            case "GET", ["api", "data", "polatis-switch:system-alarms"]:
+                alarms = [
+                    {"alarm-type": "NOTIF_PORT_POWER", "alarm-message": f"Port {port}: no light"}
+                    for port in self.device.faults.cut
+                ]
+                return 200, {"polatis-switch:system-alarms": {"alarm": alarms}}
             case "POST", ["api", "operations", "port-set-state"]:
                 lists = body.get("input", body)
                 for member, shut in (("port-enab", False), ("port-disab", True)):
@@ -68,7 +76,16 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
         add = self._patches(as_list(table["pair"]) if table else [], ingress)
         replaces_all = self.command == "PUT" and not ingress
         self.device.change(set(self.device.patches) - set(add) if replaces_all else (), add)
+        if self.command != "PUT" and (lasts_s := self.device.faults.fleeting_s):
+            timer = threading.Timer(lasts_s, self._drop, [add])
+            timer.daemon = True
+            timer.start()
         return 201 if self.command == "POST" else 204, None
+
+    def _drop(self, made: list[Patch]) -> None:
+        """Not one that has since been made again."""
+        with self.device.lock, suppress(Refusal):
+            self.device.change(remove=[p for p in made if self.device.patch_from(p.src) is p])
 
     def _patches(self, pairs: Iterable[Any], ingress: str) -> list[Patch]:
         return [

@@ -13,12 +13,14 @@ from hybrid_dcn.cli.main import main
 from ocs_drivers import OcsError, OcsUsageError, Patch, discovery, open_driver
 from ocs_drivers.emulator import Faults, serve
 from ocs_drivers.manual import parse_ports, paths_of
+from ocs_drivers.polatis import restconf
 from topologies import Port, make_fabric
 
 
 @pytest.fixture
 def switch(request, monkeypatch):
     monkeypatch.setenv("XWEAVER_OCS_PASSWORD", "pw")
+    monkeypatch.setattr(restconf, "SETTLE_S", 0)
     scheme = getattr(request, "param", "polatis-tl1")
     with serve(f"{scheme}://admin@127.0.0.1:0", ports=12, password="pw", dark_s=0) as switch:
         yield switch

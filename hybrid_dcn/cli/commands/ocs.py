@@ -102,7 +102,8 @@ def connect(
     force: Annotated[bool, typer.Option("--force", help="Break what is on these ports.")] = False,
 ) -> None:
     """Make a duplex circuit between two free ports."""
-    broken = manual.connect(_driver(context), manual.parse_port(a), manual.parse_port(b), force)
+    driver, ends = _driver(context), (manual.parse_port(a), manual.parse_port(b))
+    broken = manual.lastingly(driver, lambda: manual.connect(driver, *ends, force))
     _record(
         context, f"connected {a} <-> {b}" + (f", breaking {name_some(broken)}" if broken else "")
     )
@@ -162,7 +163,8 @@ def restore(
     saved, driver = snapshot.load(file), _driver(context)
     if saved.host != driver.settings.address.host and not force:
         raise InputError(f"{file} was saved from {saved.host!r}; use --force to restore it here")
-    if missing := manual.restore(driver, saved.paths, manual.parse_ports(ports)):
+    restore_ports = partial(manual.restore, driver, saved.paths, manual.parse_ports(ports))
+    if missing := manual.lastingly(driver, restore_ports):
         cause = "that would take or break a port outside --ports"
         _record(context, f"restored ports {ports} in part from {file}")
         raise RunError(f"restored all but {name_some(missing)}: {cause}")
