@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -44,6 +44,7 @@ class SwitchState(BaseModel):
 class OpticalPort(BaseModel):
     port: str
     state: Literal["lit", "free", "fixed", "drained", "set aside", "blocked"]
+    problem: str | None = Field(description="A failure, a foreign patch or an alarm that stands.")
     in_dbm: float | None
     out_dbm: float | None
 
@@ -102,11 +103,25 @@ def _optical(now: Snapshot) -> Iterator[dict[str, object]]:
         | dict.fromkeys(optics.report.blocked, "blocked")
     )
     for name, ocs in fabric.ocs.items():
-        read, unlit = now.light.get(name), Power()
-        power = read.power if read else {}
+        read = now.light.get(name)
+        power, faults = read.power if read else {}, _faults(now, read.alarms if read else ())
         ports = [
-            {"port": str(port), "state": states[port], **vars(power.get(str(port), unlit))}
+            {"port": text, "state": states[port], "problem": faults.get(text)}
+            | vars(power.get(text, Power()))
             for port in ocs.ports
+            if (text := str(port))
         ]
         problem = optics.report.errors.get(name)
         yield {"name": name, "problem": problem, "ports": ports, "alarms": read and read.alarms}
+
+
+def _faults(now: Snapshot, alarms: Iterable[Alarm]) -> dict[str, str]:
+    """By port. An alarm says the most, so it comes last."""
+    return (
+        {str(port): "its last circuit carried no light" for port in now.optics.set_aside}
+        | {
+            str(port): "it is patched to a port that is not ours"
+            for port in now.optics.report.blocked
+        }
+        | {alarm.port: f"{alarm.severity} alarm: {alarm.text}" for alarm in alarms}
+    )

@@ -16,6 +16,8 @@ from topologies.base import Strict
 
 blueprint = APIBlueprint("history", __name__, url_prefix="/v1")
 
+_TIMES = "since", "until", "worst"
+
 
 class Span(When):
     seconds: float = Field(900, gt=0, le=1e9, description="The span ends at `at`, or now.")
@@ -27,6 +29,7 @@ class Point(BaseModel):
 
     since: datetime
     until: datetime
+    worst: datetime = Field(description="When it had the most problems, or else the busiest link.")
     bytes_per_s: float
     busiest_link_load: float
     problems: int
@@ -71,7 +74,7 @@ def get_series(query_data: Span) -> Series:
     with history().reading() as store:
         begins, found = store.series(until - query_data.seconds, until, query_data.points)
     points = [
-        Point(**point._asdict() | {"since": utc(point.since), "until": utc(point.until)})
+        Point(**point._asdict() | {key: utc(getattr(point, key)) for key in _TIMES})
         for point in found
     ]
     return Series(begins=None if begins is None else utc(begins), points=points)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, snapshot
 from hybrid_dcn.api.places import locate
+from hybrid_dcn.dataplane import state
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.wiring import RackPair
 from hybrid_dcn.planning.export import plan_json
@@ -29,6 +31,11 @@ Forwarding = dict[str, dict[str, dict[str, int]]]
 
 class Offset(Strict):
     offset: int = Field(0, ge=0, le=1 << 31, description="The last page's `next_offset`.")
+
+
+class HostSearch(Offset):
+    search: str = Field("", description="Only hosts whose address, MAC or port holds this text.")
+    on: str = Field("", description="Only hosts on this rack, or on this port.")
 
 
 class PlanPage(BaseModel):
@@ -89,17 +96,28 @@ def get_plan(query_data: Offset) -> Response:
 
 
 @blueprint.get("/hosts")
-@blueprint.input(Offset, location="query")
+@blueprint.input(HostSearch, location="query")
 @blueprint.output(Hosts)
-def get_hosts(query_data: Offset) -> Response:
+def get_hosts(query_data: HostSearch) -> Response:
     """The hosts that have been seen, and where"""
-    known = list(snapshot().network.hosts.values())
-    end = query_data.offset + HOSTS_A_PAGE
+    search, on, end = (
+        query_data.search.lower(),
+        query_data.on.lower(),
+        query_data.offset + HOSTS_A_PAGE,
+    )
+
+    def is_sought(host: state.HostPlace) -> bool:
+        port = f"{host.rack}:{host.port}".lower()
+        there = on in ("", host.rack.lower(), port)
+        return there and (not search or search in f"{host.address} {host.mac} {port}")
+
+    known = snapshot().network.hosts.values()
+    page = list(islice(filter(is_sought, known), query_data.offset, end + 1))
     hosts = [
         {"address": str(h.address), "mac": h.mac, "port": f"{h.rack}:{h.port}", "vlan": h.vlan}
-        for h in known[query_data.offset : end]
+        for h in page[:HOSTS_A_PAGE]
     ]
-    return jsonify(hosts=hosts, next_offset=end if end < len(known) else None)
+    return jsonify(hosts=hosts, next_offset=end if page[HOSTS_A_PAGE:] else None)
 
 
 @blueprint.get("/path")

@@ -1,89 +1,44 @@
-// The changes to the optics: as marks on a chart of the gain, and as a table.
+// The events, and the changes to the optics.
 
-import { byId, button, el, fill, table, tipsOn } from "./dom.js";
-import { added, clock, moment, pair, some, times } from "./format.js";
-import { surface, themed, write } from "./paint.js";
+import { byId, el } from "./dom.js";
+import { added, moment, times } from "./format.js";
+import { list, orNothingFound, pager } from "./lists.js";
+import { button, control } from "./orders.js";
+import { moves } from "./overview.js";
+import { goTo } from "./timeline.js";
+import { view } from "./view.js";
 
-const SHORTEST_SPAN_MS = 30e3;
-const LONGEST_SPAN_MS = 900e3;
-const GAP_MS = 20e3; // the line breaks where no gain was known for so long
-const PLOT = { left: 34, right: 10, top: 10, bottom: 20 };
-const LINES = { over_matching: "second", over_no_circuits: "accent" };
 const STATES = { done: "good", started: "warn", failed: "bad", interrupted: "warn" };
+const KINDS = { fault: "bad", mended: "good", order: "warn" };
+const RECORDED_WITHIN_MS = 1100; // the first recorded moment that shows an event comes so soon after it
 
-const canvas = byId("timeline");
-let samples = []; // since this page was opened
-let marks = [];
+const timeOf = (time) => el("button.link.unbroken", { onclick: () => goTo(Date.parse(time) + RECORDED_WITHIN_MS) }, moment(time));
 
-export function drawChanges({ changes, gains, status }) {
-  const now = Date.parse(status.time);
-  if (gains && gains.time !== samples.at(-1)?.time) {
-    samples.push({ ...gains, at: Date.parse(gains.time) });
-  }
-  samples = samples.filter(({ at }) => at > now - LONGEST_SPAN_MS);
-  const recent = changes.filter(({ time }) => Date.parse(time) > now - LONGEST_SPAN_MS);
-  paint(recent, now);
-  const headings = ["Time", "State", "Why", "Who", "Circuits", "Expected", "Measured", ""];
-  fill(byId("changes"), table(headings, changes.map(row), "The optics have not moved yet."));
+export function drawEvents({ events }) {
+  const rows = (events.events ?? []).map(({ id, time, kind, text, who }) => ({
+    key: id,
+    cells: () => [timeOf(time), el(`span.chip.${KINDS[kind] ?? "plain"}`, {}, kind), [text, who && el("span.dim", {}, ` · ${who}`)]],
+  }));
+  list(byId("events"), ["Time", "Kind", "What, and who"], rows, events.error ?? orNothingFound("Nothing has happened yet."), pager("events", events.next_before));
 }
 
-function row(change, nth) {
-  const [made, broken] = [added(change.before, change.after), added(change.after, change.before)];
-  const title = `made: ${some(made.map(pair), 12)}\nbroken: ${some(broken.map(pair), 12)}`;
-  return [
-    el("span.unbroken", { title: `change ${change.id}` }, moment(change.time)),
-    el(`span.chip.${STATES[change.state]}`, {}, change.state),
-    [change.reason, change.detail && el("div.bad-text", {}, change.detail)],
-    change.who,
-    el("span.unbroken", { title }, `+${made.length} −${broken.length}`),
-    times(change.expected_gain),
-    times(change.measured_gain),
-    nth === 0 && change.state !== "started" && button("Roll back", ["POST", "v1/rollback"], {
-      "data-confirm": "Undo the last change? Mode auto becomes approve.",
-    }),
-  ];
+export function drawChanges({ changes }) {
+  const row = (change, nth) => {
+    const { id, time, state, reason, detail, who, before, after } = change;
+    const last = nth === 0 && !view.pages.changes.length && state !== "started";
+    const undo = button("Roll back", ["POST", "v1/rollback", { change: id }], { "data-confirm": `Undo change ${id}? Mode auto becomes approve.` });
+    const count = `+${added(before, after).length} −${added(after, before).length}`;
+    return {
+      key: id,
+      cells: () => [
+        timeOf(time), el(`span.chip.${STATES[state] ?? "warn"}`, {}, state),
+        [reason, el("span.dim", {}, ` · ${who}`), detail && el("div.bad-text", {}, detail)],
+        el("details.more", {}, el("summary.unbroken", {}, count), el("div.dim", {}, `Change ${id}`), moves(before, after)),
+        times(change.expected_gain), times(change.measured_gain), control(`rollback ${id}`, last && undo),
+      ],
+    };
+  };
+  const oldest = changes.at(-1)?.id;
+  const headings = ["Time", "State", "Why, and who", "Circuits", "Expected", "Measured", ""];
+  list(byId("changes"), headings, changes.map(row), "The optics have not moved yet.", pager("changes", oldest > 1 ? oldest : null));
 }
-
-function paint(changes, now) {
-  const { pen, width, height } = surface(canvas);
-  const begins = changes.map(({ time }) => Date.parse(time) - 2e3);
-  const start = Math.min(now - SHORTEST_SPAN_MS, samples[0]?.at ?? now, ...begins);
-  const top = Math.ceil(Math.max(2, ...samples.flatMap((s) => Object.keys(LINES).map((k) => s[k]))));
-  const floor = height - PLOT.bottom;
-  const x = (at) => PLOT.left + ((at - start) / (now - start)) * (width - PLOT.left - PLOT.right);
-  const y = (gain) => floor - (gain / top) * (floor - PLOT.top);
-
-  for (const gain of new Set([0, 1, Math.ceil(top / 2), top])) {
-    pen.fillStyle = themed("line");
-    pen.fillRect(PLOT.left, Math.round(y(gain)), x(now) - PLOT.left, 1);
-    if (gain > top / 8) write(pen, `${gain}×`, PLOT.left - 6, y(gain), "right");
-  }
-  ["left", "center", "right"].forEach((align, nth) => {
-    const at = start + ((now - start) * nth) / 2;
-    write(pen, clock(at), x(at), height - 6, align);
-  });
-  marks = changes.map((change) => ({ change, x: x(Date.parse(change.time)) }));
-  for (const mark of marks) {
-    const { state, seconds } = mark.change;
-    const lasted = state === "started" ? x(now) - mark.x : x(start + (seconds ?? 0) * 1e3) - PLOT.left;
-    pen.fillStyle = themed(STATES[state]);
-    pen.globalAlpha = 0.16;
-    pen.fillRect(mark.x, PLOT.top, Math.max(lasted, 2), floor - PLOT.top);
-    pen.globalAlpha = 1;
-    pen.fillRect(mark.x, floor - 1, Math.max(lasted, 2), 4);
-  }
-  for (const [key, colour] of Object.entries(LINES)) {
-    Object.assign(pen, { strokeStyle: themed(colour), lineWidth: 2, lineJoin: "round" });
-    pen.beginPath();
-    samples.forEach((sample, nth) => {
-      const joined = nth && sample.at - samples[nth - 1].at < GAP_MS;
-      pen[joined ? "lineTo" : "moveTo"](x(sample.at), y(sample[key]));
-    });
-    pen.stroke();
-  }
-}
-
-tipsOn(canvas, (x) => {
-  const change = marks.find((mark) => Math.abs(mark.x - x) < 8)?.change;
-  return change && `${clock(change.time)}, ${change.state}\n${change.reason}`;
-});

@@ -1,47 +1,35 @@
-// Each switch and optical port as a chip. Among many, only those in trouble keep their names.
+// Each switch and optical port as a chip that leads to its details. Those in trouble come first.
 
 import { byId, el, fill } from "./dom.js";
+import { find } from "./search.js";
+import { isSought } from "./view.js";
 
-const MOST_NAMED = 48;
 const TONES = {
   ready: "good", lit: "good", fixed: "good",
-  connecting: "warn", held: "warn", drained: "warn", "set aside": "warn",
-  disconnected: "bad", unfit: "bad", blocked: "bad", refused: "bad",
+  connecting: "warn", held: "warn", drained: "warn",
+  disconnected: "bad", unfit: "bad", blocked: "bad", refused: "bad", "set aside": "bad", "at fault": "bad",
 };
 
 export function drawDevices({ devices: { switches, optical, refused } }) {
-  const electrical = switches.map(({ name, state, drained, dpid, problem }) => ({
-    name,
-    state: drained && state === "ready" ? "drained" : state,
-    notes: [dpid && `dpid ${dpid}`, problem],
-  }));
-  const strangers = refused.map((name) => ({ name, state: "refused", notes: ["not in the file"] }));
-  fill(byId("devices"), group("Switches", [...electrical, ...strangers]), optical.map(opticalSwitch));
+  const electrical = switches.map(({ name, state, drained }) => ({ name, state: drained && state === "ready" ? "drained" : state }));
+  const strangers = refused.length > 0 && el("p.bad-text", {}, `Refused, since the fabric file lacks them: ${refused.join(", ")}`);
+  fill(byId("devices"), group("Switches", electrical, strangers), optical.map(opticalSwitch));
 }
 
 function opticalSwitch({ name, problem, ports, alarms }) {
-  const light = (way, dbm) => dbm != null && `light ${way} ${dbm} dBm`;
-  const items = ports.map(({ port, state, in_dbm, out_dbm }) => ({
-    name: port,
-    state,
-    notes: [light("in", in_dbm), light("out", out_dbm)],
-  }));
-  const raised = (alarms ?? []).map(({ severity, port, text }) =>
-    el("p.warn-text", {}, `${severity} alarm on ${port || "the switch"}: ${text}`),
-  );
-  return group(`Optical switch ${name}`, items, problem && el("p.bad-text", {}, problem), ...raised);
+  const items = ports.map(({ port, state, problem }) => ({ name: port, state: problem && TONES[state] !== "bad" ? "at fault" : state }));
+  const raised = (alarms ?? []).map(({ severity, port, text }) => el("p.bad-text", {}, `${severity} alarm on ${port || "the switch"}: ${text}`));
+  return group(`Optical switch ${name}`, items, problem && el("p.bad-text", {}, problem), raised);
 }
 
 function group(title, items, ...notes) {
-  const counts = new Map();
-  for (const { state } of items) counts.set(state, (counts.get(state) ?? 0) + 1);
-  const summary = [...counts].map(([state, count]) => `${count} ${state}`).join(", ");
-  const chips = items.map(({ name, state, notes }) => {
-    const tone = TONES[state] ?? "plain";
-    const troubled = (tone === "bad" || tone === "warn") && counts.get(state) <= MOST_NAMED;
-    const title = [`${name}: ${state}`, ...notes].filter(Boolean).join("\n");
-    return el(`span.chip.${tone}`, { title }, (troubled || items.length <= MOST_NAMED) && name);
+  const summary = [...Map.groupBy(items, ({ state }) => state)].map(([state, some]) => `${some.length} ${state}`);
+  const isTroubled = ({ state }) => ["bad", "warn"].includes(TONES[state]);
+  const chips = items.filter(({ name }) => isSought(name)).sort((a, b) => isTroubled(b) - isTroubled(a)).map(({ name, state }) => {
+    const label = TONES[state] === "good" ? name : `${name} ${state}`;
+    // The search box reaches the same details, without a stop at each of a thousand chips.
+    return el(`button.chip.${TONES[state] ?? "plain"}`, { key: name, tabindex: isTroubled({ state }) ? 0 : -1, onclick: () => find(name) }, label);
   });
-  const heading = el("h3", {}, title, el("small", {}, summary));
-  return el("div", {}, heading, el("div.chips", {}, chips), notes);
+  const heading = el("h3", {}, title, el("small", {}, ` ${summary.join(", ")}`));
+  return el("div", { key: title }, heading, el("div.chips.scroll.short", { tabindex: 0, role: "group", "aria-label": title }, chips), notes);
 }

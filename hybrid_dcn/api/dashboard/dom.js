@@ -3,40 +3,60 @@
 import { percent } from "./format.js";
 import { rgb } from "./paint.js";
 
+const NAMED_AT_FIRST = 6;
+
 export const byId = (id) => document.getElementById(id);
 
-/** `el("p.dim", {title}, ...children)`; false and null children are left out. */
+/** `el("p.dim", {key}, ...children)`. Attributes and children that are false or null are left out. */
 export function el(kind, attributes = {}, ...children) {
   const [tag, ...classes] = kind.split(".");
   const element = document.createElement(tag);
-  element.classList.add(...classes);
+  if (classes.length) element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") Object.assign(element.style, value);
-    else element.setAttribute(name, value);
+    else if (name === "key") element.key = value;
+    else if (name === "onclick") element.onclick = value;
+    else if (value !== false && value != null) element.setAttribute(name, value);
   }
-  element.append(...present(children));
+  element.append(...children.flat(3).filter((child) => child !== false && child != null));
   return element;
 }
 
-const present = (children) => children.flat().filter((child) => child !== false && child != null);
-
-/** Changes only what differs, so that a button survives a refresh in the middle of a click. */
+/**
+ * Edits the parent's children to match these. A node with the same key, or else the next of the same
+ * kind, is kept, and so are the focus, a selection, a scroll position and an open <details>.
+ */
 export function fill(parent, ...children) {
   const fresh = [...el("div", {}, ...children).childNodes];
+  const spare = Map.groupBy(parent.childNodes, identity);
+  const kept = fresh.map((child) => spare.get(identity(child))?.shift());
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let next = parent.firstChild;
   fresh.forEach((child, nth) => {
-    const old = parent.childNodes[nth];
-    if (!old) parent.append(child);
-    else if (!old.hasChildNodes() && old.isEqualNode(child)) return;
-    else if (old.hasChildNodes() && old.cloneNode().isEqualNode(child.cloneNode())) {
-      fill(old, ...child.childNodes);
-    } else old.replaceWith(child);
+    const node = kept[nth] ?? child;
+    if (node !== child) update(node, child);
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
   });
-  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
 }
 
-/** A button that sends a request when it is clicked; see main.js. */
-export function button(label, request, attributes = {}) {
-  return el("button", { "data-request": JSON.stringify(request), ...attributes }, label);
+const identity = (node) => `${node.nodeName} ${node.key ?? ""}`;
+
+function update(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name) && !["open", "aria-disabled"].includes(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    if (name === "style") old.style.cssText = value; // the content security policy bars the attribute
+    else old.setAttribute(name, value);
+  }
+  old.onclick = fresh.onclick;
+  fill(old, ...fresh.childNodes);
 }
 
 export function bar(share, colour) {
@@ -44,21 +64,10 @@ export function bar(share, colour) {
   return el("span.unbroken", {}, el("span.bar", {}, el("i", { style })), percent(share));
 }
 
-export function table(headings, rows, whenEmpty) {
-  if (!rows.length) return el("p.dim", {}, whenEmpty);
-  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, cell)));
-  const body = el("tbody", {}, rows.map((cells) => row("td", cells)));
-  return el("table", {}, el("thead", {}, row("th", headings)), body);
-}
-
-/** Shows what `describe(x, y)` says of the point under the pointer. */
-export function tipsOn(canvas, describe) {
-  const tip = byId("tip");
-  canvas.addEventListener("pointerleave", () => (tip.hidden = true));
-  canvas.addEventListener("pointermove", (event) => {
-    tip.textContent = describe(event.offsetX, event.offsetY) ?? "";
-    tip.hidden = !tip.textContent;
-    tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20)}px`;
-    tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 8)}px`;
-  });
+/** The first few names, and the rest a click away. */
+export function many(names, most = NAMED_AT_FIRST, between = ", ") {
+  if (names.length <= most + 1) return names.join(between);
+  const rest = names.slice(most);
+  const more = el("details.more", {}, el("summary", {}, `and ${rest.length} more`), rest.join(between));
+  return [`${names.slice(0, most).join(between)} `, more];
 }

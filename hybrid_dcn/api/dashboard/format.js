@@ -19,9 +19,19 @@ export function rate(bytesPerSecond) {
   return `${figure(bits / 1000 ** step)} ${["", "k", "M", "G", "T", "P"][step]}bit/s`;
 }
 
-export function some(names, most = 6) {
-  const more = names.length > most ? ` and ${names.length - most} more` : "";
-  return names.slice(0, most).join(", ") + more;
+export const amount = (bytes) => rate(bytes / 8).replace("bit/s", "B");
+export const duration = (s) => (s < 100 ? `${figure(s)} s` : s < 6000 ? `${Math.round(s / 60)} min` : `${figure(s / 3600)} h`);
+
+/** Labels that are short, and still differ: the words that all the names share go first. */
+export function shortNames(names, most) {
+  if (names.every((name) => name.length <= most)) return names;
+  const words = names.map((name) => name.split(/(?<=[-_./ ])/));
+  const isShared = (word, nth) => words.every((others) => others[nth] === word);
+  const own = words.map((all) => all.filter((word, nth) => !isShared(word, nth) || nth === all.length - 1).join(""));
+  const cuts = [most - 1, Math.floor(most / 2), 0].map((tail) => own.map((name) =>
+    name.length > most ? `${name.slice(0, most - 1 - tail)}…${name.slice(name.length - tail)}` : name));
+  const whole = own.every((name) => name.length <= most + 4) ? [own] : [];
+  return [...whole, ...cuts, own].find((labels) => new Set(labels).size === names.length) ?? names;
 }
 
 /** The circuits of `after` that `before` lacks; a pair may be there several times. */

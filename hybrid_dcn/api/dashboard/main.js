@@ -1,101 +1,157 @@
-// Polls the API, draws the page, and sends what the operator asks for.
+// Reads the API and draws the page.
+//
+// Two loops run. The heartbeat reads the small `/v1/status` and so knows within 3 s that the
+// controller has stopped answering. The other reads everything else, for the moment that is shown.
 
-import { request } from "./api.js";
-import { drawChanges } from "./changes.js";
+import { Refusal, get } from "./api.js";
+import { drawChanges, drawEvents } from "./changes.js";
+import { drawCircuits, drawLimits } from "./circuits.js";
 import { drawDemand } from "./demand.js";
 import { drawDevices } from "./devices.js";
 import { byId, el, fill } from "./dom.js";
-import { clock } from "./format.js";
-import { drawCircuits, drawFigures, drawHeader, editPins, statusBanners } from "./overview.js";
+import { clock, moment } from "./format.js";
+import { drawFlows, drawLinks } from "./links.js";
+import { awaitsOrders, followOrders, guarding } from "./orders.js";
+import { drawBanners, drawFigures, drawHeader } from "./overview.js";
 import { gradient } from "./paint.js";
+import { drawPair } from "./pair.js";
+import { drawFound } from "./search.js";
+import { chartsEnd, drawTimeline, setPresent } from "./timeline.js";
 import { drawTopology } from "./topology.js";
+import { view } from "./view.js";
 import { drawForecasts, drawVms } from "./vms.js";
 
-const REST_MS = 1000;
-const REST_PER_WORK = 6; // a large fabric is polled less often
+const HEARTBEAT_MS = 600;
+const STALE_MS = 2500;
+const [REST_MS, LONGEST_REST_MS] = [1000, 2500];
+const REST_PER_WORK = 6; // a large fabric is read less often
 const PANELS = [
-  drawHeader, drawFigures, drawTopology, drawDemand, drawChanges, drawCircuits, drawDevices,
-  drawVms, drawForecasts,
+  drawFound, drawFigures, drawTopology, drawDemand, drawCircuits, drawPair, drawLimits, drawLinks,
+  drawFlows, drawEvents, drawChanges, drawDevices, drawVms, drawForecasts,
 ];
 
-let state = null;
-let outage = null; // why the last poll failed
-let refusal = null; // why the operator's last request did
-let wake = () => {};
+let live = null; // the latest status
+let heardAt = performance.now(); // when the controller was last known to be in that state
+let silence = null; // why the last heartbeat failed
+let stale = false;
+let state = null; // everything, at `state.at`
+let series = null;
+let failure = null; // why the last read of everything failed
+
+const iso = (at) => (at === null ? null : new Date(at).toISOString());
+const orError = (reading) => reading.catch((error) => ({ error: error.message }));
+
+async function readStatus() {
+  const asked = performance.now();
+  const status = await get("status");
+  if (asked < (live?.asked ?? 0)) return; // an order's effect must not be drawn over by an older answer
+  [live, silence, heardAt] = [{ ...status, asked }, null, performance.now() - status.age_s * 1e3];
+  setPresent(status.time);
+}
 
 /** One at a time, since the controller has switches to answer too. */
-async function read() {
-  const get = (path) => request("GET", `v1/${path}`);
-  const status = await get("status");
-  const optional = (part, path) => (status.parts.includes(part) ? get(path).catch(() => null) : null);
+async function readAll() {
+  const { at, search, exact, pair, pages, span } = view;
+  await readStatus();
+  series = await orError(get("history", { seconds: span, at: iso(chartsEnd()) }));
+  const when = { at: iso(at) };
+  const kept = state?.at === at && at !== null; // the past does not change
+  const { status, devices, demand, links, flows } = kept ? state : {
+    status: at === null ? live : await get("status", when),
+    devices: await get("devices", when),
+    demand: await get("demand", when),
+    ...(await get("links", when)),
+    ...(await get("flows", when).catch(() => null)),
+  };
+  const now = (wanted, ...read) => (wanted && at === null ? get(...read).catch(() => null) : null);
+  const gained = ({ since, over_no_circuits }) => over_no_circuits && Math.abs(Date.parse(since) - at) < Math.max(span * 4, 30e3);
   return {
-    status,
-    devices: await get("devices"),
-    demand: await get("demand"),
-    ...(await get("links")),
-    ...(await get("gains")),
-    ...(await get("changes?limit=30")),
-    forecasts: await optional("telemetry", "forecasts"),
-    orchestration: await optional("orchestration", "orchestration"),
+    at, status, devices, demand, links, flows,
+    gains: at === null ? (await get("gains")).gains : series.points?.findLast(gained),
+    ...(await get("changes", { ...when, limit: 30, before: pages.changes.at(-1) })),
+    events: await orError(get("history/events", { ...when, limit: 50, search: search.slice(0, 200), before: pages.events.at(-1) })),
+    path: pair && at === null && { asked: pair, ...(await orError(get("path", pair))) },
+    hosts: await now(search, "hosts", { [exact ? "on" : "search"]: search, offset: pages.hosts.at(-1) }),
+    forecasts: await now(live.parts.includes("telemetry"), "forecasts", { limit: 100, offset: pages.forecasts.at(-1) }),
+    orchestration: await now(live.parts.includes("orchestration"), "orchestration"),
   };
 }
 
-function describeOutage() {
-  const since = state ? ` Below is how things stood at ${clock(state.status.time)}.` : "";
-  return `The controller cannot be read (${outage}); the switches keep their rules.${since}`;
+function drawNotices() {
+  const since = live ? ` This is how things stood at ${clock(live.time)}.` : "";
+  const why = silence ?? (live?.age_s > 1 ? "its control thread is busy or stuck" : "it does not answer");
+  const warning = stale ? `Stale: the controller cannot be read (${why}). The switches keep their rules.${view.at === null ? since : ""}` : failure;
+  fill(byId("warning"), warning && el("div.notice.bad", { role: "alert" }, warning));
+  byId("past").hidden = view.at === null;
+  fill(byId("past-time"), view.at !== null && (state?.at === view.at ? `As recorded at ${moment(state.status.time)}` : `Asked for ${moment(view.at)}`));
+  // The figures of another moment are greyed while this one loads, and hidden if it does not exist.
+  const other = Boolean(state) && state.at !== view.at;
+  document.body.classList.toggle("stale", stale || other || Boolean(failure));
+  document.body.classList.toggle("unknown", !state || (other && Boolean(failure)));
 }
 
 function draw() {
-  document.body.classList.toggle("stale", Boolean(outage));
-  byId("load-scale").style.background = gradient("load");
-  byId("demand-scale").style.background = gradient("heat");
-  const dismiss = el("button", { "data-dismiss": "" }, "Dismiss");
-  fill(
-    byId("banners"),
-    outage && el("div.banner.bad", { role: "alert" }, describeOutage()),
-    refusal && el("div.banner.bad", { role: "alert" }, el("div", {}, refusal), dismiss),
-    state && !outage && statusBanners(state.status),
-  );
-  if (outage) fill(byId("health"), el("span.pill.bad-text", {}, "unreachable"));
-  else if (state) PANELS.forEach((panel) => panel(state));
+  guarding(() => {
+    drawNotices();
+    byId("load-scale").style.background = gradient("load");
+    byId("demand-scale").style.background = gradient("heat");
+    drawTimeline(series);
+    if (!state) return;
+    if (state.at === null) state.status = live;
+    drawHeader(state.status, stale);
+    drawBanners(state.status);
+    PANELS.forEach((panel) => panel(state));
+  });
 }
 
-async function poll() {
-  const started = performance.now();
-  let woken = false;
-  wake = () => (woken = true);
-  if (!document.hidden) {
-    [state, outage] = await read().then((now) => [now, null], (error) => [state, error.message]);
-  }
-  const rest = Math.min(Math.max(REST_PER_WORK * (performance.now() - started), REST_MS), 5 * REST_MS);
-  const timer = setTimeout(poll, woken ? 0 : rest);
-  wake = () => {
+/** Runs `work` again and again, resting as long as it says. The result makes it run now. */
+function repeat(work) {
+  let [timer, running, again] = [null, false, false];
+  async function run() {
     clearTimeout(timer);
-    poll();
-  };
-  draw();
-}
-
-async function send([method, path, body]) {
-  refusal = await request(method, path, body).then(() => null, (error) => `Not done: ${error.message}`);
-  if (refusal) scrollTo({ top: 0 });
-  wake();
-}
-
-document.addEventListener("click", ({ target: { dataset } }) => {
-  if (dataset.request && (!dataset.confirm || confirm(dataset.confirm))) {
-    send(JSON.parse(dataset.request));
-  } else if ("dismiss" in dataset) {
-    refusal = null;
-    draw();
+    if ((again = running)) return;
+    running = true;
+    const rest = document.hidden ? REST_MS : await work();
+    running = false;
+    timer = setTimeout(run, again ? 0 : rest);
   }
+  run();
+  return run;
+}
+
+view.at = Date.parse(new URLSearchParams(location.search).get("at")) || null;
+
+const beat = repeat(async () => {
+  try {
+    await readStatus();
+    if (awaitsOrders()) followOrders((await get("orders")).orders);
+  } catch (error) {
+    silence = error instanceof Refusal ? error.message : "it does not answer";
+  }
+  return HEARTBEAT_MS;
 });
-byId("pin").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const { a, b } = event.target.elements;
-  await send(editPins("add", [a.value, b.value]));
-  if (!refusal) event.target.reset();
+const read = repeat(async () => {
+  const started = performance.now();
+  try {
+    [state, failure] = [await readAll(), null];
+  } catch (error) {
+    failure = error instanceof Refusal ? error.message.replace(/^at: n/, "N") : "The controller cannot be read.";
+  }
+  const work = performance.now() - started;
+  draw();
+  return Math.min(Math.max(REST_PER_WORK * work, REST_MS), LONGEST_REST_MS);
 });
-document.addEventListener("visibilitychange", () => wake());
+setInterval(() => {
+  const was = stale;
+  stale = !document.hidden && !byId("sign-in").open && performance.now() - heardAt > STALE_MS;
+  if (stale !== was) draw();
+}, 200);
+
+addEventListener("redraw", draw);
 addEventListener("resize", draw);
-poll();
+addEventListener("look", () => {
+  draw();
+  beat();
+  read();
+});
+document.addEventListener("visibilitychange", () => [beat(), read()]);

@@ -33,7 +33,6 @@ export function write(pen, text, x, y, align = "center", colour = "dim") {
   pen.fillText(text, x, y);
 }
 
-export const clipped = (name, most) => (name.length > most ? `${name.slice(0, most - 1)}…` : name);
 export const widest = (pen, names) => Math.max(...names.map((name) => pen.measureText(name).width));
 
 /** Label every so-manyth item: a power of two, so that the labels fall on round places. */

@@ -1,19 +1,23 @@
 // The racks in a row, with circuits arching above them and the fixed network below.
 
-import { byId, tipsOn } from "./dom.js";
-import { percent, switchOf } from "./format.js";
-import { clipped, everyNth, rgb, scale, surface, themed, widest, write } from "./paint.js";
+import { byId, fill } from "./dom.js";
+import { explore } from "./explore.js";
+import { percent, shortNames, switchOf } from "./format.js";
+import { everyNth, rgb, scale, surface, themed, widest, write } from "./paint.js";
+import { find } from "./search.js";
+import { view } from "./view.js";
 
 const MARGIN = 8;
 const BOX_HEIGHT = 24;
-const LONGEST_LABEL = 16;
+const LONGEST_LABEL = 12;
 const FEW = { fixed: 100, circuit: 40 }; // beyond these, idle links fade so that busy ones show
 const LINKS_IN_A_TIP = 8;
 
 const canvas = byId("topology");
 let shown = null;
 let places = new Map();
-let focus = null; // the switch under the pointer: only its links are drawn
+let pointed = null; // the switch under the pointer or the keys
+let focus = null; // that, or the one that was sought: only its links are drawn
 
 export function drawTopology({ devices, links }) {
   const edges = links.map((link) => ({
@@ -23,8 +27,14 @@ export function drawTopology({ devices, links }) {
   }));
   edges.sort((one, other) => one.peak - other.peak);
   const peaks = new Map(edges.flatMap(({ ends, peak }) => ends.map((name) => [name, peak])));
-  shown = { edges, peaks, rows: rowsOf(devices.switches, edges) };
+  const failing = devices.optical.flatMap(({ ports }) => ports.filter(({ problem }) => problem));
+  const faults = Map.groupBy(failing, ({ port }) => switchOf(port));
+  shown = { edges, peaks, faults, rows: rowsOf(devices.switches, edges) };
   paint();
+  const down = edges.filter(({ state }) => state === "down").length;
+  const wrong = [down && `${down} down`, failing.length && `${failing.length} optical ports at fault`].filter(Boolean);
+  fill(byId("topology-faults"), wrong.join(", "));
+  refreshTip();
 }
 
 /** The racks, then the other switches by their distance from a rack. */
@@ -53,12 +63,21 @@ function paint() {
       places.set(name, { x: MARGIN + step * (nth + 0.5), y: racksY + depth * rowGap, step });
     });
   });
+  focus = pointed ?? (places.has(view.search) ? view.search : null);
   for (const kind of ["fixed", "circuit"]) {
     const room = (kind === "circuit" ? racksY : Math.min(rowGap, height - racksY)) - BOX_HEIGHT;
     const wanted = (edge) => edge.kind === kind && (!focus || edge.ends.includes(focus));
     paintEdges(pen, edges.filter(wanted), FEW[kind], room, width);
   }
   rows.forEach((row) => paintRow(pen, row, width));
+  for (const rack of shown.faults.keys()) paintFault(pen, places.get(rack));
+}
+
+/** A broken stub of fibre that ends in a cross. */
+function paintFault(pen, { x, y }) {
+  const [foot, head] = [y - BOX_HEIGHT / 2, y - BOX_HEIGHT / 2 - 22];
+  Object.assign(pen, { strokeStyle: themed("bad"), lineWidth: 2.5 });
+  pen.stroke(new Path2D(`M${x} ${foot}v-12 M${x - 6} ${head - 6}l12 12 m0 -12l-12 12`));
 }
 
 function paintEdges(pen, edges, few, room, width) {
@@ -66,14 +85,14 @@ function paintEdges(pen, edges, few, room, width) {
   const states = { down: themed("bad"), drained: themed("dim") };
   const thinning = Math.min(Math.sqrt(few / edges.length), 1);
   const drawn = new Map(); // parallel links are set side by side
-  for (const { ends, kind, state, peak } of edges) {
+  for (const { ends, kind, state, peak, problem } of edges) {
     const key = JSON.stringify([...ends].sort());
     const nth = drawn.get(key) ?? 0;
     drawn.set(key, nth + 1);
     const faintest = thinning ** 1.8;
-    const emphasis = state === "up" ? Math.min(peak, 1) ** 4 * Math.sqrt(thinning) : 1;
+    const emphasis = state === "up" && !problem ? Math.min(peak, 1) ** 4 * Math.sqrt(thinning) : 1;
     pen.globalAlpha = faintest + (1 - faintest) * emphasis;
-    pen.strokeStyle = states[state] ?? rgb(colour(peak));
+    pen.strokeStyle = states[problem ? "down" : state] ?? rgb(colour(peak));
     pen.lineWidth = Math.max((kind === "circuit" ? 4 : 1.75) * thinning ** 2, state === "up" ? 0.8 : 1.75);
     pen.setLineDash(state === "up" ? [] : [5, 5]);
     trace(pen, ends.map((name) => places.get(name)), kind === "circuit", room, width, nth);
@@ -100,7 +119,7 @@ function trace(pen, [a, b], above, room, width, nth) {
 
 /** Boxes with names in them when those fit; otherwise ticks, coloured by the busiest link. */
 function paintRow(pen, row, width) {
-  const labels = row.map(({ name }) => clipped(name, LONGEST_LABEL));
+  const labels = shortNames(row.map(({ name }) => name), LONGEST_LABEL);
   const [needs, { step, y }] = [widest(pen, labels) + 8, places.get(row[0].name)];
   const roomy = needs + 3 <= step;
   const box = roomy ? Math.min(Math.max(needs + 10, 52), step - 3) : Math.max(step - 1, 1);
@@ -127,25 +146,37 @@ function paintRow(pen, row, width) {
   });
 }
 
-function lookAt(name) {
-  if (name === focus) return;
-  focus = name;
-  paint();
-}
-
-function describe(x, y) {
-  const under = ([, at]) => Math.abs(at.x - x) <= at.step / 2 && Math.abs(at.y - y) <= BOX_HEIGHT;
-  lookAt([...places].find(under)?.[0] ?? null);
-  if (!focus) return null;
-  const own = shown.edges.filter(({ ends }) => ends.includes(focus)).reverse();
-  const lines = own.slice(0, LINKS_IN_A_TIP).map(({ ends, kind, state, load, gbps, problem }) => {
-    const ours = ends.indexOf(focus);
+function describe(name) {
+  const own = shown.edges.filter(({ ends }) => ends.includes(name)).reverse();
+  const lines = own.slice(0, LINKS_IN_A_TIP).map(({ a, b, ends, kind, state, load, gbps, problem }) => {
+    const ours = ends.indexOf(name);
     const use = state === "up" ? `out ${percent(load[ours])}, in ${percent(load[1 - ours])}` : state;
-    return `${kind === "circuit" ? "circuit" : "link"} to ${ends[1 - ours]}, ${gbps} Gbit/s: ${problem ?? use}`;
+    const port = [a, b][ours].slice(name.length + 1);
+    return `port ${port}, ${kind === "circuit" ? "circuit" : "link"} to ${[b, a][ours]}, ${gbps} Gbit/s: ${problem ?? use}`;
   });
-  const more = own.length > lines.length ? [`and ${own.length - lines.length} more`] : [];
-  return [focus, ...lines, ...more].join("\n");
+  const faults = (shown.faults.get(name) ?? []).map(({ port, problem }) => `${port}: ${problem}`);
+  const more = own.length > lines.length ? [`and ${own.length - lines.length} more: click, or press Enter`] : [];
+  return [name, ...faults, ...lines, ...more].join("\n");
 }
 
-tipsOn(canvas, describe);
-canvas.addEventListener("pointerleave", () => lookAt(null));
+function step(name, across, down) {
+  const { rows } = shown;
+  const depth = rows.findIndex((row) => row.some((device) => device.name === name));
+  if (depth < 0) return rows[0][0].name;
+  const row = rows[depth + down] ?? rows[depth];
+  const nth = Math.floor((rows[depth].findIndex((device) => device.name === name) * row.length) / rows[depth].length);
+  return row[Math.min(Math.max(nth + across, 0), row.length - 1)].name;
+}
+
+const refreshTip = explore(canvas, {
+  at: (x, y) => [...places].find(([, at]) => Math.abs(at.x - x) <= at.step / 2 && Math.abs(at.y - y) <= BOX_HEIGHT)?.[0],
+  place: (name) => places.get(name),
+  step: (...move) => shown && step(...move),
+  describe,
+  choose: find,
+  point(name) {
+    if (name === pointed) return;
+    pointed = name;
+    paint();
+  },
+});

@@ -42,6 +42,7 @@ LOAD_STEP = 1e-3
 ROUNDING_S = 1e-3  # a frame's own time finds it again, even when cut to whole milliseconds
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 
+_BADNESS = "problems * 1000 + busiest"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS fabrics (id TEXT PRIMARY KEY, spec BLOB);
 CREATE TABLE IF NOT EXISTS frames (
@@ -85,6 +86,7 @@ class Point(NamedTuple):
 
     since: float
     until: float
+    worst: float  # the time of the frame that thinning would keep
     bytes_per_s: float
     busiest_link_load: float
     problems: int
@@ -137,14 +139,17 @@ class HistoryStore:
         """When history begins, and at most about this many points."""
 
         def select(db: sqlite3.Connection) -> tuple[float | None, list[Point]]:
+            begins = db.execute("SELECT min(since) FROM frames").fetchone()[0]
+            step_s = max((until - max(since, begins or since)) / points, ROUNDING_S)
             rows = db.execute(
-                "SELECT min(since), max(until), max(bytes_per_s), max(busiest), max(problems),"
-                " avg(over_no_circuits), avg(over_matching) FROM frames"
-                " WHERE until >= ? AND since <= ? GROUP BY CAST(since / ? AS INTEGER) ORDER BY 1",
-                (since, until, max((until - since) / points, 1e-3)),
+                "SELECT min(since), max(until), worst, max(bytes_per_s), max(busiest),"
+                " max(problems), avg(over_no_circuits), avg(over_matching) FROM ("
+                f" SELECT *, first_value(time) OVER (PARTITION BY nth ORDER BY {_BADNESS} DESC)"
+                " worst FROM (SELECT *, CAST(since / ?3 AS INTEGER) nth FROM frames"
+                " WHERE until >= ?1 AND since <= ?2)) GROUP BY nth ORDER BY nth",
+                (since, until, step_s),
             )
-            found = list(map(Point._make, rows))
-            return db.execute("SELECT min(since) FROM frames").fetchone()[0], found
+            return begins, list(map(Point._make, rows))
 
         return self._using(select)
 
@@ -253,7 +258,7 @@ def _thin(db: sqlite3.Connection, now: float) -> None:
     """Only whole steps are merged, so each frame is looked at once for each step."""
     for age, step in STEPS:
         merged = db.execute(
-            "SELECT id, max(problems * 1000 + busiest), CAST(since / :step AS INTEGER) FROM frames"
+            f"SELECT id, max({_BADNESS}), CAST(since / :step AS INTEGER) FROM frames"
             " WHERE step < :step AND since < :end GROUP BY 3",
             {"step": step, "end": (now - age) // step * step},
         ).fetchall()
