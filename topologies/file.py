@@ -35,7 +35,7 @@ DEMO_FABRIC = Path(__file__).parent / "examples" / "demo.yaml"
 class _TextLoader(yaml.CSafeLoader):
     """Leaves scalars as text: YAML would read the rack `no` as false and port `1.10` as 1.1."""
 
-    yaml_implicit_resolvers: ClassVar[dict[str, list[tuple[str, re.Pattern[str]]]]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[str | None, list[tuple[str, re.Pattern[str]]]]] = {  # type: ignore[misc]
         first: [(tag, rule) for tag, rule in rules if tag.endswith((":null", ":merge"))]
         for first, rules in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
@@ -73,7 +73,7 @@ def _is_16_bare_digits(node: yaml.Node) -> bool:
 
 
 def _mistake(cause: str, where: yaml.Node | yaml.Event) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=where.start_mark)  # type: ignore[arg-type]
 
 
 @contextmanager

@@ -140,7 +140,7 @@ def _add_dot(graph: nx.Graph, dot: pydot.Graph, defaults: dict[str, dict[str, st
 
     named = []
 
-    def nodes(end: object) -> Iterator[str]:
+    def nodes(end: str | dict) -> Iterator[str]:
         if not isinstance(end, str):  # a subgraph, as in `s -- {a b}`
             yield from _add_dot(graph, pydot.Subgraph(obj_dict=end), defaults | {"graph": {}})
             return
@@ -150,7 +150,8 @@ def _add_dot(graph: nx.Graph, dot: pydot.Graph, defaults: dict[str, dict[str, st
         named.append(name)
         yield name
 
-    statements = [*dot.get_nodes(), *dot.get_edges(), *dot.get_subgraphs()]
+    statements = list[pydot.Node | pydot.Edge | pydot.Subgraph](dot.get_nodes())
+    statements += [*dot.get_edges(), *dot.get_subgraphs()]
     for each in sorted(statements, key=lambda each: each.get_sequence() or 0):
         given = _unquoted(each.get_attributes())
         if isinstance(each, pydot.Edge):

@@ -109,7 +109,7 @@ class GraphReader:
         import networkx as nx
 
         joined = self._graph.to_undirected(as_view=True).subgraph(self._names)
-        kept = max(nx.connected_components(joined), key=len, default=set())
+        kept: set[Hashable] = max(nx.connected_components(joined), key=len, default=set())
         if apart := [name for node, name in self._names.items() if node not in kept]:
             lacking = f"no links lead to {len(apart)} nodes ({', '.join(apart[:8])})"
             self._assume(lacking, "that they can be left out; matrices must leave them out too")

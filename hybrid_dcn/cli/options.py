@@ -29,7 +29,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     groups = {
         name: inspect.signature(each.annotation, eval_str=True).parameters
         for name, each in own.items()
-        if is_dataclass(each.annotation)
+        if isinstance(each.annotation, type) and is_dataclass(each.annotation)
     }
 
     @wraps(command)

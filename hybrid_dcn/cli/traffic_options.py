@@ -88,13 +88,14 @@ class TrafficOptions:
         bool, _reading("--one-exporter", "No flow was measured at two places, so count every row.")
     ] = False
 
-    def read(self, path: Path, fabric: "Fabric") -> "Series":
+    def read(self, path: Path, fabric: "Fabric", least_bin_s: float | None = None) -> "Series":
         """Says on standard error what was understood, left out and assumed."""
         from hybrid_dcn.traffic.files import read_series
         from hybrid_dcn.traffic.series import Reading
 
         names = tuple(self.columns.split(",")) if self.columns else ()
-        series = read_series(path, fabric, Reading(**asdict(self) | {"columns": names}))
+        given: dict = {**asdict(self), "columns": names, "least_bin_s": least_bin_s}
+        series = read_series(path, fabric, Reading(**given))
         for note in (series.summary(), *series.assumed):
             print(f"xweaver: {path}: {note}", file=sys.stderr)
         return series

@@ -271,7 +271,7 @@ def _pivoted(table: Table, time: Column, keys: list[int], places: list[int]) -> 
     series, found = pd.MultiIndex.from_arrays(labels).factorize()
     if table.names == _EXPORT:
         unquoted = ([p[1:] if p[:1] == "'" and FORMULA.match(p) else p for p in k] for k in found)
-        names = [str(SeriesKey(*key)) for key in unquoted]  # type: ignore[arg-type]
+        names = [str(SeriesKey(*key)) for key in unquoted]
     else:
         names = [" ".join(filter(None, key)) for key in found]
     if len(places) > 1:

@@ -64,9 +64,9 @@ def replay(
     rows = [
         (
             run.slowdown,
-            *interval(run.seconds / bound_s, np.ones(len(bound_s))),
+            *interval(run.seconds, bound_s),
             runs[0].slowdown / run.slowdown,
-            *interval(runs[0].seconds / bound_s, run.seconds / bound_s),
+            *interval(runs[0].seconds, run.seconds),
             run.moves,
             entrant.decide.declined if isinstance(entrant.decide, UserPlanner) else None,
             run.changing_s,

@@ -1,57 +1,101 @@
-"""Who a trace is replayed under: our policy, each peer, and the fabrics that might be built."""
+"""What a trace is replayed under: our policy, its peers, and the networks that might be built."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
 from hybrid_dcn.domain.network import Network
-from hybrid_dcn.planning.decode import Draft
+from hybrid_dcn.domain.wiring import rack_pairs
+from hybrid_dcn.planning.decode import Topology
+from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.peers import PEAK_PERIODS, Router, best_routing, follower, paper_routing
+from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.policy import Policy
-from hybrid_dcn.report.trace import Entrant
-from topologies import Control, Fabric, make_fabric
+from hybrid_dcn.report.trace import Entrant, Trace
+from topologies import Control, Fabric, Port, make_fabric
+from topologies.generators import Spec
 
 PEERS = ("edmonds", "edmonds-routed", "peak", "mesh")
-STATIC = Control(planner="static")
+# Circuits are fitted to this many busy matrices, and to fewer where they have more cells than this.
+# More would fit a varied trace better, and take longer.
+FITTED_MATRICES, FITTED_CELLS = 32, 140_000
+FITTING_EFFORT = 4.0  # times a single plan's search, since it is done once
+# A circuit between two racks under this share of the busiest one's traffic is not worth a cable,
+# unless leaving such circuits out is slower by more than this.
+QUIET, NO_WORSE = 0.05, 1.01
 
 
 def entrants(fabric: Fabric, router: Router = best_routing) -> list[Entrant]:
-    """The fabric's own planner first."""
+    """Our planner first, then the peers, and the same racks with no optical switch."""
     followers = {
         "edmonds": ("matching each period, ECMP or one hop", follower(paper_routing)),
         "edmonds-routed": ("matching each period, optimised splits", follower(router)),
         "peak": ("the same for each pair's recent peak", follower(router, PEAK_PERIODS)),
     }
     return [
-        own_entrant(fabric),
+        moving_entrant(fabric),
         *(Entrant(name, about, fabric, decide) for name, (about, decide) in followers.items()),
-        mesh_entrant(fabric),
-        static_entrant(fabric),
-        _policy("spines", "the optical ports cabled to spines", cabled(fabric), STATIC),
+        _policy("mesh", "circuits spread evenly, never moved", fabric, "mesh"),
+        _policy("static", "no circuits, with our routing", fabric, "static"),
+        _policy("spines", "the optical ports cabled to spines", cabled(fabric), "static"),
     ]
 
 
-def static_entrant(fabric: Fabric) -> Entrant:
-    return _policy("static", "no circuits", fabric, STATIC)
+def moving_entrant(fabric: Fabric) -> Entrant:
+    """The default planner and model, whatever the fabric file names."""
+    return _policy("xweaver", "an optical switch that moves the circuits", fabric, "xweaver")
 
 
-def mesh_entrant(fabric: Fabric) -> Entrant:
-    about = "circuits that never move, hedged splits"
-    return _policy("mesh", about, fabric, Control(planner="mesh"))
+def fixed_entrant(fabric: Fabric, circuits: Topology) -> Entrant:
+    about = "circuits chosen once for this trace, and patched"
+    return _policy("fixed", about, patched(fabric, circuits), "static")
 
 
-def own_entrant(fabric: Fabric) -> Entrant:
-    name = fabric.control.planner.rpartition("/")[2]
-    return _policy(name, "this fabric's planner, hedged", fabric, fabric.control)
-
-
-def _policy(name: str, about: str, fabric: Fabric, control: Control) -> Entrant:
-    policy = Policy(control)
+def _policy(name: str, about: str, fabric: Fabric, planner: str) -> Entrant:
+    """Every network gets the fabric's kind of routing, so that only the wiring differs."""
+    policy = Policy(Control(planner=planner, routing=fabric.control.routing))
     policy.warm_up(Network.of(fabric))
     return Entrant(name, about, fabric, policy.decide)
 
 
-def optical_ports(fabric: Fabric) -> int:
-    """Of the rack that has most."""
-    return int(Draft(Network.of(fabric)).free.max())
+def fitted_circuits(fabric: Fabric, trace: Trace, tried: Iterable[Topology]) -> Topology:
+    """The best circuits for the whole trace, chosen with hindsight: a search's, or those `tried`.
+
+    Each busy period is drawn into the matrices that they are fitted to in proportion to its load.
+    """
+    network, busy = Network.of(fabric), np.flatnonzero(trace.busy)
+    count = min(max(FITTED_CELLS // network.racks**2, 8), FITTED_MATRICES)
+    load = trace.bound_s[busy].cumsum()
+    places = np.arange(count) + np.random.default_rng(0).random(count)
+    drawn = busy[load.searchsorted(places / count * load[-1])]
+    matrices = trace.matrices[drawn] / trace.bound_s[drawn, None, None]
+    planner = Planner(routing=fabric.control.routing)
+    problem = replace(planner.problem(network, matrices), effort=FITTING_EFFORT)
+    for_mean = planner.circuits(planner.problem(network, matrices.mean(axis=0, keepdims=True)))
+    candidates = dict.fromkeys([*tried, planner.circuits(problem), for_mean, mesh(network)])
+    score = cache(lambda circuits: problem.score(problem.route(circuits)))
+    best = min(candidates, key=score)
+    activity = (matrices.sum(axis=1) + matrices.sum(axis=2)).max(axis=0)
+    needed = tuple(c for c in best if activity[[c.a, c.b]].max() > QUIET * activity.max())
+    return needed if score(needed) <= NO_WORSE * score(best) else best
+
+
+def patched(fabric: Fabric, circuits: Topology) -> Fabric:
+    """With these circuits as ordinary links, and no optical switch."""
+    spec, names = _without_optics(fabric), list(fabric.ocs)
+    free = defaultdict[tuple[str, str], list[Port]](list)
+    for port, ocs in fabric.circuit_ports.items():
+        free[port.switch, ocs].append(port)
+    for circuit in circuits:
+        [ends], ocs = rack_pairs(fabric, [circuit]), names[circuit.ocs]
+        a, b = (str(free[rack, ocs].pop()) for rack in ends)
+        spec["links"].append({"a": a, "b": b, "gbps": fabric.ocs[ocs].gbps})
+    return make_fabric(spec)
 
 
 def cabled(fabric: Fabric) -> Fabric:
@@ -68,18 +112,18 @@ def cabled(fabric: Fabric) -> Fabric:
     return make_fabric(spec)
 
 
-def with_ports(fabric: Fabric, ports: int) -> Fabric:
-    """With this many ports on every rack, to one switch like its fastest.
-
-    It gets the default planner, since a trained model or a user's own may fit only the real ports.
-    """
+def with_ports(fabric: Fabric, ports: Mapping[str, int]) -> Fabric:
+    """With this many ports on each rack, to one optical switch like the fabric's fastest."""
     fastest = max(fabric.ocs.values(), key=lambda ocs: ocs.gbps)
-    optical = {"ports": ports, "gbps": fastest.gbps, "dark_s": fastest.dark_s}
-    control = fabric.control.model_dump(exclude={"planner", "model"})
-    return make_fabric(_without_optics(fabric) | {"optical": optical, "control": control})
+    host_ports = (number for rack in fabric.racks.values() for number in rack.host_ports)
+    used = max([*host_ports, *(port.number for port in fabric.port_gbps)])
+    names = [f"{rack}:{used + 1 + nth}" for rack, count in ports.items() for nth in range(count)]
+    ocs = {"gbps": fastest.gbps, "dark_s": fastest.dark_s}
+    ocs_ports = {name: number for number, name in enumerate(names, 1)}
+    return make_fabric(_without_optics(fabric) | {"ocs": {"main": ocs | {"ports": ocs_ports}}})
 
 
-def _without_optics(fabric: Fabric) -> dict:
+def _without_optics(fabric: Fabric) -> Spec:
     spec = fabric.to_spec()
     spec.pop("ocs", None)
     spec["links"] = [link | {"via": None} for link in spec.get("links", [])]

@@ -11,6 +11,7 @@ import pandas as pd
 from hybrid_dcn.traffic import exporters
 from hybrid_dcn.traffic.cells import amounts, numbers
 from hybrid_dcn.traffic.columns import CALENDAR, heading_of, key_of, roles_of, time_candidates
+from hybrid_dcn.traffic.periods import is_uneven
 from hybrid_dcn.traffic.racks import OUTSIDE, UNKNOWN, RackFinder
 from hybrid_dcn.traffic.series import Reading, Records
 from hybrid_dcn.traffic.table import Column, Table
@@ -67,7 +68,7 @@ class _LongTable:
             start_s,
             end_s,
             counts_steps=counts_steps,
-            are_flows=self._are_flows(),
+            are_flows=self._are_flows(start_s),
             left_out=left_out,
             columns=used,
         )
@@ -240,11 +241,12 @@ class _LongTable:
             words
         )
 
-    def _are_flows(self) -> bool:
-        """A row is one connection if it has ports or an arrival, and is no sampled packet."""
-        lasts = not {"end", "duration"}.isdisjoint(self._roles)
-        listed = "src_port" in self._roles or lasts or self._time_is("arrival", "start")
-        return listed and not self._is_sampled
+    def _are_flows(self, start_s: np.ndarray | None) -> bool:
+        """A row is one connection if it has ports or a start of its own, and is not a sample."""
+        listed = "src_port" in self._roles or self._time_is("arrival")
+        starts = not {"end", "duration"}.isdisjoint(self._roles) or self._time_is("start")
+        scattered = starts and start_s is not None and is_uneven(start_s)
+        return (listed or scattered) and not self._is_sampled
 
     @cached_property
     def _is_sampled(self) -> bool:
@@ -266,7 +268,7 @@ class _LongTable:
         everything = np.ones(len(pair), bool)
         if self._reading.one_exporter:
             return everything
-        points = [role for role in ("exporter", "sampler") if role in self._roles]
+        points: list[str] = [role for role in ("exporter", "sampler") if role in self._roles]
         if "direction" in self._roles:
             words = self._table.column(self._roles["direction"]).text
             points += ["direction"] * ({word.lower() for word in words} <= _DIRECTIONS)

@@ -11,6 +11,7 @@ import numpy as np
 POLL_GAP = 4.0
 JITTER = 0.1  # of a period: how far a stamp may be from its place in a regular series
 REGULAR_SHARE = 0.8
+ROUND_BINS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
 
 
 class Periods(NamedTuple):
@@ -47,6 +48,28 @@ def periods_of(stamp_s: np.ndarray, pair: np.ndarray, interval_s: float | None) 
         return Periods(times[nth], None, notes)
     times, length_s = _on_a_grid(times)
     return Periods(times[nth], length_s, notes)
+
+
+def is_uneven(stamp_s: np.ndarray) -> bool:
+    """Whether these are the times of events, and not of a series with perhaps some gaps."""
+    gaps = np.diff(np.unique(stamp_s[~np.isnan(stamp_s)]))
+    return len(gaps) > 2 and np.mean(np.abs(gaps / np.median(gaps) - 1) <= JITTER) < 0.5
+
+
+def bin_for(
+    start_s: np.ndarray, end_s: np.ndarray | None, size: np.ndarray, least_s: float, most: int
+) -> float:
+    """A round length of period, no shorter than the records that hold half of the bytes.
+
+    Shorter periods would show changes that the exporter never measured.
+    """
+    lasted_s = np.nan_to_num((start_s if end_s is None else end_s) - start_s)
+    order = lasted_s.argsort()
+    typical_s = lasted_s[order][size[order].cumsum().searchsorted(size.sum() * 0.499)]
+    span_s = np.nanmax(start_s + lasted_s) - np.nanmin(start_s)
+    needed_s = max(typical_s * (1 - JITTER), span_s / most)
+    longer = (each for each in ROUND_BINS_S if each >= max(needed_s, least_s))
+    return least_s if least_s >= needed_s else float(next(longer, needed_s))
 
 
 def _rounds(
@@ -96,7 +119,7 @@ def _usual(gaps: np.ndarray) -> float:
     """The roundest number within the noise of the typical gap."""
     median = np.quantile(gaps, 0.5, method="lower")
     near = gaps[np.abs(gaps / median - 1) <= 2 * JITTER]
-    mean, noise = near.mean(), max(np.ptp(near) / len(near), 1e-7)
+    mean, noise = near.mean(), max(np.ptp(near) / len(near) ** 0.5, 1e-7)
     rounded = (float(f"{mean:.{digits}g}") for digits in range(1, 18))
     return next(each for each in rounded if abs(each - mean) <= noise)
 

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.traffic.periods import JITTER, periods_of
+from hybrid_dcn.domain.demand import FlowList
+from hybrid_dcn.traffic.periods import JITTER, bin_for, is_uneven, periods_of
 from hybrid_dcn.traffic.times import time_in_words
 from hybrid_dcn.traffic.units import BYTES, Unit, bytes_in_words, unit_of
 
 MAX_CELLS = 1 << 26  # matrices times racks squared: 512 MB
 MAX_MATRICES = 200_000
+MOST_CHOSEN_BINS = 2000  # more would leave a long, sparse trace mostly idle
 LEAST_PERIODS_TO_SEE_COUNTERS = 8
 OUTSIDE_SUBNETS = "with an address outside the subnets"
 WITHOUT_TIME = "with no start time"
@@ -29,6 +31,7 @@ class Reading:
     columns: tuple[str, ...] = ()  # every column's name in order, or some as ROLE=NAME
     hosts_per_rack: int = 1  # where the ends are numbers that count hosts
     one_exporter: bool = False  # no flow was measured twice, so every row counts
+    least_bin_s: float | None = None  # with no interval, bin flows and events by at least this
 
     def __post_init__(self) -> None:
         if self.unit is not None and self.given_unit is None:
@@ -56,6 +59,7 @@ class Series:
     layout: str = "matrices"  # the file's format, columns and unit, in words
     within_racks: float = 0.0  # bytes that need no network
     unbinned_s: float = 0.0  # the span of flows that were added up into one matrix
+    flows: FlowList | None = None  # if each row is one connection; timed from the first period
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -68,7 +72,7 @@ class Series:
         missing = sum(self.left_out.get(why, 0) for why in (OUTSIDE_SUBNETS, WITHOUT_TIME))
         return missing / (missing + self.matrices.sum() + self.within_racks or 1)
 
-    def summary(self) -> str:
+    def summary(self, omissions: bool = True) -> str:
         """One line on what was understood."""
         steps = len(self.matrices)
         span = f"{steps:,} periods" if steps > 1 else "1 period"
@@ -79,9 +83,8 @@ class Series:
             span += f" from {first} to {last}" if steps > 1 else f" at {first}"
         total = f"{bytes_in_words(self.matrices.sum())} between racks"
         total += f" and {bytes_in_words(self.within_racks)} within them" * bool(self.within_racks)
-        return "; ".join(
-            [f"read {self.layout}", span, total, *(self._omissions() or ["left out nothing"])]
-        )
+        left_out = (self._omissions() or ["left out nothing"]) * omissions
+        return "; ".join([f"read {self.layout}", span, total, *left_out])
 
     def _omissions(self) -> list[str]:
         whole = self.matrices.sum() + self.within_racks + sum(self.left_out.values())
@@ -142,6 +145,11 @@ def of_records(records: Records, racks: int, reading: Reading) -> Series:
             start_s, step_s, assumed = periods_of(start_s, known, interval_s)
 
     size = records.amount * (unit.size * reading.scale)
+    least_s = None if interval_s or records.counts_steps else reading.least_bin_s
+    if least_s and start_s is not None and (end_s is not None or is_uneven(start_s)):
+        most = min(MOST_CHOSEN_BINS, most_matrices(racks) - 2)
+        interval_s = bin_for(start_s, end_s, size, least_s, most)
+        assumed += (f"the rows are binned by {interval_s:g} s; see --interval",)
     if unit.is_rate and start_s is not None and end_s is not None:
         size = size * np.nan_to_num(end_s - start_s)
     elif unit.is_rate:
@@ -172,7 +180,18 @@ def of_records(records: Records, racks: int, reading: Reading) -> Series:
         if not records.counts_steps:
             uneven = _unevenness(times, step_s)
             series = replace(series, period_s=step_s, times=times, assumed=assumed + uneven)
-    return _finished(replace(series, matrices=cells.reshape(-1, racks, racks)), unit)
+    flows = _flow_list(records, size, series.times) if records.are_flows else None
+    return _finished(replace(series, matrices=cells.reshape(-1, racks, racks), flows=flows), unit)
+
+
+def _flow_list(records: Records, size: np.ndarray, times: np.ndarray | None) -> FlowList | None:
+    """In the order of the file. Without times, every flow starts at once."""
+    kept = (size > 0) & (records.src != records.dst)
+    start_s = np.zeros(len(size)) if records.start_s is None else records.start_s
+    if not kept.any():
+        return None
+    start_s = np.nan_to_num(start_s - (np.nanmin(start_s) if times is None else times[0])).clip(0)
+    return FlowList(records.src[kept], records.dst[kept], size[kept], start_s[kept])
 
 
 def _amounts_in(unit: Unit, reading: Reading) -> str:

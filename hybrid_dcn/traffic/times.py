@@ -15,6 +15,7 @@ from hybrid_dcn.traffic.table import Column
 
 HOUR_S, DAY_S = 3600, 86_400
 EARLIEST_UNIX_S = 1e8  # 1973; a smaller time counts from the start of the trace
+LATEST_UNIX_S = 1e10
 CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2(\d{4}|\d\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
@@ -71,7 +72,7 @@ def with_date(date: Column, clock: Column) -> Column:
 
 
 def time_in_words(time_s: float) -> str:
-    if not EARLIEST_UNIX_S <= time_s < 100 * EARLIEST_UNIX_S:
+    if not EARLIEST_UNIX_S <= time_s < LATEST_UNIX_S:
         return f"{time_s:,.10g} s"
     return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M:%S}"
 

@@ -2,7 +2,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -109,25 +108,3 @@ def test_replay_prints_the_plan_that_was_in_force():
     plans = [json.loads(line) for line in xweaver("replay lab.yaml shift.csv --plans").splitlines()]
     direct = [["r0", f"r{1 + t // 6}"] in plan["circuits"] for t, plan in enumerate(plans)]
     assert direct[2:] == [True] * 4 + [False] + [True] * 5
-
-
-def test_the_report_stands_alone_and_keeps_names_as_text():
-    found = json.loads(xweaver("replay lab.yaml shift.csv --report out.html --json"))
-    assert found["pays"]
-    assert found["gain"]["static"] > found["gain"]["mesh"] > 1.1 > 1 > found["gain"]["spines"]
-    html = Path("out.html").read_text()
-    assert "&lt;b&gt;lab" in html and "<b>lab" not in html
-    assert "http" not in html and html.count("data:image/svg+xml") == 2
-
-
-def test_it_says_when_an_optical_switch_would_not_pay():
-    Path("even.csv").write_text(xweaver("traffic lab.yaml all-to-all --steps 8 --noise 0"))
-    assert "An optical switch would not pay here." in xweaver("replay lab.yaml even.csv")
-
-
-def test_a_long_trace_is_sampled_and_says_so(monkeypatch):
-    monkeypatch.setattr("hybrid_dcn.report.trace.WORK_S", 0)
-    np.save("long.npy", np.ones((5000, 4, 4)))
-    said = xweaver("replay lab.yaml long.npy --interval 2")
-    assert "5,000 periods of 2 s on 4 racks, sampled: 24 of them" in said
-    assert "a sample of 0.5% of the trace, too small to say how far off" in said

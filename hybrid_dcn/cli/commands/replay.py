@@ -1,7 +1,8 @@
-"""`xweaver replay`: the control loop over a trace, beside its peers."""
+"""`xweaver replay`: the control loop over a trace, and whether an optical switch would pay."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +13,12 @@ from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from hybrid_dcn.report.findings import Findings
+    from hybrid_dcn.report.findings import Progress
+    from hybrid_dcn.report.trace import Entrant
+    from hybrid_dcn.traffic.series import Series
     from topologies import Fabric
+
+PARTS = "optical-port=X,transceiver=Y,spine-port=Z"
 
 
 def register(app: typer.Typer) -> None:
@@ -36,25 +39,48 @@ def replay(
     whole: Annotated[
         bool, typer.Option("--whole", help="Replay all of a long trace, and not a sample of it.")
     ] = False,
+    prices: Annotated[str | None, typer.Option(help=f"What each part costs: {PARTS}.")] = None,
+    watts: Annotated[str | None, typer.Option(help="What each part draws, in that form.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the controller over a trace with no network, and compare it with its peers."""
+    """Run the controller over a trace with no network, and say if an optical switch would pay."""
+    from hybrid_dcn.report.findings import Findings
+    from hybrid_dcn.report.page import page
+    from hybrid_dcn.report.purchase import Costs
+    from hybrid_dcn.report.report import Report
+    from hybrid_dcn.report.trace import Trace
+
     if report:
         _check_target(report, fabric_file, series_file)
+    priced = None if prices is None else Costs.parse(prices, "--prices")
+    powered = None if watts is None else Costs.parse(watts, "--watts")
     fabric = planning.load(fabric_file)
-    series = reading.read(series_file, fabric)
-    matrices, period_s = series.matrices, series.period_s or fabric.control.period_s
-    if len(matrices) < 2 and not plans:
-        cause = "this is one matrix; a replay needs a time column, or --interval to bin flows"
+    series = reading.read(series_file, fabric, None if plans else fabric.control.period_s)
+    period_s = series.period_s or fabric.control.period_s
+    if len(series.matrices) < 2 and (report or not plans):
+        cause = "this is one matrix; a replay needs a time column, or a shorter --interval"
         raise InputError(f"{series_file}: {cause}")
-    if series.period_s is None and len(matrices) > 1:
+    if series.period_s is None and len(series.matrices) > 1:
         typer.echo(f"xweaver: taking each matrix as {period_s:g} s; see --interval", err=True)
     if plans:
-        _print_plans(fabric, matrices, period_s)
-    if report or not plans:
-        findings = _compare(fabric, matrices, period_s, whole, series_file, report)
-        if not plans:
-            print(json.dumps(findings.to_json()) if as_json else _in_words(findings))
+        _print_plans(fabric, series, period_s)
+    if plans and not report:
+        return
+    trace = Trace.of(fabric, series.matrices, period_s, whole)
+    if not len(trace.scored):
+        raise InputError(f"{series_file}: after the first periods, no bytes pass between racks")
+    with _progress_bar() as progress:
+        own = None if _is_default(fabric) else _own_entrant(fabric)
+        findings = Findings.of(fabric, trace, own, progress)
+        declined = getattr(own and own.decide, "declined", 0)
+        found = Report(fabric, series, findings, progress, priced, powered, declined)
+        said = json.dumps(found.to_json()) if as_json else found.in_words()
+        if report:
+            report.write_text(page(found, series_file.name), "utf-8", errors="replace")
+    if report:
+        typer.echo(f"xweaver: wrote {report}", err=True)
+    if not plans:
+        print(said)
 
 
 def _check_target(report: Path, *inputs: Path) -> None:
@@ -64,15 +90,15 @@ def _check_target(report: Path, *inputs: Path) -> None:
         raise InputError(f"{report}: the report would overwrite this input")
 
 
-def _print_plans(fabric: "Fabric", matrices: "np.ndarray", period_s: float) -> None:
+def _print_plans(fabric: "Fabric", series: "Series", period_s: float) -> None:
     from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.export import plan_json
     from hybrid_dcn.planning.score import bottleneck_s
-    from hybrid_dcn.report.entrants import own_entrant
     from hybrid_dcn.runtime.replay import replay
 
     with traffic.warming_up():
-        network, decide = Network.of(fabric), own_entrant(fabric).decide
+        network, decide = Network.of(fabric), _own_entrant(fabric).decide
+    matrices = series.matrices
     for matrix, step in zip(matrices, replay(fabric, matrices, period_s, decide), strict=True):
         figures = {
             "bottleneck_s": bottleneck_s(step.plan, matrix),
@@ -83,24 +109,28 @@ def _print_plans(fabric: "Fabric", matrices: "np.ndarray", period_s: float) -> N
         print(json.dumps(plan_json(network, step.plan) | figures), flush=True)
 
 
-def _compare(
-    fabric: "Fabric",
-    matrices: "np.ndarray",
-    period_s: float,
-    whole: bool,
-    series_file: Path,
-    report: Path | None,
-) -> "Findings":
+def _is_default(fabric: "Fabric") -> bool:
+    control = fabric.control
+    return (control.planner, control.objective, control.model) == ("xweaver", "bottleneck", None)
+
+
+def _own_entrant(fabric: "Fabric") -> "Entrant":
+    """Under a name that none of the planners that it is compared with has."""
+    from hybrid_dcn.report.comparison import planner_entrant
+    from hybrid_dcn.report.entrants import PEERS
+
+    own = planner_entrant(fabric, fabric.control.planner)
+    taken = own.name in (*PEERS, "xweaver", "static")
+    return own._replace(name=f"{own.name} (yours)") if taken else own
+
+
+@contextmanager
+def _progress_bar() -> Iterator["Progress"]:
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
-    from hybrid_dcn.report.findings import Findings
-    from hybrid_dcn.report.trace import Trace
-
-    trace, console = Trace.of(fabric, matrices, period_s, whole), Console(stderr=True)
-    if not len(trace.scored):
-        raise InputError(f"{series_file}: after the first periods, no bytes pass between racks")
+    console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bars:
         bar = bars.add_task("Preparing the planner", total=None)
 
@@ -108,23 +138,4 @@ def _compare(
             bars.reset(bar, total=steps, description=f"Replaying {escape(name)}")
             return lambda: bars.advance(bar)
 
-        findings = Findings.of(fabric, trace, progress)
-        if report:
-            from hybrid_dcn.report.page import page
-
-            html = page(findings, findings.port_gains(progress), series_file.name)
-            report.write_text(html, "utf-8", errors="replace")
-    if report:
-        typer.echo(f"xweaver: wrote {report}", err=True)
-    return findings
-
-
-def _in_words(findings: "Findings") -> str:
-    width = max(len(run.name) for run in findings.runs)
-    lines = [findings.coverage(), "", f"{'':{width}}  slowdown  our gain   moves  decision ms"]
-    for run in findings.runs:
-        gain = "" if run is findings.ours else f"{findings.gain(run.name):.2f}x"
-        figures = f"{run.slowdown:8.2f}  {gain:>8}  {run.moves:6}  {run.decision_ms:11.1f}"
-        lines.append(f"{run.name:{width}}  {figures}  {run.about}")
-    lines.append("Slowdown: the next period's bottleneck over the port bound, changes included.")
-    return "\n".join([*lines, "", *findings.verdict()])
+        yield progress
