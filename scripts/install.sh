@@ -69,9 +69,9 @@ python_packages() {
   .venv/bin/python -m compileall -q hybrid_dcn models ocs_drivers ryu_apps topologies
   .venv/bin/python -c '
 from hybrid_dcn.domain.network import Network
-from hybrid_dcn.planning.policy import Policy
+from hybrid_dcn.planning.flows.policy import FlowPolicy
 from topologies import demo_fabric
-Policy(demo_fabric().control).warm_up(Network.of(demo_fabric()))'
+FlowPolicy(demo_fabric().control).warm_up(Network.of(demo_fabric()))'
   touch .venv/installed "$stamp"
 }
 

@@ -177,6 +177,7 @@ class Control(Strict):
     routing: Routing = "weighted"
     model: str | None = None
     adapt: bool = True
+    flows: Literal["auto", "many"] = "auto"
     period_s: float = Field(1.0, ge=0.1, le=86_400)
     drain_s: float = Field(0.05, ge=0, le=60)
     max_moves_at_once: int | None = Field(None, ge=1)

@@ -52,7 +52,7 @@ class Controller:
     ) -> None:
         self.fabric, self.clock = fabric, Clock(now)
         self.loop = ControlLoop(fabric, self.clock, changes=stored.changes)
-        self.estimator = DemandEstimator(fabric)
+        self.estimator = DemandEstimator(self.loop, self.clock)
         self.topology = stored.topology
         self.started = False  # the first plan has come into force
         self.counts: Counter[str] = Counter()
@@ -143,14 +143,11 @@ class Controller:
         while True:
             started = self.clock.now
             measured = yield from self.dataplane.measure()
-            wires = self.loop.optics.proved
-            demand = self.estimator.estimate(measured, self.loop.plan, wires, self.scale)
-            if demand is not None:
-                self.loop.observe(demand)
-                self.counts["matrices"] += 1
-            self.counts["polls"] += 1
-            self.times.note_poll(self.clock.now - started)
-            yield Until(deadline=started + self.fabric.control.period_s)
+            self.counts["matrices"] += self.estimator.take(measured, self.scale) is not None
+            self.counts["polls"] += self.estimator.period_ended
+            took_s = self.clock.now - started
+            self.times.note_poll(took_s)
+            yield Until(deadline=started + self.estimator.poll_interval_s(took_s))
 
     def _decide(self) -> Task[None]:
         yield Until(lambda: self.dataplane.ready)
@@ -215,4 +212,6 @@ class Controller:
                 return self.dataplane.drain(request)
             case requests.Probe():
                 return self.dataplane.probe(request)
+            case requests.Record(change):
+                self.estimator.judge.note(self.clock.now, change)
         return self.call(request)

@@ -10,6 +10,7 @@ import itertools
 import logging
 import math
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from hybrid_dcn.control import change
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.domain.demand import FlowState
 from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
@@ -82,6 +84,10 @@ class ControlLoop:
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
         self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
         self.pacing = Pacing(fabric.control, clock)
+        self.flow_state: Callable[[frozenset[Port]], FlowState] | None = (
+            None  # given the dead ports
+        )
+        self._flow_news = self._flows_only = False
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
         self._news, self._asker = True, OURSELVES
@@ -123,6 +129,10 @@ class ControlLoop:
         self.history.append(demand)
         self._news = True
 
+    def reconsider(self) -> None:
+        """The large flows have changed, which cannot wait for the period to end."""
+        self._flow_news = True
+
     def set_down(self, ports: frozenset[Port]) -> None:
         """The ports of fixed links that have failed, and of switches that are gone."""
         self._news |= ports != self._down
@@ -156,11 +166,13 @@ class ControlLoop:
             yield from self._audit()
         if self.is_at_rest():
             return
-        self._news = False
+        self._flows_only = self._flow_news and not self._news
+        self._news = self._flow_news = False
         if self._planned_for != self._conditions():
             self._planned_for = None  # a circuit that comes back has to be routed over anew
         if not (yield from self._replan()):
             self._news, self._retry_at = True, self._clock.now + RETRY_S
+        self._flows_only = False
 
     def open_network(self, pinned: tuple[RackPair, ...] | None = None) -> Network:
         """What the planner may choose from, if the optics are free to move."""
@@ -186,6 +198,8 @@ class ControlLoop:
             change_s=self.optics.change_s,
             current=self.plan if fits else None,
             lit=lit,
+            flows=self.flow_state(self._unusable()) if self.flow_state else None,
+            flows_only=self._flows_only,
         )
 
     def _outlook(self) -> np.ndarray:
@@ -209,7 +223,11 @@ class ControlLoop:
         return self._out_of_service(), self.wires
 
     def _has_work(self) -> bool:
-        return self._news or bool((self.order or self._capped) and self.pacing.room())
+        return (
+            self._news
+            or self._flow_news
+            or bool((self.order or self._capped) and self.pacing.room())
+        )
 
     def _may_switch(self) -> bool:
         return self.mode != "observe" and not self.intent.frozen

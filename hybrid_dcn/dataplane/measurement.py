@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -43,6 +44,8 @@ class Measurement:
     missed_polls: np.ndarray  # [racks] in a row
     port_faults: Callable[[], Mapping[Port, PortFaults]] = dict  # worked out only for a scrape
     buckets: BucketRates | None = None  # None: the data plane cannot tell flows apart
+    placeable: bool = False  # it can give a bucket a path of its own
+    refresh_s: float = math.inf  # polling sooner than this would show nothing new
 
     @classmethod
     def empty(cls, trunks: Trunks) -> Measurement:

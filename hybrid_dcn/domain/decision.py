@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hybrid_dcn.domain.demand import FlowState
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
 
@@ -20,6 +21,8 @@ class Situation:
     change_s: float  # how long a circuit that moves carries nothing: drain, dark time and probe
     current: Plan | None  # None: it no longer fits the network, so a decision must give a plan
     lit: tuple[Circuit, ...]  # the working circuits; with a `current`, just the ones that it has
+    flows: FlowState | None = None  # None: the traffic is taken to be a fluid
+    flows_only: bool = False  # nothing but the flows has changed since the last decision
 
 
 @dataclass(frozen=True, eq=False)

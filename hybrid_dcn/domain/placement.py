@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid_dcn.domain.demand import ANY_BUCKET, BUCKETS
+from hybrid_dcn.domain.demand import ANY_BUCKET, BUCKETS, LargeFlows
 
 MOST_HOPS = 6
 PARALLEL = 1024  # a hop is `next switch * PARALLEL + n`, by the n-th fastest link to that switch
@@ -27,6 +27,17 @@ class Placement(NamedTuple):
     dst: np.ndarray
     bucket: np.ndarray
     hops: np.ndarray  # [rows, MOST_HOPS], padded with NO_HOP
+
+    @classmethod
+    def none(cls) -> Placement:
+        index = np.zeros(0, np.int64)
+        return cls(index, index, index, np.zeros((0, MOST_HOPS), np.int64))
+
+    def hops_of(self, flows: LargeFlows) -> np.ndarray:
+        """[flows, MOST_HOPS]: the path that each takes; all `NO_HOP` if its pair is not placed."""
+        row = find(_row_keys(self), _row_keys(flows))
+        row = np.where(row >= 0, row, find(_pair_keys(self), _pair_keys(flows)))
+        return np.vstack((self.hops, np.full(MOST_HOPS, NO_HOP)))[row]
 
     def rows(self) -> dict[tuple[int, int], list[tuple[int, Hops]]]:
         """Each pair's buckets, with their paths."""
@@ -48,3 +59,27 @@ class Placement(NamedTuple):
                 if bucket != ANY_BUCKET:
                     table[bucket] = hops
         return tables
+
+
+def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of `wanted` first is among `keys`, or -1."""
+    order = np.r_[np.argsort(keys, kind="stable"), -1]
+    at = order[np.searchsorted(keys[order[:-1]], wanted)]
+    return np.where(np.r_[keys, -1][at] == wanted, at, -1)
+
+
+def repeats(keys: np.ndarray) -> np.ndarray:
+    """How many earlier keys are equal to each."""
+    order, counts = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
+
+
+def _pair_keys(rows: Placement | LargeFlows) -> np.ndarray:
+    return rows.src << 16 | rows.dst
+
+
+def _row_keys(rows: Placement | LargeFlows) -> np.ndarray:
+    """A pair's several `ANY_BUCKET` rows are matched in order."""
+    keys = _pair_keys(rows) << 8 | rows.bucket + 1
+    return keys << 8 | repeats(keys)

@@ -99,6 +99,10 @@ class Planner:
         plan = self._complete(problem, first)
         return Result(plan, (chosen - began) * 1e3, (time.perf_counter() - began) * 1e3)
 
+    def proposal(self, problem: PlanProblem) -> Topology:
+        """The planner's own circuits, before any search refines them."""
+        return self._choose(problem)
+
     def circuits(self, problem: PlanProblem) -> Topology:
         first = self._choose(problem)
         return problem.refined_circuits(_starts(problem, first)) if self.spec.refines else first

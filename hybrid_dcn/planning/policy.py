@@ -65,27 +65,27 @@ class Policy:
     """
 
     def __init__(self, control: Control, spec: PlannerSpec | None = None) -> None:
-        self._planner = Planner.of(control, spec=spec)
+        self.planner = Planner.of(control, spec=spec)
         self._networks: dict[bytes, Network] = {}
-        self._forecaster = None if self._planner.spec.basis is Basis.PINS else MatrixForecaster()
+        self._forecaster = None if self.planner.spec.basis is Basis.PINS else MatrixForecaster()
         self._period_s = control.period_s
 
     def warm_up(self, network: Network) -> None:
         """After this, no decision waits for anything to be compiled or loaded."""
         small, demand = small_problem()
         rehearsal = Situation(small, np.stack([demand] * 3), 1, 0, None, ())
-        _Comparison(Planner("mesh", self._planner.routing), rehearsal).decision()
+        _Comparison(Planner("mesh", self.planner.routing), rehearsal).decision()
         if self._forecaster:
             self._forecaster.warm_up(network.racks, self._period_s)
-        self._planner.warm_up(self._known(network))
+        self.planner.warm_up(self.known(network))
 
     def decide(self, situation: Situation) -> Decision:
         if self._forecaster:
             situation = self._forecaster.inform(situation)
-        situation = replace(situation, network=self._known(situation.network))
-        return _Comparison(self._planner, situation).decision()
+        situation = replace(situation, network=self.known(situation.network))
+        return _Comparison(self.planner, situation).decision()
 
-    def _known(self, network: Network) -> Network:
+    def known(self, network: Network) -> Network:
         """An equal network seen lately, since what is worked out for one is cached by identity."""
         if len(self._networks) > NETWORKS_KEPT:
             self._networks.clear()

@@ -10,7 +10,7 @@ import numpy as np
 from hybrid_dcn.domain.decision import Decision, Situation
 from hybrid_dcn.domain.intent import Intent, network_for
 from hybrid_dcn.domain.plan import Plan
-from hybrid_dcn.planning.policy import Policy
+from hybrid_dcn.planning.flows.policy import FlowPolicy
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.training.adaptation import Adapter
 from topologies import Fabric, Port
@@ -51,5 +51,5 @@ class PlanningWorker:
     def _load_model(self) -> None:
         self._model = self._adapter.model
         model = {"model": self._model and str(self._model)}
-        self._policy = Policy(self._fabric.control.model_copy(update=model))
+        self._policy = FlowPolicy(self._fabric.control.model_copy(update=model))
         self._policy.warm_up(self._network)

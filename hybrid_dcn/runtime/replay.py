@@ -74,7 +74,7 @@ def replay(
     if stateful:
         stateful.start(before)
     control = fabric.control.model_copy(update={"period_s": period_s})
-    world = _World(fabric.model_copy(update={"mode": "auto", "control": control}), decide)
+    world = World(fabric.model_copy(update={"mode": "auto", "control": control}), decide)
     for matrix in before[-HISTORY_PERIODS:]:
         world.loop.observe(matrix)
     world.run()
@@ -132,7 +132,7 @@ class Timeline:
         return Step(longest, seconds / (end_s - begin_s), self.moves, changing_s, decision_ms)
 
 
-class _World:
+class World:
     """Answers the loop as healthy switches would, taking as long as the fabric file says."""
 
     def __init__(self, fabric: Fabric, decide: Decider) -> None:
@@ -148,9 +148,12 @@ class _World:
         cycle, answer = self.loop.cycle(), None
         with suppress(StopIteration):
             while True:
-                answer = self._answer(cycle.send(answer))
+                answer = self.answer(cycle.send(answer))
 
-    def _answer(self, request: requests.Request) -> object:
+    def wait(self, seconds: float) -> None:
+        self.clock.now += seconds
+
+    def answer(self, request: requests.Request) -> object:
         match request:
             case requests.Decide(situation):
                 began = time.perf_counter()
@@ -162,15 +165,15 @@ class _World:
                 plan = plan or self._idle
                 self.timeline.install(self.clock.now, plan, plan is self._drain)
             case requests.Drain():
-                self.clock.now += self._fabric.control.drain_s
+                self.wait(self._fabric.control.drain_s)
             case requests.SwitchOptics(wires):
                 owners = {self._fabric.circuit_ports[ends[0]] for ends in wires ^ self._wires}
-                self.clock.now += max((self._fabric.ocs[o].dark_s for o in owners), default=0)
+                self.wait(max((self._fabric.ocs[o].dark_s for o in owners), default=0))
                 self._wires = wires
                 return requests.OpticsReport(wires)
             case requests.ReadOptics():
                 return requests.OpticsReport(self._wires)
             case requests.Probe(wires, hold_s):
-                self.clock.now += hold_s
+                self.wait(hold_s)
                 return requests.Proof(wires)
         return True

@@ -158,7 +158,7 @@ class Snapshots:
             changes=loop.changes,
             reserved=loop.reserved,
             expected=loop.expected,
-            measured=dataplane.latest,
+            measured=controller.estimator.latest,
             estimated=controller.estimator.estimated,
             network=dataplane.state(),
             optics=OpticsState(optics.report, optics.proved, optics.set_aside, optics.change_s),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain, repeat
+
 import numpy as np
 
 from hybrid_dcn.base.green_threads import yield_to_sockets
@@ -10,15 +12,13 @@ from hybrid_dcn.domain.plan import Plan
 # TCP shares a full link about evenly, so a pair far below the link's largest has no more to send.
 ELEPHANT_SHARE = 0.25
 
+Cells = tuple[np.ndarray, np.ndarray]
+
 
 def held_back(plan: Plan, rates: np.ndarray, saturated: np.ndarray) -> np.ndarray:
     """[racks, racks] bool: the pairs that are among the largest on one of the saturated arcs."""
     racks, nodes = len(rates), max(len(rates), plan.tail.max(initial=0) + 1)
-    totals = np.zeros((nodes, racks))
-    np.add.at(totals, plan.tail, plan.weights)
-    arc, rack = np.nonzero(plan.weights)
-    tail, head = (plan.tail[arc], rack), (plan.head[arc], rack)
-    split = plan.weights[arc, rack] / totals[tail]
+    arc, tail, head, split = _splits(plan, plan.weights)
 
     largest = _spread(np.pad(rates, ((0, nodes - racks), (0, 0))), tail, head, split)
     top = np.zeros(len(plan.tail))
@@ -30,7 +30,30 @@ def held_back(plan: Plan, rates: np.ndarray, saturated: np.ndarray) -> np.ndarra
     return np.asarray(rates * _spread(weight, head, tail, split)[:racks] >= ELEPHANT_SHARE)
 
 
-def _spread(values: np.ndarray, source: tuple, target: tuple, split: np.ndarray) -> np.ndarray:
+def planned_loads(plan: Plan, rates: np.ndarray) -> np.ndarray:
+    """What each arc carries of these rates, by the plan's splits."""
+    racks, nodes = len(rates), max(len(rates), plan.tail.max(initial=0) + 1)
+    held, loads = np.pad(rates, ((0, nodes - racks), (0, 0))), np.zeros(len(plan.tail))
+    entering, onward = (_splits(plan, each) for each in (plan.first_hops(), plan.weights))
+    for arc, tail, head, split in chain([entering], repeat(onward)):
+        sent = held[tail] * split
+        if not sent.any():
+            break
+        yield_to_sockets()
+        loads += np.bincount(arc, sent, len(loads))
+        held = np.bincount(head[0] * racks + head[1], sent, held.size).reshape(held.shape)
+    return loads
+
+
+def _splits(plan: Plan, weights: np.ndarray) -> tuple[np.ndarray, Cells, Cells, np.ndarray]:
+    """Each weight's arc, the (switch, rack) that it leads from and to, and its share."""
+    arc, rack = np.nonzero(weights)
+    tail, head = (plan.tail[arc], rack), (plan.head[arc], rack)
+    cells, used = tail[0].astype(np.int64) * weights.shape[1] + rack, weights[arc, rack]
+    return arc, tail, head, used / np.bincount(cells, used)[cells]
+
+
+def _spread(values: np.ndarray, source: Cells, target: Cells, split: np.ndarray) -> np.ndarray:
     """The largest that reaches each switch along the loop-free routes, thinned by each split."""
     while (values[source] * split > values[target]).any():
         yield_to_sockets()

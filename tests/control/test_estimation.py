@@ -37,7 +37,7 @@ def test_the_controller_sees_past_a_full_link(make_plant):
     plant = make_plant(mode="observe")
     plant.offered = {("r0", "r1"): 1e12, ("r2", "r3"): 1e8}
     plant.run(5)
-    latest = plant.controller.dataplane.latest
+    latest = plant.controller.estimator.latest
     assert latest.rates[0, 1] < 2.6e9
     assert plant.controller.estimator.estimated[0, 1] == 15e9
     assert plant.controller.estimator.estimated[2, 3] == latest.rates[2, 3]

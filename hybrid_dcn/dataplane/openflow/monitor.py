@@ -107,7 +107,9 @@ class TrafficMonitor:
         if not self._samples:
             tallies = self._tallies(names, ports)
         measured = self.latest.updated(self._trunks, tallies, self._loads(ports))
-        self.latest = replace(measured, port_faults=partial(_faults, replies))
+        exact = not self._samples and all(rules.counts_bytes for rules in self.rules.values())
+        refresh_s = 0.0 if self.all_live and exact else np.inf  # estimates need a whole period
+        self.latest = replace(measured, refresh_s=refresh_s, port_faults=partial(_faults, replies))
         return self.latest
 
     def _watch(

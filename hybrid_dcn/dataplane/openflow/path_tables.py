@@ -175,13 +175,13 @@ class PathTables:
         self, switch: SwitchTables, wanted: dict[Tag, Hops], finder: PathFinder, peers: np.ndarray
     ) -> None:
         now, held, groups = self._clock.now, self._tags[switch.node], self._tag_groups[switch.node]
+        taken = set(groups.values())  # one that is deleted now goes only after the additions
         for tag in [tag for tag in held if tag not in wanted]:
             if held[tag] == np.inf:
                 held[tag] = now
             elif held[tag] < now - TAG_KEPT_S:
                 switch.installed.put(tag, ())
                 del held[tag], groups[tag]
-        taken = set(groups.values())
         free = (group for group in TAG_GROUPS if group not in taken)
         for tag, (arrival, *_) in wanted.items():
             held[tag] = np.inf

@@ -126,7 +126,7 @@ class OpenFlowPlane:
         if self.monitor.all_live:
             buckets = yield from self._path_counters.read(measured.rates)
         self.forwarder.tend()
-        return replace(measured, buckets=buckets)
+        return replace(measured, buckets=buckets, placeable=buckets is not None)
 
     def install(self, request: Install) -> Task[bool]:
         return self.forwarder.install(request)

@@ -1,0 +1,51 @@
+"""Announced transfers as flows, each weighed by the bytes that it has left to send."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hybrid_dcn.domain.demand import ANY_BUCKET, LargeFlows
+
+LEAST_SHARE = 0.02  # of the largest transfer; smaller ones are left to the plan's splits
+LEAST_WEIGHT = 0.1
+
+
+class Backlog:
+    def __init__(self, period_s: float) -> None:
+        self._period_s = period_s
+        # By source: its matrix, and each pair's count of bytes at which all will have been sent.
+        self._ends: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    def left(
+        self, now: float, expected: Mapping[str, tuple[np.ndarray, float]], sent: np.ndarray
+    ) -> np.ndarray:
+        """[racks, racks] bytes; `sent` counts from the controller's start."""
+        ends, left = {}, np.zeros_like(sent)
+        for source, (demand, until) in expected.items():
+            if until > now:
+                known, end = self._ends.get(source, (None, sent))
+                if known is not demand:
+                    end = sent + demand * (until - now) / self._period_s
+                ends[source] = demand, end
+                left += np.maximum(end - sent, 0)
+        self._ends = ends
+        return np.where(left > LEAST_SHARE * left.max(), left, 0)
+
+
+def with_announced(flows: LargeFlows, left: np.ndarray) -> LargeFlows:
+    """An announced pair that is not yet sending gets a flow. Their weights average 1."""
+    if not left.any():
+        return flows
+    counts = np.zeros_like(left)
+    np.add.at(counts, (flows.src, flows.dst), 1)
+    src, dst = np.nonzero(left * (counts == 0))
+    waiting = LargeFlows(*(np.zeros(len(src), column.dtype) for column in flows))
+    waiting = waiting._replace(src=src, dst=dst, bucket=np.full(len(src), ANY_BUCKET))
+    flows = LargeFlows(*map(np.concatenate, zip(flows, waiting, strict=True)))
+    own = (left / np.maximum(counts, 1))[flows.src, flows.dst]
+    weight = np.maximum((own / own[own > 0].mean()).round(1), LEAST_WEIGHT)
+    return flows._replace(
+        weight=np.where(own, weight, flows.weight), expected=flows.expected | (own > 0)
+    )

@@ -1,0 +1,110 @@
+"""Judges each move of the optics by what it really gained, and bars the next from doing the same.
+
+Counters cannot show that one flow waits for another, or that a pattern is about to end, so a move
+can promise a gain and give none. After such a move, another for the same traffic must promise much
+more, for a time that doubles at each failure.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hybrid_dcn.domain.requests import Change
+
+PAID = 1.1  # a smaller measured gain is within the noise of TCP and of the counters
+HIGHER = 1.5  # times the failed promise
+SAME_TRAFFIC = 0.75  # of the large pairs
+FIRST_BAR_S, LONGEST_BAR_S = 60.0, 3600.0
+BARS_KEPT = 16
+
+
+class _Poll(NamedTuple):
+    end_s: float
+    span_s: float
+    pairs: np.ndarray  # the large ones, as flat indices
+    rates: np.ndarray
+
+
+@dataclass
+class _Trial:
+    promised: float
+    pairs: np.ndarray
+    rates_before: np.ndarray
+    began_s: float
+    ended_s: float = np.inf
+
+
+class _Bar(NamedTuple):
+    pairs: np.ndarray
+    gain: float
+    until_s: float
+    length_s: float
+
+
+class MoveJudge:
+    def __init__(self, period_s: float) -> None:
+        self._period_s = period_s
+        self._polls: deque[_Poll] = deque()
+        self._trial: _Trial | None = None
+        self._bars: deque[_Bar] = deque(maxlen=BARS_KEPT)
+
+    def observe(self, now: float, span_s: float, large_rates: np.ndarray) -> None:
+        pairs, trial = np.flatnonzero(large_rates), self._trial
+        self._polls.append(_Poll(now, span_s, pairs, large_rates.flat[pairs]))
+        if trial and now >= trial.ended_s + max(
+            self._period_s, 2 * (trial.ended_s - trial.began_s)
+        ):
+            self._judge(now, trial)
+        oldest_s = min(now - self._period_s, self._trial.began_s if self._trial else now)
+        while self._polls[0].end_s <= oldest_s:
+            self._polls.popleft()
+
+    def note(self, now: float, change: Change) -> None:
+        """A change has begun or ended. Only one that promised a gain is judged."""
+        if change.state == "started":
+            if self._trial:
+                self._judge(now, self._trial)
+            if change.expected_gain > PAID and self._polls and len(pairs := self._polls[-1].pairs):
+                rates, _ = self._rates(pairs, now - self._period_s)
+                self._trial = _Trial(change.expected_gain, pairs, rates, now)
+        elif self._trial and change.state == "done":
+            self._trial.ended_s = min(self._trial.ended_s, now)
+        else:
+            self._trial = None
+
+    def least_gain(self, now: float) -> float:
+        """What a move for the present traffic must promise."""
+        pairs = self._polls[-1].pairs if self._polls else np.zeros(0, int)
+        return max((bar.gain for bar in self._bars_on(pairs) if bar.until_s > now), default=1.0)
+
+    def _bars_on(self, pairs: np.ndarray) -> list[_Bar]:
+        most = SAME_TRAFFIC * len(pairs)
+        return [bar for bar in self._bars if np.isin(pairs, bar.pairs).sum() > most]
+
+    def _judge(self, now: float, trial: _Trial) -> None:
+        self._trial = None
+        after, used_s = self._rates(trial.pairs, trial.ended_s)
+        change_s, going = trial.ended_s - trial.began_s, after > 0
+        if change_s > self._period_s and used_s < change_s:
+            paid = False  # the traffic was over before the new circuits made up for the dark time
+        else:
+            before_s, after_s = (1 / trial.rates_before[going]).sum(), (1 / after[going]).sum()
+            paid = before_s >= PAID * after_s
+        if not paid:
+            earlier_s = max((bar.length_s for bar in self._bars_on(trial.pairs)), default=0)
+            length_s = min(2 * earlier_s or FIRST_BAR_S, LONGEST_BAR_S)
+            self._bars.append(_Bar(trial.pairs, HIGHER * trial.promised, now + length_s, length_s))
+
+    def _rates(self, pairs: np.ndarray, since_s: float) -> tuple[np.ndarray, float]:
+        """Over the polls in which any of the pairs sent, up to its own last; and their time."""
+        sent, took_s, active_s = np.zeros(len(pairs)), np.ones(len(pairs)), 0.0
+        for poll in (poll for poll in self._polls if poll.end_s > since_s):
+            _, ours, theirs = np.intersect1d(pairs, poll.pairs, True, return_indices=True)
+            active_s += poll.span_s * bool(len(ours))
+            sent[ours] += poll.rates[theirs] * poll.span_s
+            took_s[ours] = active_s
+        return sent / took_s, active_s
