@@ -70,7 +70,8 @@ def items_of(reply: Any) -> list[Any]:
         case of.OFPMP_PORT_STATS:
             return [m.PortCounters(p.port_no, p.tx_bytes, _faults(p), *_traffic(p)) for p in body]
         case of.OFPMP_DESC:
-            return [body.dp_desc.decode(errors="replace")]
+            texts = body.dp_desc, body.mfr_desc, body.hw_desc, body.sw_desc
+            return [text.decode(errors="replace") for text in texts]
         case of.OFPMP_METER_FEATURES:
             return [each.max_meter * bool(each.capabilities & of.OFPMF_PKTPS) for each in body]
         case of.OFPMP_GROUP_FEATURES:

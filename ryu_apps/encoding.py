@@ -17,7 +17,7 @@ from hybrid_dcn.dataplane.openflow.packets import VLAN
 from ryu_apps.framework import module, parser
 from ryu_apps.framework import ofproto as of
 
-_PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(of.OFP_VERSION)
+PROTOCOL = module("ofproto.ofproto_protocol").ProtocolDesc(of.OFP_VERSION)
 _FIELDS = {field.name: field for field in of.oxm_types}
 _ACTIONS = {
     "output": of.OFPAT_OUTPUT,
@@ -137,7 +137,7 @@ def _set_tables(wanted: m.SetTables) -> bytes:
         name = f"xweaver-{number}".encode()
         return parser.OFPTableFeaturesStats(number, name, 0, 0, 0, wanted.rules, properties)
 
-    request = parser.OFPTableFeaturesStatsRequest(_PROTOCOL, 0, [*map(table, range(wanted.tables))])
+    request = parser.OFPTableFeaturesStatsRequest(PROTOCOL, 0, [*map(table, range(wanted.tables))])
     request.serialize()
     return _message(request.msg_type, bytes(request.buf[of.OFP_HEADER_SIZE :]))
 
@@ -213,13 +213,13 @@ def _value(value: int | str, size: int) -> bytes:
 def _question(subject: m.Subject, group: int) -> tuple[int, bytes]:
     """Its type and its body."""
     if subject == "trial_rules":  # by their match, since the switch may keep no cookies
-        request = parser.OFPFlowStatsRequest(_PROTOCOL, match=parser.OFPMatch(eth_dst=m.TRIAL_MAC))
+        request = parser.OFPFlowStatsRequest(PROTOCOL, match=parser.OFPMatch(eth_dst=m.TRIAL_MAC))
     elif subject in m.COOKIES_ASKED:
         cookie, mask = m.COOKIES_ASKED[subject]
-        request = parser.OFPFlowStatsRequest(_PROTOCOL, cookie=cookie, cookie_mask=mask)
+        request = parser.OFPFlowStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
     elif subject == "buckets":
-        request = parser.OFPGroupStatsRequest(_PROTOCOL, group_id=group)
+        request = parser.OFPGroupStatsRequest(PROTOCOL, group_id=group)
     else:
-        request = _QUESTIONS[subject](_PROTOCOL)
+        request = _QUESTIONS[subject](PROTOCOL)
     request.serialize()
     return request.msg_type, bytes(request.buf[of.OFP_HEADER_SIZE :])

@@ -15,7 +15,7 @@ from hybrid_dcn.cli import commands
 
 PANELS = {  # of the help, each with its modules
     "See it work": ("demo", "emulate", "reproduce"),
-    "Set up a fabric": ("init", "check", "config"),
+    "Set up a fabric": ("init", "check", "conformance", "config"),
     "Plan from files": ("plan", "replay", "traffic", "train"),
     "Look at a running controller": ("status", "hosts"),
     "Steer a running controller": ("control",),

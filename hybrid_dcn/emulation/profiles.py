@@ -132,7 +132,8 @@ def choose_profiles(fabric: Fabric, choices: Sequence[str]) -> dict[str, Profile
     """By switch, from words such as `aruba`, for every switch, and `r0=dell`, for one."""
     if choices and fabric.dataplane != "openflow":
         raise InputError(f"--switch: {fabric.name} has no OpenFlow switches")
-    managed, chosen = [name for name, switch in fabric.nodes.items() if switch.managed], {}
+    managed = [name for name, switch in fabric.nodes.items() if switch.managed]
+    chosen: dict[str, Profile] = {}
     for choice in sorted(choices, key=lambda choice: "=" in choice):
         name, _, profile = choice.rpartition("=")
         if profile.lower() not in PROFILES:

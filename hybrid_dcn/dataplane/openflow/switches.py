@@ -53,7 +53,7 @@ class Connection:
     capabilities: Capabilities = field(default_factory=Capabilities)
     ruled_out: dict[str, int] = field(default_factory=dict)  # capabilities, after refusals
     cookie_table: CookieTable | None = None  # if the switch keeps no cookies
-    description: str = ""
+    model: tuple[str, ...] = ()  # its maker, hardware and software
     emulation: Emulation | None = None
     ports: dict[int, bool] = field(default_factory=dict)  # up or not
     greeted: bool = False  # examined, and no other controller holds it
@@ -267,7 +267,7 @@ class Switches:
             description = (yield from self.ask([name], "description")).get(name)
             ports = (yield from self.ask([name], "ports")).get(name)
             if description and ports is not None and self.online.get(name) is connection:
-                connection.description = description[0]
+                connection.model = tuple(description[1:])
                 connection.emulation = Emulation.read(description[0])
                 for state in ports:
                     self.on_port(name, state)

@@ -189,7 +189,7 @@ class Trials:
 
     def run(self, connection: Connection) -> Task[None]:
         """Only while the switch takes our writes."""
-        name, identity = connection.name, (connection.description, connection.tables)
+        name, identity = connection.name, (connection.model, connection.tables)
         known_as, found = self._found.get(name, (None, Capabilities()))
         if known_as != identity or found.table_features:  # a reboot undoes table features
             ports = [n for n in self._ports[name] if n in connection.ports] or self._ports[name]
