@@ -30,8 +30,10 @@ class FabricTopo(Topo):
             self.addSwitch(self.bridges[name], dpid=f"{switch.dpid or 0:016x}", **options)
         for name, rack in fabric.racks.items():
             bridge, subnet = self.bridges[name], rack.subnet
-            for number, address in zip(rack.host_ports, subnet.hosts(), strict=False):
-                ip, route = f"{address}/{subnet.prefixlen}", f"via {subnet[-2]}"
+            router = fabric.subnets[name][0].router
+            addresses = (address for address in subnet.hosts() if address != router)
+            for number, address in zip(rack.host_ports, addresses, strict=False):
+                ip, route = f"{address}/{subnet.prefixlen}", f"via {router}"
                 host = self.addHost(f"{bridge}h{number}", ip=ip, defaultRoute=route)
                 self.addLink(host, bridge, port2=number)
         for link in fabric.links:

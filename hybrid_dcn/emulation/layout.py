@@ -87,14 +87,16 @@ class Layout:
         subnet = rack.subnet
         if subnet.num_addresses < 8:
             raise InputError(f"racks.{name}.subnet: the emulation needs a /29 or larger")
-        places = islice(zip(rack.host_ports, subnet.hosts(), strict=False), HOSTS_A_RACK)
+        router = self.fabric.subnets[name][0].router
+        addresses = (address for address in subnet.hosts() if address != router)
+        places = islice(zip(rack.host_ports, addresses, strict=False), HOSTS_A_RACK)
         return [
             EmulatedHost(
                 f"{self.names[name]}h{nth}",
                 Port(name, n),
                 str(ip),
                 subnet.prefixlen,
-                str(subnet[-2]),
+                str(router),
             )
             for nth, (n, ip) in enumerate(places, 1)
         ]

@@ -7,6 +7,7 @@ import socketserver
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation.layout import EmulatedHost, Layout
@@ -26,9 +27,9 @@ def vm_layout(fabric: Fabric, placement: Mapping[str, str]) -> Layout:
     for nth, (vm, server) in enumerate(placement.items()):
         rack = fabric.orchestration.servers[server].rack
         subnet, port = fabric.racks[rack].subnet, Port(rack, FIRST_PORT + nth)
-        hosts.append(
-            EmulatedHost(vm, port, str(subnet[1 + nth]), subnet.prefixlen, str(subnet[-2]))
-        )
+        router = fabric.subnets[rack][0].router
+        address = next(islice((a for a in subnet.hosts() if a != router), nth, None))
+        hosts.append(EmulatedHost(vm, port, str(address), subnet.prefixlen, str(router)))
     spec = fabric.to_spec()
     for described in spec["racks"].values():
         described["host_ports"] = [host.port.number for host in hosts]

@@ -10,10 +10,11 @@ from itertools import pairwise
 
 import psutil
 import pytest
-from helpers.live import POOR, checked_controller, lab
+from helpers.live import checked_controller, lab
 from helpers.waiting import eventually
 
 from hybrid_dcn.emulation.layout import Layout
+from hybrid_dcn.emulation.profiles import PROFILES
 from hybrid_dcn.emulation.testbed import emulate
 from topologies import make_fabric
 
@@ -79,17 +80,18 @@ class Cluster:
         return next((host["port"] for host in hosts if host["address"] == address), None)
 
 
-@pytest.fixture(scope="module", params=[{}, POOR], ids=["full", "plain"])
+@pytest.fixture(scope="module", params=[None, "exos"])
 def cluster(request, tmp_path_factory):
     if request.param and not request.config.getoption("--long"):
-        pytest.skip("the plain pipeline is tried with --long")
+        pytest.skip("poorer switches are tried with --long")
     spec = lab(mode="auto").to_spec()
     for nth, rack in enumerate(spec["racks"].values()):
-        rack |= request.param | {"subnet6": f"fd00:{nth + 1}::/64", "vlans": [10, 20]}
+        rack |= {"subnet6": f"fd00:{nth + 1}::/64", "vlans": [10, 20]}
     spec |= {"dhcp_servers": ["10.0.1.1"], "routes": [{"to": "10.244.3.0/24", "via": "10.0.3.2"}]}
+    profiles = dict.fromkeys(spec["racks"], PROFILES[request.param]) if request.param else None
     with (
         checked_controller(make_fabric(spec)) as controller,
-        emulate(Layout(controller.fabric), controller.address) as testbed,
+        emulate(Layout(controller.fabric), controller.address, profiles) as testbed,
     ):
         controller.wait_ready()
         yield Cluster(controller, testbed, tmp_path_factory.mktemp("hosts"))

@@ -79,6 +79,15 @@ def test_a_second_upstream_router_takes_over(make_site, second_at):
     assert all(client.reaches(routers[1], "192.0.2.9") for client in clients)
 
 
+def test_the_way_out_survives_a_restart_that_cannot_reach_its_rack(make_site):
+    site = make_site(gateways=["10.0.1.2"])
+    upstream, client = site.add("r1:2", "10.0.1.2"), site.add("r0:2", "10.0.0.2")
+    site.plant.unreachable.add("r1")
+    site.plant.start()
+    site.run(30)
+    assert client.reaches(upstream, "192.0.2.9")
+
+
 def test_an_upstream_router_keeps_the_address_that_would_be_the_fabrics(make_site):
     site = make_site(gateways=["10.0.1.254"])
     upstream, neighbour = site.add("r1:2", "10.0.1.254"), site.add("r1:3", "10.0.1.3")

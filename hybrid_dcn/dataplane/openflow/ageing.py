@@ -18,11 +18,12 @@ from hybrid_dcn.domain.host import Station
 
 # Asking more often finds a silent move sooner, and takes more of the controller's time.
 QUESTIONS_PER_S = 50
+MOST_QUESTIONS_PER_S = 150  # when many fall due together; the answers must pass one port's meter
 SHORTEST_QUIET_S, LONGEST_QUIET_S = 3.0, 300.0
 NEXT_HOP_QUIET_S = 1.0
 # After each question that is not answered. Forgetting late spares a VM that is paused to migrate.
 GAPS_S = (0.5, 0.5, 1.0, 4.0, 8.0, 16.0)
-HURRIED_MISSES = 3  # suffice for a route's next hop, and in a rack whose switch is full
+HURRIED_MISSES = 3  # suffice for a next hop that has a stand-in, and in a rack whose switch is full
 TICK_S = 0.25  # questions go out together, so that the controller wakes less often
 
 
@@ -31,6 +32,7 @@ class _Watch:
     heard_at: float
     misses: int = 0
     due_at: float = math.inf
+    has_turn: bool = False  # its next question has been given a time
 
 
 class Ageing:
@@ -46,10 +48,11 @@ class Ageing:
         self._clock, self._table, self._timers = clock, table, timers
         self._neighbours, self._is_gone = neighbours, is_gone
         self._watches: dict[Key, _Watch] = {}
+        self._next_turn_at = -math.inf
 
     def heard(self, key: Key) -> None:
         watch = self._watches.setdefault(key, _Watch(self._clock.now))
-        watch.heard_at, watch.misses = self._clock.now, 0
+        watch.heard_at, watch.misses, watch.has_turn = self._clock.now, 0, False
         self._check_by(key, watch, watch.heard_at + self._quiet_s(key))
 
     def is_doubted(self, key: Key) -> bool:
@@ -58,7 +61,7 @@ class Ageing:
     def check_now(self, key: Key) -> None:
         watch = self._watches[key]
         watch.heard_at = -math.inf
-        if watch.misses == 0 or watch.misses >= HURRIED_MISSES:
+        if not (watch.misses or watch.has_turn) or watch.misses >= HURRIED_MISSES:
             self._check_by(key, watch, self._clock.now)
 
     def forget(self, key: Key) -> None:
@@ -66,7 +69,7 @@ class Ageing:
         self._table.remove(key)
 
     def _quiet_s(self, key: Key) -> float:
-        if key in self._table.routes_via:
+        if key in self._table.replaceable:
             return NEXT_HOP_QUIET_S
         return min(max(len(self._watches) / QUESTIONS_PER_S, SHORTEST_QUIET_S), LONGEST_QUIET_S)
 
@@ -80,7 +83,7 @@ class Ageing:
         if self._watches.get(key) is not watch or watch.due_at != due_at:
             return
         host, now, watch.due_at = self._table.get(key), self._clock.now, math.inf
-        is_next_hop = key in self._table.routes_via
+        is_next_hop = key in self._table.replaceable
         if host is None or (is_next_hop and self._is_gone(host.rack)):
             self.forget(key)
             return
@@ -91,6 +94,12 @@ class Ageing:
             self._check_by(key, watch, watch.heard_at + self._quiet_s(key))
         elif watch.misses >= (HURRIED_MISSES if hurried else len(GAPS_S)):
             self.forget(key)
+        elif not (watch.misses or watch.has_turn or is_next_hop):
+            self._next_turn_at = max(
+                self._next_turn_at + 1 / MOST_QUESTIONS_PER_S, now - TICK_S / 2
+            )
+            watch.has_turn = True
+            self._check_by(key, watch, self._next_turn_at)
         else:
             self._neighbours.ask(host)
             if watch.misses and not isinstance(key, Station):

@@ -243,25 +243,30 @@ class HostRules:
             yield from self.entering(match, self.enter(host.rack), host.rack, TO_HOST)
 
     def _route(self, route: Route, table: HostTable) -> Iterator[Rule]:
-        """A rack uses a next hop of its own. Those with none are shared out among the others."""
+        """A rack uses a next hop of its own. Those with none are shared out among the others.
+
+        While none is known, packets go to the rack where one belongs. That switch may have lost
+        only its controller, and still have the rule.
+        """
         depth, match = self.fabric.route_depths[route.to], _to(route.to)
-        priority = TO_ROUTE + 2 * depth
+        priority, homes = TO_ROUTE + 2 * depth, [self.fabric.home_of(a) or "" for a in route.via]
         for vlan in (UNTAGGED, *sorted(self.fabric.vlans)):
-            hops = table.next_hops(route, vlan)
+            hops, arrived = table.next_hops(route, vlan), self._arrived + _tagged(vlan) + match
             own = next((host for host in hops if host.rack == self.switch), None)
             if own:
-                arrived = self._arrived + _tagged(vlan) + match
                 yield Rule(0, DELIVER_ROUTE + depth, arrived, _delivery(own, vlan))
+            elif self.switch in homes:
+                yield Rule(0, DELIVER_ROUTE + depth, arrived, PUNT, meter=self.meters.arrivals)
             if vlan not in self._vlans:
                 continue
+            rack = hops[self.fabric.index[self.switch] % len(hops)].rack if hops else homes[0]
             if own:
                 yield from self._routed_here(own, priority, vlan, match)
-            elif hops:
-                rack = hops[self.fabric.index[self.switch] % len(hops)].rack
+            elif rack == self.switch:
+                yield self._by_mac(priority, vlan, _FOR_US + match, PUNT)
+            else:
                 rule = _entering(rack, priority, _FOR_US + match, self.enter(rack))
                 yield from self._from_hosts(rule, vlan)
-            else:
-                yield self._by_mac(priority, vlan, _FOR_US + match, PUNT)
 
     def _routed_here(self, host: Host, priority: int, vlan: int, match: Match) -> Iterator[Rule]:
         """A switch sends nothing back out of the port that it came in on, except by IN_PORT."""

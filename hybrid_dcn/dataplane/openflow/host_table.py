@@ -48,6 +48,8 @@ class HostTable:
         for route in fabric.all_routes:
             for address in route.via:
                 self.routes_via.setdefault(address, []).append(route)
+        self.replaceable = {a for r in fabric.all_routes if len(r.via) > 1 for a in r.via}
+        self._with_mac: dict[str, set[Station]] = {}
         self._in_rack: dict[str, dict[Key, Host]] = {rack: {} for rack in fabric.racks}
         self._on_port: Counter[Port] = Counter()
         # By subnet, then by rack and VLAN.
@@ -67,7 +69,7 @@ class HostTable:
 
     def with_mac(self, mac: str) -> list[Host]:
         """In any rack, with the routed hosts that had it and were forgotten."""
-        present = (hosts for station, hosts in self.stations.items() if station.mac == mac)
+        present = map(self.stations.__getitem__, self._with_mac.get(mac, ()))
         gone = (h for h in self.former.values() if h.mac == mac and h.address not in self.known)
         return [*(host for hosts in present for host in hosts.values()), *gone]
 
@@ -135,6 +137,7 @@ class HostTable:
     def _link(self, key: Key, host: Host) -> None:
         self.stations.setdefault(host.station, {})[key] = self._in_rack[host.rack][key] = host
         self._on_port[host.attachment] += 1
+        self._with_mac.setdefault(host.mac, set()).add(host.station)
         if not isinstance(key, Station):
             self.known[key] = host
             self._peers_of(host).setdefault(host.segment, set()).add(key)
@@ -143,6 +146,9 @@ class HostTable:
         del self.stations[host.station][key], self._in_rack[host.rack][key]
         if not self.stations[host.station]:
             del self.stations[host.station]
+            self._with_mac[host.mac].remove(host.station)
+            if not self._with_mac[host.mac]:
+                del self._with_mac[host.mac]
         self._on_port[host.attachment] -= 1
         if not isinstance(key, Station):
             self._drop_answers(self._answers_of.pop(key, {}))

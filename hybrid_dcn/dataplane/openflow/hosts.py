@@ -16,7 +16,7 @@ from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.base.timers import Timers, TokenBucket
 from hybrid_dcn.dataplane.openflow import packets, storms
-from hybrid_dcn.dataplane.openflow.ageing import Ageing
+from hybrid_dcn.dataplane.openflow.ageing import QUESTIONS_PER_S, Ageing
 from hybrid_dcn.dataplane.openflow.claims import WATCH_S, Claims
 from hybrid_dcn.dataplane.openflow.host_rules import read_host
 from hybrid_dcn.dataplane.openflow.host_table import HostTable, OnChange
@@ -106,7 +106,7 @@ class Hosts:
         """Its hosts may have a backup port, and its routers a stand-in."""
         for host in self.table.in_rack(port.switch) if self.is_host_port(port) else ():
             if host.port == port.number:
-                if host.address in self.table.routes_via:
+                if host.address in self.table.replaceable:
                     self._ageing.forget(self.table.key_of(host))
                 self._neighbours.ask_around(host.address)
 
@@ -128,7 +128,7 @@ class Hosts:
         elif frame.vlan not in (None, *self._fabric.racks[port.switch].vlans):
             return  # some other app's
         elif frame.kind == packets.RARP:  # a VM that has just migrated here
-            self._follow(Station(port.switch, frame.vlan, frame.source), port.number)
+            self._follow(Station(port.switch, frame.vlan, frame.source), port.number, None)
         elif neighbour := packets.read_neighbour(frame):
             self._on_neighbour(port, frame, neighbour)
         elif packets.discovery_kind(frame) == packets.ROUTER_SOLICITATION:
@@ -190,13 +190,13 @@ class Hosts:
         elif old is None:
             self._admit(host, answered)
         if old and old.mac == host.mac and old != host and self.known.get(key) == host:
-            self._follow(host.station, host.port)
+            self._follow(host.station, host.port, old.rack)
 
     def _hear_unrouted(self, host: Host, old: Host | None, answered: bool) -> None:
         """Only its station matters, which any one of its addresses vouches for."""
         others = self.table.stations.get(host.station, {})
         if any(other.port != host.port for other in others.values()):
-            self._follow(host.station, host.port)
+            self._follow(host.station, host.port, host.rack)
         elif old:
             self._accept(host)
         elif not others and self.table.has_room(host.attachment):
@@ -208,9 +208,11 @@ class Hosts:
         else:
             self._neighbours.ask(host)
 
-    def _follow(self, station: Station, port: int) -> None:
-        """A machine has moved, and takes all of its addresses with it."""
+    def _follow(self, station: Station, port: int, came_from: str | None) -> None:
+        """A machine has moved, from that rack if it is known, and takes its addresses with it."""
         for old in self.table.with_mac(station.mac):
+            if came_from not in (None, old.rack):
+                continue  # VRRP, for one, uses the same MAC in every segment
             host = old._replace(rack=station.rack, port=port, vlan=station.vlan)
             if old.vlan != host.vlan or host == self.table.get(self.table.key_of(host)):
                 continue
@@ -259,10 +261,11 @@ class Hosts:
 
     def _seek_next_hops(self) -> None:
         """They may never speak first, and a route is no use until one of its hosts is known."""
-        for address in self.table.routes_via:
-            if address not in self.known:
-                self._neighbours.ask_around(address)
-        self._timers.after(SEEK_NEXT_HOPS_S, self._seek_next_hops)
+        missing = [address for address in self.table.routes_via if address not in self.known]
+        for address in missing:
+            self._neighbours.ask_around(address)
+        delay_s = max(SEEK_NEXT_HOPS_S, len(missing) / QUESTIONS_PER_S)
+        self._timers.after(delay_s, self._seek_next_hops)
 
     def _advertise(self, rack: str) -> None:
         for vlan in (None, *self._fabric.racks[rack].vlans):
