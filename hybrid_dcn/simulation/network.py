@@ -179,7 +179,7 @@ class SimulatedNetwork:
         frame, far = packets.Frame.parse(data), self._far.get(port)
         if self.switches[port.switch].up.get(port.number):
             self._count_sent(port, len(data), len(data))
-        elif port not in self._gbps and port.switch in self.hosts:
+        if port not in self._gbps and port.switch in self.hosts:
             self.to_host(port, frame)
         if far and self.fabric.nodes[far.switch].managed:
             self._punt(far, frame)
