@@ -54,16 +54,19 @@ def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
     )
 
 
-def reconcile(driver: Driver, compare: Compare) -> list[Patch]:
+def reconcile(
+    driver: Driver, compare: Compare, before_write: Callable[[], None] = lambda: None
+) -> list[Patch]:
     """Send what `compare` finds amiss until it finds nothing, and return the table last read.
 
     A reply proves nothing either way, so every attempt starts from a fresh reading.
+    `before_write` may raise, to stop there.
     """
     table = driver.patches()
     todo = compare(table)
     least, fruitless, singly = len(todo), 0, False
     while todo:
-        failure = _send(driver, compare, todo, singly)
+        failure = _send(driver, compare, todo, singly, before_write)
         singly = singly or isinstance(failure, OcsRefused)
         table = _read_back(driver)
         todo = compare(table)
@@ -84,7 +87,13 @@ def _read_back(driver: Driver) -> list[Patch]:
         raise type(error)(f"{error}; the change before it may have been made in part") from None
 
 
-def _send(driver: Driver, compare: Compare, todo: Difference, singly: bool) -> OcsError | None:
+def _send(
+    driver: Driver,
+    compare: Compare,
+    todo: Difference,
+    singly: bool,
+    before_write: Callable[[], None],
+) -> OcsError | None:
     """A refused batch may be too long or hold one bad port, so the next goes patch by patch."""
     steps = driver.steps(todo.remove, todo.add)
     if singly:
@@ -92,10 +101,13 @@ def _send(driver: Driver, compare: Compare, todo: Difference, singly: bool) -> O
     refusal = None
     try:
         for remove, add in _still_due(steps, todo, lambda: compare(driver.patches())):
+            before_write()
             try:
                 driver.change(remove, add)
             except OcsRefused as error:
                 refusal = refusal or error
+        if todo.activate:
+            before_write()
         driver.activate(todo.activate)
     except OcsLoginError:
         raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -82,15 +82,18 @@ class SharedSwitch:
         with self._lock:
             return self._wiring.light(self.driver.patches())
 
-    def apply(self, circuits: Collection[Circuit]) -> Light:
+    def apply(
+        self, circuits: Collection[Circuit], before_write: Callable[[], None] = lambda: None
+    ) -> Light:
         """Light these circuits and no others, leaving out those on blocked ports.
 
-        Raises OcsError unless the switch, read back, shows just that.
+        Raises OcsError unless the switch, read back, shows just that. `before_write` is called
+        before each command that changes the switch, and may raise to stop there.
         """
         self._check(circuits)
         with self._lock:
-            wiring = self._wiring
-            return wiring.light(reconcile(self.driver, lambda now: self._compare(now, circuits)))
+            table = reconcile(self.driver, lambda now: self._compare(now, circuits), before_write)
+            return self._wiring.light(table)
 
     def health(self) -> Health:
         with self._lock:

@@ -70,6 +70,10 @@ def encode(message: m.Message) -> bytes:
         case m.Tried(change, xid):
             packed = encode(change)
             return packed[:4] + xid.to_bytes(4) + packed[8:]
+        case m.Ask("generation" | "master" as subject):
+            role = of.OFPCR_ROLE_MASTER if subject == "master" else of.OFPCR_ROLE_NOCHANGE
+            body = struct.pack(of.OFP_ROLE_REQUEST_PACK_STR, role, message.generation)
+            return _message(of.OFPT_ROLE_REQUEST, body, message.xid)
         case m.PacketOut(frame, actions):
             steps, source = _actions(actions), (of.OFP_NO_BUFFER, of.OFPP_CONTROLLER)
             head = struct.pack(of.OFP_PACKET_OUT_PACK_STR, *source, len(steps))

@@ -17,7 +17,13 @@ if IS_RYU:
         import eventlet
 
         eventlet.monkey_patch()
+        import eventlet.tpool
         import eventlet.wsgi
+
+    from hybrid_dcn.base import green_threads
+
+    green_threads.run_blocking = eventlet.tpool.execute
+    eventlet.tpool.set_num_threads(2)
 
     # Ryu 4.34 imports a name that eventlet has since dropped.
     vars(eventlet.wsgi).setdefault("ALREADY_HANDLED", object())

@@ -112,6 +112,10 @@ class XWeaver(framework.App):
     def _on_barrier(self, event: Any) -> None:
         self._post(event.msg, m.Reply, event.msg.xid)
 
+    @on(ofp_event.EventOFPRoleReply, MAIN)
+    def _on_role(self, event: Any) -> None:
+        self._post(event.msg, m.Reply, event.msg.xid, [event.msg.generation_id])
+
     @on(ofp_event.EventOFPErrorMsg, MAIN)
     def _on_error(self, event: Any) -> None:
         self._post(event.msg, m.Refused, event.msg.xid, decoding.error_text(event.msg))

@@ -8,7 +8,7 @@ python=${PYTHON:-python3}
 pip=(.venv/bin/python -m pip install --quiet)
 packages=(mininet openvswitch-switch ethtool iproute2 iputils-ping procps curl)
 [[ $extra != dev ]] || packages+=(
-  frr pmacct nftables
+  etcd-server frr pmacct nftables
   busybox dnsmasq-base keepalived tcpdump traceroute
   prometheus openssl collectd-core libyajl2 nfdump chromium fonts-dejavu-core
   libvirt-dev pkg-config gcc python3-dev libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86

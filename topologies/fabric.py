@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     IPvAnyAddress,
@@ -70,6 +71,14 @@ def _datapath_id(value: Any) -> Any:
     return value
 
 
+def _etcd_url(url: str) -> str:
+    found = re.fullmatch(r"https?://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?/?", url)
+    if not found or not 0 < int(found[2] or 2379) < 65536:
+        raise ValueError("write a member's address like http://192.0.2.1:2379")
+    return url
+
+
+EtcdUrl = Annotated[str, AfterValidator(_etcd_url)]
 PortName = Annotated[Port, BeforeValidator(Port.parse), PlainSerializer(str)]
 PortNumber = Annotated[int, Field(gt=0, le=MAX_PORT_NUMBER)]
 Dpid = Annotated[int, Field(ge=0, lt=2**64), BeforeValidator(_datapath_id)]
@@ -184,6 +193,16 @@ class Control(Strict):
     max_moves_per_hour: int | None = Field(None, ge=1)
     openflow_host: str = "127.0.0.1"
     api_host: str = "127.0.0.1"
+    etcd: tuple[EtcdUrl, ...] = Field((), max_length=9)
+    etcd_ca_file: str | None = None
+    etcd_cert_file: str | None = None
+    etcd_key_file: str | None = None
+
+    @model_validator(mode="after")
+    def _certificate_with_key(self) -> Control:
+        if bool(self.etcd_cert_file) != bool(self.etcd_key_file):
+            raise ValueError("give both etcd_cert_file and etcd_key_file, or neither")
+        return self
 
 
 class _Span(NamedTuple):

@@ -194,6 +194,8 @@ def _anchor_paths(spec: Spec, folder: Path) -> None:
     anchor(spec.get("control"), "planner", needs=".py:")
     anchor(spec.get("control"), "objective", needs=".py:")
     anchor(spec.get("bgp"), "password_file")
+    for key in ("etcd_ca_file", "etcd_cert_file", "etcd_key_file"):
+        anchor(spec.get("control"), key)
     anchor(spec.get("orchestration"), "model")
     anchor(spec.get("orchestration"), "socket")
     anchor(spec.get("orchestration"), "planner", needs=".py:")

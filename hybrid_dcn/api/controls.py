@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
-from apiflask import APIBlueprint
+from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
 from pydantic import BaseModel, Field
 
@@ -17,15 +17,16 @@ from hybrid_dcn.api.context import history, runtime, snapshot, who
 from hybrid_dcn.api.past import LenientWhen, When
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain import requests
-from hybrid_dcn.domain.intent import Intent
+from hybrid_dcn.domain.intent import Intent, unordered
 from hybrid_dcn.domain.wiring import RackPair
-from hybrid_dcn.runtime import operations
+from hybrid_dcn.runtime import operations, problems
+from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies.base import Strict
 
 blueprint = APIBlueprint("controls", __name__, url_prefix="/v1")
 
 CIRCUITS_A_PAGE = 10_000  # a large fabric's changes are long, so fewer come at once
-_editing = threading.Lock()
+LONGEST_ORDER = 200  # characters
 
 
 class Lists(Strict):
@@ -50,7 +51,7 @@ class IntentLog(BaseModel):
 
 
 class Proposal(BaseModel):
-    id: int
+    id: int = Field(description="Of the advice; once ordered, of the order in `/v1/orders`.")
     circuits: list[RackPair]
     reason: str
     gain: float
@@ -78,6 +79,40 @@ class Changes(BaseModel):
     changes: list[Change] = Field(description="Newest first.")
 
 
+class Order(BaseModel):
+    id: int
+    time: datetime
+    who: str
+    what: str
+    state: requests.OrderState = Field(description="`accepted` ends as `done` or `failed`.")
+    detail: str
+
+
+class Orders(BaseModel):
+    orders: list[Order] = Field(description="Newest first.")
+
+
+class Drain(BaseModel):
+    name: str
+    state: Literal["draining", "drained", "blocked"]
+    crossing: list[str] = Field(description="What still crosses it, and why.")
+
+
+class Drains(BaseModel):
+    drains: list[Drain]
+
+
+class UnlitPin(BaseModel):
+    racks: RackPair
+    why: str
+
+
+class Rollback(Strict):
+    change: int | None = Field(
+        None, ge=1, lt=1 << 62, description="Go back to before it. Default: the last that ended."
+    )
+
+
 class Newest(Strict):
     limit: int = Field(100, ge=1, le=1000, description="At most; fewer on a large fabric.")
 
@@ -99,7 +134,7 @@ def get_intent(query_data: When) -> Intent:
 @blueprint.output(Intent)
 def patch_intent(json_data: Intent) -> Intent:
     """Replace the fields that are given"""
-    return set_intent(lambda _: json_data.model_dump(exclude_unset=True))
+    return set_intent(json_data.model_dump(exclude_unset=True))
 
 
 @blueprint.post("/intent/edit")
@@ -107,7 +142,8 @@ def patch_intent(json_data: Intent) -> Intent:
 @blueprint.output(Intent)
 def edit_intent(json_data: Edit) -> Intent:
     """Add to the pins, forbidden circuits and drains, or take from them, leaving the rest"""
-    return set_intent(lambda intent: _edited(intent, json_data))
+    edit, what = partial(_edited, json_data), _asked(json_data.model_dump(exclude_defaults=True))
+    return operations.edit_intent(runtime(), edit, who(), what)
 
 
 @blueprint.get("/intent/log")
@@ -124,7 +160,7 @@ def get_intent_log(query_data: Newest) -> dict[str, Any]:
 @blueprint.output(Proposal)
 def dry_run(json_data: Intent) -> dict[str, Any]:
     """What the planner would light if the intent were patched so; nothing changes"""
-    return asdict(operations.dry_run(runtime(), _sized(json_data.model_dump(exclude_unset=True))))
+    return asdict(operations.dry_run(runtime(), lambda _: json_data.model_dump(exclude_unset=True)))
 
 
 @blueprint.post("/dry-run/edit")
@@ -132,8 +168,7 @@ def dry_run(json_data: Intent) -> dict[str, Any]:
 @blueprint.output(Proposal)
 def dry_run_edit(json_data: Edit) -> dict[str, Any]:
     """What the planner would light if the intent were edited so; nothing changes"""
-    fields = _edited(snapshot().intent, json_data)
-    return asdict(operations.dry_run(runtime(), _sized(fields)))
+    return asdict(operations.dry_run(runtime(), partial(_edited, json_data)))
 
 
 @blueprint.get("/advice")
@@ -148,15 +183,41 @@ def get_advice(query_data: When) -> dict[str, Any]:
 @blueprint.post("/advice/<int:number>/approve")
 @blueprint.output(Proposal, 202)
 def approve(number: int) -> dict[str, Any]:
-    """Carry out a piece of advice"""
+    """Carry out a piece of advice, unless other advice has replaced it"""
     return asdict(operations.approve(runtime(), number, who()))
 
 
 @blueprint.post("/rollback")
+@blueprint.input(Rollback, location="query")
 @blueprint.output(Proposal, 202)
-def roll_back() -> dict[str, Any]:
-    """Undo the last change; mode auto becomes approve"""
-    return asdict(operations.roll_back(runtime(), who()))
+def roll_back(query_data: Rollback) -> dict[str, Any]:
+    """Go back to the circuits before a change; mode auto becomes approve"""
+    return asdict(operations.roll_back(runtime(), query_data.change, who()))
+
+
+@blueprint.get("/orders")
+@blueprint.input(Newest, location="query")
+@blueprint.output(Orders)
+def get_orders(query_data: Newest) -> dict[str, Any]:
+    """What operators have ordered, and how each order ended"""
+    return {"orders": [logged(*row) for row in runtime().store.orders(query_data.limit)]}
+
+
+@blueprint.get("/orders/<int:number>")
+@blueprint.output(Order)
+def get_order(number: int) -> dict[str, Any]:
+    """One order, and how it ended"""
+    for when, order in runtime().store.orders(1, before=min(number, 1 << 62) + 1):
+        if order.id == number:
+            return logged(when, order)
+    raise HTTPError(404, f"there is no order {number}")
+
+
+@blueprint.get("/drains")
+@blueprint.output(Drains)
+def get_drains() -> Drains:
+    """Whether traffic has left each drained switch or port; if not, what crosses it and why"""
+    return Drains(drains=drains_of(snapshot()))
 
 
 @blueprint.post("/reload")
@@ -178,24 +239,26 @@ def get_changes(query_data: Page) -> Response:
     return jsonify(changes=[logged(when, change) for when, change in rows])
 
 
-def set_intent(change: Callable[[Intent], Mapping[str, Any]]) -> Intent:
-    """One caller at a time, so that none undoes another's edit."""
-    live = runtime()
-    with _editing:
-        operations.update_intent(live, _sized(change(live.snapshot().intent)), who())
-        return live.snapshots.latest.intent
+def set_intent(fields: Mapping[str, Any]) -> Intent:
+    return operations.edit_intent(runtime(), lambda _: fields, who(), _asked(fields))
 
 
-def logged(unix_s: float, change: requests.Change) -> dict[str, Any]:
-    return vars(change) | {"time": datetime.fromtimestamp(unix_s, UTC)}
+def drains_of(now: Snapshot) -> list[Drain]:
+    return [
+        Drain(name=name, state="draining", crossing=[])
+        if crossing is None
+        else Drain(name=name, state="blocked" if crossing else "drained", crossing=crossing)
+        for name, crossing in problems.drains(now).items()
+    ]
 
 
-def _sized(fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The controller's own thread looks for each pin's ports, so hopeless lists stop here."""
-    pins, ports = len(fields.get("pinned", ())), _optical_ports()
-    if pins > ports:
-        raise InputError(f"pinned: {pins} circuits cannot be pinned on {ports} optical ports")
-    return fields
+def logged(unix_s: float, entry: requests.Change | requests.Order) -> dict[str, Any]:
+    return vars(entry) | {"time": datetime.fromtimestamp(unix_s, UTC)}
+
+
+def _asked(body: Mapping[str, Any]) -> str:
+    """For the record of an order that changed nothing."""
+    return f"edit the intent: {json.dumps(body, ensure_ascii=False)[:LONGEST_ORDER]}"
 
 
 def _affordable(limit: int) -> int:
@@ -206,18 +269,13 @@ def _optical_ports() -> int:
     return len(runtime().snapshots.latest.fabric.circuit_ports)
 
 
-def _edited(intent: Intent, edit: Edit) -> dict[str, Any]:
+def _edited(edit: Edit, intent: Intent) -> dict[str, Any]:
     fields = {}
     for key in Lists.model_fields:
-        now, add, remove = (_counted(getattr(x, key)) for x in (intent, edit.add, edit.remove))
+        now, add, remove = (unordered(getattr(x, key)) for x in (intent, edit.add, edit.remove))
         for item in remove - now:
             named = repr(item) if isinstance(item, str) else " - ".join(item)
             raise InputError(f"{named} is not {key}")
         if add or remove:
             fields[key] = list(((now - remove) | add).elements())
     return fields
-
-
-def _counted(items: Iterable[RackPair | str]) -> Counter[Any]:
-    """A circuit is the same whichever rack is named first."""
-    return Counter(item if isinstance(item, str) else tuple(sorted(item)) for item in items)

@@ -11,11 +11,12 @@ from flask import current_app
 from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import runtime, snapshot
-from hybrid_dcn.api.controls import Change, Proposal, logged
+from hybrid_dcn.api.controls import Change, Drain, Proposal, UnlitPin, drains_of, logged
 from hybrid_dcn.api.past import LenientWhen, When, utc
+from hybrid_dcn.control.controller import Role
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.wiring import RackPair
-from hybrid_dcn.runtime.problems import problems
+from hybrid_dcn.runtime.problems import problems, unlit_pins
 from hybrid_dcn.runtime.snapshot import Snapshot
 
 blueprint = APIBlueprint("health", __name__)
@@ -35,9 +36,12 @@ class Status(BaseModel):
         description="Since then; of the present, it grows if the controller hangs."
     )
     fabric: str
+    role: Role = Field(description="A standby writes nothing to any device.")
     racks: int
     health: Health
     intent: Intent
+    drains: list[Drain]
+    unlit_pins: list[UnlitPin]
     version: int = Field(description="The topology's.")
     circuits: list[RackPair]
     bytes_per_s: float = Field(description="Between racks, in all, in the last period.")
@@ -51,7 +55,11 @@ class Status(BaseModel):
 def health_of(now: Snapshot) -> Health:
     found, switches = list(problems(now)), now.network.switches.values()
     return Health(
-        status="starting" if not now.started else "degraded" if found else "ok",
+        status="starting"
+        if not (now.started or now.role == "standby")
+        else "degraded"
+        if found
+        else "ok",
         ready=now.started and now.ready,
         switches=sum(switch.condition != "unmanaged" for switch in switches),
         switches_connected=sum(switch.connected for switch in switches),
@@ -80,7 +88,10 @@ def get_status(query_data: When) -> dict[str, object]:
         "fabric": now.fabric.name,
         "racks": len(now.fabric.racks),
         "health": health_of(now),
+        "role": now.role,
         "intent": now.intent,
+        "drains": drains_of(now),
+        "unlit_pins": [UnlitPin(racks=pair, why=why) for pair, why in unlit_pins(now)],
         "bytes_per_s": latest.rates.sum(),
         "busiest_link_load": latest.loads.max(),
         "advice": advice and vars(advice),

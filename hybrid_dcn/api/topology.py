@@ -74,7 +74,7 @@ def get_topology(query_data: When) -> Topology:
 @blueprint.output(Topology)
 def put_topology(json_data: Pins) -> Topology:
     """Pin circuits"""
-    set_intent(lambda _: {"pinned": json_data.circuits})
+    set_intent({"pinned": json_data.circuits})
     return _described(_topology_at(None))
 
 

@@ -10,6 +10,14 @@ from hybrid_dcn.base.errors import InputError
 BUSY_TIMEOUT_S = 10
 
 
+class UnusableDatabase(InputError):
+    """The file cannot be opened, as when its disk is full or read-only."""
+
+
+class DamagedDatabase(UnusableDatabase):
+    """Its contents are at fault."""
+
+
 def open_database(path: Path, kind: str, schema: str, version: int) -> sqlite3.Connection:
     """For one thread at a time. A blank file gets the schema; any other stays as it is.
 
@@ -24,8 +32,22 @@ def open_database(path: Path, kind: str, schema: str, version: int) -> sqlite3.C
             db.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {marked}; COMMIT")
             found = version
     except sqlite3.Error as error:
-        raise InputError(f"{path}: not a usable {kind}: {error}") from None
+        damaged = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        trouble = DamagedDatabase if damaged else UnusableDatabase
+        raise trouble(f"{path}: not a usable {kind}: {error}") from None
     if found != version:
         db.close()
         raise InputError(f"{path}: {kind} format {found}, but this xWeaver reads format {version}")
     return db
+
+
+def check_database(db: sqlite3.Connection, path: Path) -> None:
+    """Reads every page, and raises DamagedDatabase at the first that is bad."""
+    try:
+        [verdict] = db.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.OperationalError as error:
+        raise UnusableDatabase(f"{path}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise DamagedDatabase(f"{path}: {verdict.splitlines()[-1]}")

@@ -1,15 +1,34 @@
-"""The staged change: drain, switch, read back, probe, install."""
+"""The staged change: how circuits move without losing a packet.
+
+1. Drain. Install routes that use only the circuits that stay, and see the other ports go quiet.
+2. Switch the optics, and read them back. Circuits that stay are never touched.
+3. Probe each new circuit both ways, until it has held for a while.
+4. Install the new routes.
+
+The invariant is that no route leads into a circuit that is not proved. So a change can stop after
+any step, whether it failed, was halted or the controller died, and traffic is still on the fixed
+links and the circuits that stayed. Orders may come while it drains, so `halt` is asked again just
+before the optics move, and the runtime asks once more before each write.
+"""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.domain.decision import Decision
-from hybrid_dcn.domain.requests import Drain, Install, Steps
+from hybrid_dcn.domain.requests import ChangeState, Drain, Install, Steps
 from hybrid_dcn.domain.wiring import Wiring, ports_of
 from topologies import Fabric
+
+
+class Outcome(NamedTuple):
+    state: ChangeState  # `interrupted` if it was halted, and nothing failed
+    detail: str = ""
 
 
 def staged_change(
@@ -19,26 +38,34 @@ def staged_change(
     decision: Decision,
     wanted: Wiring,
     demand: np.ndarray | None,
-) -> Steps[str | None]:
-    """Returns why it stopped short, if it did. Traffic then stays on what was never touched."""
+    halt: Callable[[], str | None],
+    usable: Callable[[], Wiring],
+) -> Steps[Outcome]:
+    """`halt` says why the change must not go on, and `usable` which circuits may carry traffic."""
     started = clock.now
     kept = optics.proved & wanted
-    if not (yield from drain(fabric, optics, decision, kept, demand)):
-        return "the circuits could not be drained"
+    drained = yield from drain(fabric, optics, decision, kept, demand)
+    if why := halt():
+        return Outcome("interrupted", why)
+    if not drained:
+        return Outcome("failed", "the circuits could not be drained")
     leaving = (e for e in optics.proved - kept if fabric.circuit_ports[e[0]] in optics.reachable)
     optics.proved -= set(leaving)
-    yield from optics.switch(wanted)
+    halted = yield from optics.switch(wanted)
     made = (wanted - kept) & optics.report.wires
     if made:
         yield from optics.prove(made, started)
+    if halted:
+        return Outcome("interrupted", halted)
     if missing := sorted(wanted - optics.proved):
         errors = [f"{name}: {error}" for name, error in optics.report.errors.items()]
         if not errors:
             optics.fail(ends for ends in missing if optics.unusable.isdisjoint(ends))
-        return "; ".join(errors) or "no light on " + ", ".join(f"{a} - {b}" for a, b in missing)
-    if not (yield Install(decision.plan, wanted, demand)):
-        return "the new forwarding could not be installed"
-    return None
+        dark = "no light on " + ", ".join(f"{a} - {b}" for a, b in missing)
+        return Outcome("failed", "; ".join(errors) or dark)
+    if not (yield Install(decision.plan, wanted & usable(), demand)):
+        return Outcome("failed", "the new forwarding could not be installed")
+    return Outcome("done")
 
 
 def drain(
@@ -51,5 +78,5 @@ def drain(
     """Move traffic off every optical port but those of `kept`, and see it gone."""
     if not (yield Install(decision.drain, kept, demand)):
         return False
-    ports = frozenset(fabric.circuit_ports) - ports_of(kept)
+    ports = frozenset(fabric.circuit_ports) - ports_of(kept | optics.held)
     return bool((yield Drain(ports, frozenset(filter(ports.issuperset, optics.report.wires)))))

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Scheduler, Task, Until, until_changed
 from hybrid_dcn.control.demand import DemandEstimator
-from hybrid_dcn.control.loop import OURSELVES, ControlLoop, Proposal
+from hybrid_dcn.control.loop import ControlLoop
+from hybrid_dcn.control.orders import Orders
 from hybrid_dcn.control.timing import StepTimes
-from hybrid_dcn.dataplane.interface import Context, DeviceCommand, DeviceEvent, MakeDataPlane
+from hybrid_dcn.dataplane.interface import (
+    Context,
+    DeviceCommand,
+    DeviceEvent,
+    Leadership,
+    MakeDataPlane,
+)
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.emulated import scale_of
-from hybrid_dcn.domain.intent import Intent
-from hybrid_dcn.domain.requests import Compare, Learn, Remember, TopologyVersion
+from hybrid_dcn.domain.requests import Compare, Learn, TopologyVersion
 from hybrid_dcn.domain.stored_state import StoredState
 from hybrid_dcn.domain.wiring import circuits_of, rack_pairs
 from topologies import Fabric, Port
-
-log = logging.getLogger(__name__)
-
-TAKEOVER = f"{OURSELVES}, taking over from a controller that had other orders"
 
 
 @dataclass(eq=False)
@@ -42,15 +43,21 @@ class Returned:
     result: Any
 
 
+Role = Literal["active", "standby"]
 Event = DeviceEvent | Returned
 Command = DeviceCommand | Call
 
 
 class Controller:
     def __init__(
-        self, fabric: Fabric, now: float, stored: StoredState, make_dataplane: MakeDataPlane
+        self,
+        fabric: Fabric,
+        now: float,
+        stored: StoredState,
+        make_dataplane: MakeDataPlane,
+        leadership: Leadership,
     ) -> None:
-        self.fabric, self.clock = fabric, Clock(now)
+        self.fabric, self.clock, self.leadership = fabric, Clock(now), leadership
         self.loop = ControlLoop(fabric, self.clock, changes=stored.changes)
         self.estimator = DemandEstimator(self.loop, self.clock)
         self.topology = stored.topology
@@ -70,17 +77,23 @@ class Controller:
                 self.call,
                 on_dark=self._on_dark,
                 on_switch_ready=self.loop.recheck,
-                on_unknown_orders=self._freeze_on_takeover,
+                on_unknown_orders=lambda: self.orders.freeze(
+                    "another controller last ran the switches"
+                ),
+                leadership=leadership,
             )
         )
-        self.set_intent(stored.intent)
+        self.orders = Orders(self.loop, self.dataplane, self.clock, self.call, stored)
+        if not leadership.active:
+            return
+        self.orders.take_over()
         for change, age_s in stored.recent:
             self.loop.pacing.spend(change, age_s)
-        if cut_short := stored.interrupted:
-            reason = f"finishing change {cut_short.id}, which a restart interrupted"
-            self.loop.order = Proposal(cut_short.after, reason, cut_short.expected_gain)
         for task in (
             *self.dataplane.tasks(),
+            self.orders.watch_for_lost_state(),
+            self.orders.keep_stored(),
+            self.orders.release_retired_ports(),
             self._follow_links(),
             self._measure(),
             self._decide(),
@@ -99,6 +112,18 @@ class Controller:
         """Measured rates over the fabric file's. Only an emulation's is not 1."""
         return scale_of(self.dataplane.emulation)
 
+    @property
+    def role(self) -> Role:
+        leadership = self.leadership
+        return "active" if leadership.active and not leadership.yielding else "standby"
+
+    def follow(self, stored: StoredState) -> None:
+        """A standby shows the orders and the circuits that the active controller has stored."""
+        if self.leadership.active:
+            return
+        self.loop.intent, self.loop.changes = stored.intent, stored.changes
+        self.topology, self.orders.freeze_reason = stored.topology, stored.freeze_reason
+
     def handle(self, event: Event | None, now: float) -> None:
         """Call it with no event when `scheduler.wake_at` comes."""
         self.clock.now = now
@@ -112,22 +137,11 @@ class Controller:
         commands, self._commands = [*self.dataplane.take_commands(), *self._commands], []
         return commands
 
-    def set_intent(self, intent: Intent, who: str = OURSELVES) -> None:
-        self.loop.set_intent(intent, who)
-        self.dataplane.set_intent(intent)
-
     def call(self, request: requests.Request) -> Task[Any]:
         call = Call(request)
         self._commands.append(call)
         yield Until(lambda: call.done)  # whoever carries out a call holds it to a deadline
         return call.result
-
-    def _freeze_on_takeover(self) -> None:
-        """The last controller may have been told to leave the optics, or some of them, alone."""
-        if not self.loop.intent.frozen:
-            log.error("frozen, since the last controller had other orders; give them, and unfreeze")
-            self.set_intent(self.loop.intent.model_copy(update={"frozen": True}))
-            self._commands.append(Call(Remember(self.loop.intent, TAKEOVER)))
 
     def _on_dark(self, port: Port) -> None:
         for ends in [ends for ends in self.loop.optics.proved if port in ends]:
@@ -136,27 +150,31 @@ class Controller:
     def _follow_links(self) -> Task[None]:
         dataplane = self.dataplane
         while True:
-            self.loop.set_down(dataplane.down | dataplane.suspect)
-            yield until_changed(lambda: (dataplane.down, dataplane.suspect))
+            self.loop.set_down(dataplane.down | dataplane.suspect, dataplane.stuck)
+            yield until_changed(lambda: (dataplane.down, dataplane.suspect, dataplane.stuck))
 
     def _measure(self) -> Task[None]:
         while True:
             started = self.clock.now
             measured = yield from self.dataplane.measure()
-            self.counts["matrices"] += self.estimator.take(measured, self.scale) is not None
+            observed = self.estimator.take(measured, self.scale) is not None
+            if self.estimator.period_ended and not observed:
+                self.loop.observe_quiet()
+            self.counts["matrices"] += observed
             self.counts["polls"] += self.estimator.period_ended
             took_s = self.clock.now - started
             self.times.note_poll(took_s)
             yield Until(deadline=started + self.estimator.poll_interval_s(took_s))
 
     def _decide(self) -> Task[None]:
-        yield Until(lambda: self.dataplane.ready)
+        yield Until(lambda: self.dataplane.can_program)
+        self.orders.check_site()
         if self.dataplane.inherited:  # see the traffic before replacing a plan that was made for it
             yield from self._await_polls(3, timeout_s=5)
         while True:
-            yield Until(lambda: self.dataplane.ready)
+            yield Until(lambda: self.dataplane.can_program)
             yield until_changed(lambda: self.loop.wake_at, self.loop.wake_at)
-            if self.loop.due() and self.dataplane.ready:
+            if self.loop.due() and self.dataplane.can_program:
                 self._cycling = True
                 yield from self._run_cycle()
                 self._cycling = False
@@ -212,6 +230,6 @@ class Controller:
                 return self.dataplane.drain(request)
             case requests.Probe():
                 return self.dataplane.probe(request)
-            case requests.Record(change):
+            case requests.Record(requests.Change() as change):
                 self.estimator.judge.note(self.clock.now, change)
         return self.call(request)

@@ -1,7 +1,23 @@
-"""The control loop. It has no sockets and no clock of its own.
+"""The control loop: it decides what the circuits and the routes should be, and gets them there.
 
-Whoever drives it (the controller, a replay or a test) tells it what happened, and while it is
-`due` runs a `cycle`, answering each request that the cycle yields.
+It has no sockets and no clock of its own. Whoever drives it (the controller, a replay or a test)
+tells it what happened, and while it is `due` runs a `cycle`, answering each request that the cycle
+yields. One cycle runs at a time, in up to three parts:
+
+1. Audit, every few seconds: read the optics and probe the circuits, since devices change unasked.
+2. Decide. The circuits come from an operator's order if there is one, else from the planner if the
+   optics are free to move, else they stay. The planner always chooses the routes.
+3. Act: install new routes, or run the staged change (see `change`) if any circuit moves.
+
+A plan holds for its *conditions*: the ports that are out of service, and the circuits that are
+proved and allowed. When those change, or traffic or orders come, the loop has *news* and decides
+again. Its invariants:
+
+- A decision is used only if its conditions, the intent and the order are what they were when it
+  was asked for, and only if it is free of loops and fits the ports.
+- No circuit moves before the change is in the log, or while a switch at either end is stuck.
+- An order stays until it ends as done or failed, and each end goes on record.
+- Whatever fails, the plan in force stays, less the circuits that were lost.
 """
 
 from __future__ import annotations
@@ -16,19 +32,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hybrid_dcn.base.clock import Clock
+from hybrid_dcn.base.text import some
 from hybrid_dcn.control import change
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
 from hybrid_dcn.domain.demand import FlowState
-from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices
+from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices, unordered
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.requests import (
     Change,
-    ChangeState,
+    Compare,
     Decide,
     Install,
+    Order,
+    OrderState,
     ReadOptics,
     Record,
     Steps,
@@ -48,10 +67,11 @@ from topologies.fabric import Mode
 log = logging.getLogger(__name__)
 
 OURSELVES = "xweaver"
-AUDIT_S = 3.0
+AUDIT_S = 3.0  # shorter finds a silent circuit sooner, and keeps the optical switch busier
 RETRY_S = 1.0
-PROPOSALS_KEPT = 64
-TRUSTED_PERIODS = 8
+TRUSTED_PERIODS = 8  # that a pattern must have lasted for the policy to trust it
+BETTER_ADVICE = 1.1  # less keeps advice fresher, and leaves an operator less time to approve it
+MOST_UNRECORDED = 1000
 # Shared, so that after a reload a late approval cannot be taken for another piece of advice.
 _proposal_ids = itertools.count(1)
 
@@ -64,7 +84,10 @@ class Proposal:
     reason: str
     gain: float = 1.0
     who: str = OURSELVES
-    id: int = 0
+    id: int = 0  # of the advice, or of the operator's order; 0 for the loop's own order
+
+    def as_order(self, state: OrderState, detail: str = "") -> Order:
+        return Order(self.id, self.who, self.reason, state, detail, self.circuits, self.gain)
 
 
 class ControlLoop:
@@ -79,8 +102,13 @@ class ControlLoop:
         self.optics = OpticalState(fabric, clock)
         self.plan: Plan | None = None
         self.advice: Proposal | None = None
-        self.proposals: dict[tuple[RackPair, ...], Proposal] = {}  # the recent advice
         self.order: Proposal | None = None
+        self.unrecorded: deque[Change | Order] = deque(maxlen=MOST_UNRECORDED)  # for the log
+        self.failures: list[Change] = []  # the last two, since a change last succeeded
+        self.refused_answer: str | None = None  # what was wrong with the planner's last answer
+        self.unanswered = False  # the planner was late, or failed
+        self._advised: Plan | None = None
+        self._quiet = False  # the last period had hardly any traffic
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
         self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
         self.pacing = Pacing(fabric.control, clock)
@@ -90,7 +118,7 @@ class ControlLoop:
         self._flow_news = self._flows_only = False
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
-        self._news, self._asker = True, OURSELVES
+        self._news, self._asker, self._asked = True, OURSELVES, ""
         self._capped = False  # the last decision was not free to move the optics, and soon will be
         self._usable_then = self.optics.unusable, self.optics.reachable
         self._audit_at = self._retry_at = -math.inf
@@ -98,6 +126,10 @@ class ControlLoop:
     @property
     def mode(self) -> Mode:
         return self.intent.mode or self.fabric.mode
+
+    @property
+    def may_switch(self) -> bool:
+        return self.mode != "observe" and not self.intent.frozen
 
     @property
     def wires(self) -> Wiring:
@@ -127,16 +159,23 @@ class ControlLoop:
     def observe(self, demand: np.ndarray) -> None:
         """The bytes that each rack had for each other in the period just ended."""
         self.history.append(demand)
-        self._news = True
+        self._news, self._quiet = True, False
 
     def reconsider(self) -> None:
         """The large flows have changed, which cannot wait for the period to end."""
         self._flow_news = True
 
-    def set_down(self, ports: frozenset[Port]) -> None:
-        """The ports of fixed links that have failed, and of switches that are gone."""
+    def observe_quiet(self) -> None:
+        """The period just ended had too little traffic for any circuit to gain by."""
+        self._quiet = True
+        if self.advice and self.advice.gain != 1 and self.is_idle():
+            self.advice = replace(self.advice, gain=1.0)
+
+    def set_down(self, ports: frozenset[Port], stuck: frozenset[str] = frozenset()) -> None:
+        """The ports that have failed, and the switches that cannot be programmed."""
+        ports |= Intent(drained=tuple(stuck)).drained_ports(self.fabric)
         self._news |= ports != self._down
-        self._down = ports
+        self._down, self.optics.stuck = ports, stuck
 
     def lose(self, ends: Wire) -> None:
         """A circuit's light went out."""
@@ -150,7 +189,13 @@ class ControlLoop:
 
     def set_intent(self, intent: Intent, who: str = OURSELVES) -> None:
         """A change that the next decision makes is put down to `who`."""
+        self._asked = intent.describe(self.intent) if who != OURSELVES else ""
         self.intent, self._news, self._asker = intent, True, who
+
+    def end_order(self, state: OrderState, detail: str = "") -> None:
+        order, self.order = self.order, None
+        if order and order.id:
+            self.unrecorded.append(order.as_order(state, detail))
 
     def reserve(self, pairs: tuple[RackPair, ...]) -> None:
         self.reserved, self._news = pairs, True
@@ -212,6 +257,10 @@ class ControlLoop:
         padding = max(TRUSTED_PERIODS - len(seen), 0)
         return np.asarray(np.maximum(np.pad(seen, ((padding, 0), (0, 0), (0, 0))), sum(coming)))
 
+    def is_idle(self) -> bool:
+        announced = any(until > self._clock.now for _, until in self.expected.values())
+        return (self._quiet or not self.history) and not announced
+
     def _out_of_service(self) -> frozenset[Port]:
         return self._down | self.intent.drained_ports(self.fabric)
 
@@ -229,17 +278,17 @@ class ControlLoop:
             or bool((self.order or self._capped) and self.pacing.room())
         )
 
-    def _may_switch(self) -> bool:
-        return self.mode != "observe" and not self.intent.frozen
-
     def _audit(self) -> Steps[None]:
         """Notice what changed behind our back: a reboot, a hand on the panel, a dark fibre."""
-        optics, self._audit_at = self.optics, math.inf
+        optics, self._audit_at, in_use = self.optics, math.inf, self.optics.proved
         optics.take((yield ReadOptics()))
-        if self._may_switch():
+        if self.may_switch:
             yield from optics.mend_fixed_links()
         if self.mode != "observe":
             yield from optics.audit(absent=self._down)
+        if self.plan and in_use - optics.proved:  # at once, since the planner may be slow
+            self._planned_for = None
+            yield Install(self.plan, self.wires)
         usable = optics.unusable, optics.reachable
         self._news |= usable != self._usable_then  # ports that come back are a chance to do better
         self._usable_then = usable
@@ -249,16 +298,19 @@ class ControlLoop:
         """False when it should be tried again shortly."""
         lit = circuits_of(self.fabric, self.wires)
         free = self.open_network()
-        room = self.pacing.room() if self._may_switch() else 0
-        self._capped = self._may_switch() and not room
-        if self.order and not (self._may_switch() and (room or self.order.who != OURSELVES)):
-            self.order = None
+        room = self.pacing.room() if self.may_switch else 0
+        self._capped = self.may_switch and not room
+        if self.order and not (self.may_switch and (room or self.order.id)):
+            self.end_order("failed", self.why_still() or "")
         if self.order and room:
             goal = self.open_network(self.order.circuits).pinned
             if sorted(goal) != list(lit):
                 step = self.pacing.step_towards(free, lit, goal)
                 return (yield from self._decide(self._exactly(free, step), self.order))
-            self.order = None
+            if unlit := unordered(self.order.circuits) - unordered(rack_pairs(self.fabric, lit)):
+                cause = "a forbidden circuit, a drain or a lost port is in the way"
+                self.end_order("failed", f"{some(list(unlit))} cannot be lit: {cause}")
+            self.end_order("done")
         if self.mode == "auto" and room:
             self.advice = None
             return (yield from self._decide(free, None))
@@ -266,27 +318,35 @@ class ControlLoop:
             yield from self._advise(free)
         )
 
+    def why_still(self) -> str | None:
+        if self.intent.frozen:
+            return "the optics were frozen"
+        return "the mode became observe" if self.mode == "observe" else None
+
     @staticmethod
     def _exactly(network: Network, circuits: tuple[Circuit, ...]) -> Network:
         return replace(hold(network, circuits, range(len(network.optics))), limits=())
 
     def _decide(self, network: Network, order: Proposal | None) -> Steps[bool]:
-        situation, before = self.situation(network), (self._conditions(), self.intent)
-        decision = _checked(network, (yield Decide(situation)))
+        situation, before = self.situation(network), (self._conditions(), self.intent, self.order)
+        decision = yield from self._ask(situation, ordered=order is not None)
         if decision is None:
             if situation.current is None:  # the plan in force may lean on what has gone
                 self._planned_for = None
                 yield Install(self.plan, self.wires)
             return False
-        if before != (self._conditions(), self.intent):
+        if before != (self._conditions(), self.intent, self.order):
             self._news = True
             return True
-        asker, self._asker = self._asker, OURSELVES
+        asker, self._asker, self._asked = self._asker, OURSELVES, ""
+        moves = decision.plan is not None and decision.plan.circuits != situation.lit
+        if not (moves or self._capped or self._flows_only) and len(self.failures) == 1:
+            self.failures = []  # what failed is no longer wanted
         if decision.plan is None:
             return situation.current is not None
         conditions = before[0]
         demand = situation.history[-1] if len(situation.history) else None
-        if decision.plan.circuits == situation.lit:
+        if not moves:
             done = yield Install(decision.plan, conditions[1], demand)
             self.plan, self._planned_for = decision.plan, conditions if done else None
             return bool(done)
@@ -297,14 +357,49 @@ class ControlLoop:
             return True
         return (yield from self._move(decision, decision.plan, cause, demand))
 
+    def _ask(self, situation: Situation, ordered: bool = False) -> Steps[Decision | None]:
+        """The planner's answer, if it is sound, with the true cause and gain of any move."""
+        decision: Decision | None = yield Decide(situation)
+        self.unanswered = decision is None
+        if decision is None:
+            return None
+        plan = decision.plan
+        self.refused_answer = _violation(situation.network, decision, plan) if plan else None
+        if self.refused_answer:
+            log.error("the planner's answer was refused: %s", self.refused_answer)
+            return None
+        if plan is None or plan.circuits == situation.lit:
+            return decision
+        # The planner compares only plans that obey the orders, and the plan in force may not.
+        cause, gain = self.ordered_cause(situation, plan), decision.gain
+        if self.is_idle() or not len(situation.history):
+            gain = 1.0
+        elif self.plan and (cause or ordered):
+            gain = (yield Compare(self.plan, plan, situation.history[-1])) or 1.0
+        return replace(decision, reason=cause or decision.reason, gain=float(gain))
+
+    def ordered_cause(self, situation: Situation, plan: Plan) -> str:
+        """The order that makes the circuits move to this plan's, if one does."""
+        lit, new = (unordered(rack_pairs(self.fabric, c)) for c in (situation.lit, plan.circuits))
+        for cause, pairs in (("pin", self.intent.pinned), ("KD-NO reserved", self.reserved)):
+            if made := (unordered(pairs) & new) - lit:
+                return f"{cause} {some(list(made))}"
+        return self._asked if situation.current is None and self.plan else ""
+
     def _move(
         self, decision: Decision, plan: Plan, cause: Proposal, demand: np.ndarray | None
     ) -> Steps[bool]:
+        def halt() -> str | None:
+            if self.optics.stuck - stuck:
+                return f"{some(sorted(self.optics.stuck - stuck))} could not be programmed"
+            return self.why_still() or (None if self.intent == intent else "the orders changed")
+
         started, (out, wires) = self._clock.now, self._conditions()
+        intent, stuck = self.intent, self.optics.stuck
         lit = circuits_of(self.fabric, wires)
         wanted = rewire(self.fabric, wires, plan.circuits, self._unusable())
         before, after = (tuple(rack_pairs(self.fabric, c)) for c in (lit, plan.circuits))
-        entry = Change(self.changes + 1, cause.who, cause.reason, before, after, cause.gain)
+        entry = Change(self.changes + 1, cause.who, cause.reason, before, after, decision.gain)
         if not (yield Record(entry)):
             self.pacing.pause()
             self._news = True
@@ -312,52 +407,70 @@ class ControlLoop:
         self.changes += 1
         self.pacing.spend(entry)
         replaced, self.plan, self._planned_for = self.plan, decision.drain, None
-        failure = yield from change.staged_change(
-            self.fabric, self._clock, self.optics, decision, wanted, demand
+        state, detail = yield from change.staged_change(
+            self.fabric,
+            self._clock,
+            self.optics,
+            decision,
+            wanted,
+            demand,
+            halt,
+            lambda: self.wires,
         )
-        took_s = self._clock.now - started
-        if failure:
-            log.warning("change %d stopped short: %s", self.changes, failure)
-            self.pacing.pause()
-            self.order, self._news = None, True
-        else:
-            log.info("change %d took %.2f s: %s", self.changes, took_s, cause.reason)
+        entry = replace(entry, state=state, detail=detail, seconds=self._clock.now - started)
+        if state == "done":
+            log.info("change %d took %.2f s: %s", entry.id, entry.seconds, cause.reason)
             self.pacing.succeed()
-            self.plan, self._planned_for = plan, (out, wanted)
-        state: ChangeState = "failed" if failure else "done"
-        entry = replace(entry, state=state, detail=failure or "", seconds=took_s)
-        self.last_done = None if failure else (entry, replaced)
-        yield Record(entry)
+            self.plan, self._planned_for, self.failures = plan, (out, wanted & self.wires), []
+            self._news |= self._planned_for != self._conditions()
+        else:
+            log.warning("change %d stopped short: %s", entry.id, detail)
+            self._news = True
+        if state != "done" and self.intent == intent:
+            self.pacing.pause()
+        if state == "failed":
+            self.failures = [*self.failures[-1:], entry]
+            if self.order is cause:
+                self.end_order("failed", f"change {entry.id} failed: {detail}")
+        self.last_done = (entry, replaced) if state == "done" else None
+        if not (yield Record(entry)):
+            self.unrecorded.append(entry)
         return True
 
     def _advise(self, free: Network) -> Steps[bool]:
+        if self._flows_only:
+            return True
         situation = self.situation(free)
-        decision = _checked(free, (yield Decide(situation)))
+        decision = yield from self._ask(situation)
         if decision is None:
             return False
-        if decision.plan is None or decision.plan.circuits == situation.lit:
+        plan, gain = decision.plan, decision.gain
+        if plan is None or plan.circuits == situation.lit:
             self.advice = None
             return True
-        pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
-        known = self.proposals.pop(pairs, None)
-        number = known.id if known else next(_proposal_ids)
-        self.advice = self.proposals[pairs] = Proposal(
-            pairs, decision.reason, decision.gain, id=number
+        pairs, advice, old = (
+            tuple(rack_pairs(self.fabric, plan.circuits)),
+            self.advice,
+            self._advised,
         )
-        if len(self.proposals) > PROPOSALS_KEPT:
-            del self.proposals[next(iter(self.proposals))]
+        if advice and old and advice.circuits != pairs and self._still_fits(old, situation):
+            recent = situation.history[-TRUSTED_PERIODS:]
+            better = (yield Compare(old, plan, recent.mean(axis=0))) if len(recent) else 1.0
+            if better and better < BETTER_ADVICE:
+                self.advice = replace(advice, gain=1.0 if self.is_idle() else gain / better)
+                return True
+        number = advice.id if advice and advice.circuits == pairs else next(_proposal_ids)
+        self.advice, self._advised = Proposal(pairs, decision.reason, gain, id=number), plan
         return True
 
-
-def _checked(network: Network, decision: Decision | None) -> Decision | None:
-    """A model or a user's planner may answer anything."""
-    if decision and decision.plan and (why := _violation(network, decision, decision.plan)):
-        log.error("the planner's answer was refused: %s", why)
-        return None
-    return decision
+    @staticmethod
+    def _still_fits(advised: Plan, situation: Situation) -> bool:
+        network = situation.network
+        return advised.circuits != situation.lit and not network.violation(advised.circuits)
 
 
 def _violation(network: Network, decision: Decision, plan: Plan) -> str | None:
+    """A model or a user's planner may answer anything."""
     if math.isnan(decision.gain):
         return "its gain is not a number"
     if plan.has_loop() or (decision.drain and decision.drain.has_loop()):

@@ -13,6 +13,7 @@ from topologies import Fabric, Port
 
 log = logging.getLogger(__name__)
 
+# A shorter rest gets a mended port back sooner, and wastes more changes on a broken one.
 FIRST_BACKOFF_S = 5.0
 LONGEST_BACKOFF_S = 600.0
 # Transceivers may flap as they lock. Until these have been watched once, assume that they do.
@@ -39,6 +40,8 @@ class OpticalState:
         )
         self._backoffs: dict[Port, PortBackoff] = {}
         self._lost: set[Wire] = set()
+        self.faulty: frozenset[Port] = frozenset()  # failed, and not seen to work since
+        self.stuck: frozenset[str] = frozenset()  # the switches that cannot be programmed
 
     @property
     def change_s(self) -> float:
@@ -53,7 +56,15 @@ class OpticalState:
 
     @property
     def unusable(self) -> frozenset[Port]:
-        return self.set_aside | self.report.blocked
+        return self.set_aside | self.report.blocked | ports_of(self.held)
+
+    @property
+    def held(self) -> Wiring:
+        """The circuits that must stay patched, since a stuck switch may be sending on them."""
+        if not self.stuck:
+            return frozenset()
+        touching = (e for e in self.report.wires if {e[0].switch, e[1].switch} & self.stuck)
+        return frozenset(ends for ends in touching if circuit_of(self._fabric, ends))
 
     def lose(self, ends: Wire) -> None:
         """Its light went out. The next report says whether its ports are to blame."""
@@ -65,7 +76,7 @@ class OpticalState:
         now = self._clock.now
         for ends in wires:
             log.warning("the circuit %s - %s carries nothing; its ports are set aside", *ends)
-            self.proved -= {ends}
+            self.proved, self.faulty = self.proved - {ends}, self.faulty.union(ends)
             for port in ends:
                 last = self._backoffs.get(port)
                 again = last is not None and now < last.until + LONGEST_BACKOFF_S
@@ -78,11 +89,12 @@ class OpticalState:
     def reachable(self) -> frozenset[str]:
         return frozenset(self._fabric.ocs) - set(self.report.errors)
 
-    def switch(self, wires: Wiring) -> Steps[None]:
-        """Leave just these wires, and the fixed links, on the optical switches that answer."""
-        silent = self.report.errors
-        report = yield SwitchOptics(wires | standing_wires(self._fabric), self.reachable)
+    def switch(self, wires: Wiring) -> Steps[str | None]:
+        """Leave just these wires, the held ones and the fixed links, on the optics that answer."""
+        silent, staying = self.report.errors, self.held | standing_wires(self._fabric)
+        report = yield SwitchOptics(wires | staying, self.reachable)
         self.take(replace(report, errors={**silent, **report.errors}))
+        return report.halted
 
     def mend_fixed_links(self) -> Steps[None]:
         """Patch the fixed links that run through an optical switch, if any is not."""
@@ -100,7 +112,7 @@ class OpticalState:
                 log.warning("optical switch %s: %s", name, error)
         for port in sorted(report.blocked - self.report.blocked):
             log.warning("%s is patched to a port that is not ours; planning without it", port)
-        self.report = report
+        self.report = replace(report, halted=None)
         self.fail(sorted(self._lost & report.wires))
         self._lost.clear()
         owner = self._fabric.circuit_ports
@@ -140,3 +152,4 @@ class OpticalState:
         resting = self.set_aside  # a circuit may have failed while the probes were out
         self.fail(ends for ends in sorted(asked - proof.wires) if resting.isdisjoint(ends))
         self.proved |= {ends for ends in proof.wires if resting.isdisjoint(ends)}
+        self.faulty -= ports_of(proof.wires) - resting

@@ -31,8 +31,13 @@ class StepTimes:
             self._so_far.clear()
         elif step == "drain routes" and "switch" in self._so_far:
             step = "install"
-        if isinstance(request, requests.Record) and request.change.state == "done":
+        if _ends_a_change(request):
             self.seconds = self.seconds | self._so_far
         elif step:
             self._so_far[step] += seconds - waited_s
             self._so_far["drain wait"] += waited_s
+
+
+def _ends_a_change(request: requests.Request) -> bool:
+    entry = request.entry if isinstance(request, requests.Record) else None
+    return isinstance(entry, requests.Change) and entry.state == "done"

@@ -6,6 +6,7 @@ controller's scheduler, and gives back commands that the runtime sends to the de
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any, Protocol
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.dataplane.measurement import Measurement
-from hybrid_dcn.dataplane.state import NetworkState, Path
+from hybrid_dcn.dataplane.state import Crossing, NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.domain.host import Address
 from hybrid_dcn.domain.intent import Intent
@@ -31,6 +32,22 @@ class DeviceCommand:
     """Something to send to a device. Each data plane has its own kinds."""
 
 
+@dataclass
+class Leadership:
+    """This controller's right to the devices. A change of `active` makes a new controller.
+
+    The runtime sets the first three fields. A data plane that can fence sets the others.
+    """
+
+    active: bool = True  # if not, no task is run, and the data plane must write nothing
+    elected: bool = False  # by etcd, so whoever held the devices before has lost the right
+    contested: bool = False  # a controller outside any election took the devices from this one
+    generation: int | None = None  # that the devices know this controller by; it outlasts a reload
+    lost: bool = False  # another controller has overtaken this one, which must begin again
+    yielding: bool = False  # another controller has the devices, and is alive or lately was
+    held_until: float = math.inf  # no other controller can have taken the devices before then
+
+
 @dataclass(frozen=True)
 class Context:
     """What the controller lends to its data plane."""
@@ -43,7 +60,8 @@ class Context:
     call: Callable[[Request], Task[Any]]  # for work that the runtime carries out
     on_dark: Callable[[Port], None]  # an optical port lost its light
     on_switch_ready: Callable[[], None]  # its circuits can be probed again
-    on_unknown_orders: Callable[[], None]  # the switches were last run under other orders
+    on_unknown_orders: Callable[[], None]  # a controller with another state last ran the switches
+    leadership: Leadership
 
 
 class DataPlane(Protocol):
@@ -52,8 +70,20 @@ class DataPlane(Protocol):
         """Every switch that is not gone holds the forwarding that it should."""
 
     @property
+    def can_program(self) -> bool:
+        """Some switch takes its forwarding, so the control loop may run."""
+
+    @property
+    def stuck(self) -> frozenset[str]:
+        """The switches that may be forwarding, but cannot be programmed now."""
+
+    @property
+    def crossings(self) -> tuple[Crossing, ...] | None:
+        """The drained ports that routes still use; None while the routes are changing."""
+
+    @property
     def inherited(self) -> bool:
-        """The switches held an earlier controller's plan."""
+        """The switches held an earlier controller's forwarding."""
 
     @property
     def carrying(self) -> Wiring | None:
@@ -101,7 +131,10 @@ class DataPlane(Protocol):
         """Read the traffic since the last call. It is called once a period."""
 
     def install(self, request: Install) -> Task[bool]:
-        """Change the forwarding, in an order that neither loops nor drops a packet."""
+        """Change the forwarding, in an order that neither loops nor drops a packet.
+
+        True once every switch that is not `stuck` holds it.
+        """
 
     def drain(self, request: Drain) -> Task[bool]: ...
 

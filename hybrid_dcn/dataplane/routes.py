@@ -9,8 +9,13 @@ from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
 from hybrid_dcn.domain.plan import Plan
 
 
-def fixed_routes(trunks: Trunks, peers: np.ndarray, last_resort: np.ndarray) -> np.ndarray:
-    """One bucket for each trunk on a shortest path, using `last_resort` trunks only if it must."""
+def fixed_routes(
+    trunks: Trunks, peers: np.ndarray, last_resort: np.ndarray, given: np.ndarray | None = None
+) -> np.ndarray:
+    """One bucket for each trunk on a shortest path, using `last_resort` trunks only if it must.
+
+    A switch with routes in `given` cannot be changed. It is as far from a rack as its worst hop.
+    """
     unreachable = np.iinfo(np.int32).max // 2
     length = np.where(last_resort, trunks.nodes, 1).astype(np.int32)[:, None]
     usable = trunks.usable(peers)
@@ -18,7 +23,12 @@ def fixed_routes(trunks: Trunks, peers: np.ndarray, last_resort: np.ndarray) -> 
     np.fill_diagonal(distance, 0)
     while True:
         through = np.where(usable, distance[peers] + length, unreachable)
-        shorter = np.minimum(distance, trunks.reduce(np.minimum, through))
+        best = trunks.reduce(np.minimum, through)
+        if given is not None:
+            worst = trunks.reduce(np.maximum, through * given)
+            unchanging = trunks.reduce(np.logical_or, given).any(axis=1)[:, None]
+            best = np.where(unchanging, np.where(worst > 0, worst, unreachable), best)
+        shorter = np.minimum(distance, best)
         if np.array_equal(shorter, distance):
             return ((through == distance[trunks.node]) & (through < unreachable)).astype(np.int16)
         distance = shorter

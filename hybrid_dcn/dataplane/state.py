@@ -47,6 +47,15 @@ class NetworkState:
     problems: tuple[str, ...] = ()  # any others, each a whole phrase for `/healthz`
 
 
+class Crossing(NamedTuple):
+    """Traffic that may still cross something that is drained."""
+
+    drained: str  # as the operator named it
+    port: Port  # that sends it
+    racks: tuple[str, ...]  # that it is for
+    why: str
+
+
 class Hop(NamedTuple):
     sender: Port
     receiver: Port

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.text import some
 from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network
 from hybrid_dcn.domain.wiring import RackPair
 from topologies import Fabric, Port
@@ -18,6 +20,13 @@ from topologies.fabric import Mode
 # Every bucket is sent to a switch, so large fabrics get fewer a group.
 FABRIC_BUCKETS = 1 << 21
 FEWEST_SLOTS = 32
+
+_VERBS = {
+    "pinned": ("pin", "unpin"),
+    "forbidden": ("forbid", "allow"),
+    "drained": ("drain", "undrain"),
+}
+_Item = TypeVar("_Item", str, RackPair)
 
 
 class Intent(Strict):
@@ -44,11 +53,38 @@ class Intent(Strict):
         if "drained" in changed:
             for name in set(self.drained) - set(fabric.nodes) - set(map(str, fabric.port_gbps)):
                 raise InputError(f"drained: {name!r} is not a switch, or a port that links one")
-        if "pinned" in changed:
-            network = network_for(fabric, self, self.drained_ports(fabric))
-            for a, b in pin(fabric, network, self.pinned, ())[1]:
-                cause = "it is forbidden, or no two optical ports that could join them are left"
-                raise InputError(f"pinned: {a} - {b} cannot be pinned: {cause}")
+
+    def edited(self, fabric: Fabric, fields: Mapping[str, object]) -> Intent:
+        """With these fields replaced. Raises InputError for what the fabric cannot give."""
+        intent = Intent.model_validate(self.model_dump() | dict(fields))
+        pins, ports = len(intent.pinned), len(fabric.circuit_ports)
+        if "pinned" in fields and pins > ports:  # fitting each is slow, so these stop here
+            raise InputError(f"pinned: {pins} circuits cannot be pinned on {ports} optical ports")
+        intent.check(fabric, fields)
+        if added := unordered(intent.pinned) - unordered(self.pinned):
+            # The old pins go first. They keep their ports even while a drain darkens them.
+            old = list((unordered(intent.pinned) - added).elements())
+            for out in {frozenset[Port](), intent.drained_ports(fabric)}:
+                network = pin(fabric, network_for(fabric, intent, out), old, ())[0]
+                for a, b in pin(fabric, network, added.elements(), ())[1]:
+                    cause = "it is forbidden, or no two optical ports that could join them are left"
+                    raise InputError(f"pinned: {a} - {b} cannot be pinned: {cause}")
+        return intent
+
+    def describe(self, before: Intent) -> str:
+        """The commands that lead from `before` to this, such as "drain s0; freeze"."""
+        said = [f"mode {self.mode or 'as in the fabric file'}"] * (self.mode != before.mode)
+        said += ["freeze" if self.frozen else "unfreeze"] * (self.frozen != before.frozen)
+        for key, verbs in _VERBS.items():
+            new, old = unordered(getattr(self, key)), unordered(getattr(before, key))
+            steps = zip(verbs, (new - old, old - new), strict=True)
+            said += [f"{verb} {some(list(items.elements()))}" for verb, items in steps if items]
+        return "; ".join(said)
+
+
+def unordered(items: Iterable[_Item]) -> Counter[_Item]:
+    """Counts names, or circuits. A circuit is the same whichever rack is named first."""
+    return Counter(item if isinstance(item, str) else (min(item), max(item)) for item in items)
 
 
 def live_slots(fabric: Fabric) -> np.ndarray:

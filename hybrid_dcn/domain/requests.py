@@ -11,10 +11,12 @@ import numpy as np
 from hybrid_dcn.domain.decision import Situation
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.domain.site import FibrePairs, Site
 from hybrid_dcn.domain.wiring import RackPair, Wiring
 from topologies import Port
 
 ChangeState = Literal["started", "done", "failed", "interrupted"]
+OrderState = Literal["accepted", "done", "failed", "refused"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,17 @@ class SwitchOptics:
 
 
 @dataclass(frozen=True)
+class Release:
+    """Which of these former ports of ours are still patched to ours or to each other?
+
+    With `unpatch`, remove those circuits first. -> the same form as `ports`.
+    """
+
+    ports: Mapping[str, FibrePairs]  # by the optical switch's address
+    unpatch: bool
+
+
+@dataclass(frozen=True)
 class Probe:
     """Prove that each wire carries frames both ways, and stays up for `hold_s`. -> `Proof`."""
 
@@ -80,10 +93,23 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Record:
-    """Write this to the log, over any entry of the same id. -> bool."""
+class Order:
+    """Something that an operator asked for, as the log keeps it."""
 
-    change: Change
+    id: int
+    who: str
+    what: str
+    state: OrderState
+    detail: str = ""
+    circuits: tuple[RackPair, ...] | None = None  # to go to, for an approval or a rollback
+    gain: float = 1.0
+
+
+@dataclass(frozen=True)
+class Record:
+    """Write this to its log, over any entry of the same id. -> bool."""
+
+    entry: Change | Order | Site
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +131,7 @@ class Learn:
 
 @dataclass(frozen=True)
 class Remember:
-    """Store an intent that the controller gave itself."""
+    """Store an intent. -> bool."""
 
     intent: Intent
     who: str
@@ -119,6 +145,13 @@ class TopologyVersion(NamedTuple):
 
 
 @dataclass(frozen=True)
+class NextTerm:
+    """A term later than this and than any leader's, if etcd says that we lead. -> int, or None."""
+
+    above: int
+
+
+@dataclass(frozen=True)
 class ReadSamples:
     """The rack matrix that sFlow has counted. -> `RackTraffic`, or None."""
 
@@ -128,6 +161,9 @@ class OpticsReport:
     wires: Wiring = frozenset()  # on the switches that answered
     blocked: frozenset[Port] = frozenset()  # ours, but patched to a stranger's port
     errors: Mapping[str, str] = field(default_factory=dict)  # by optical switch
+    halted: str | None = (
+        None  # why a switching stopped before its last write, though nothing failed
+    )
 
 
 @dataclass(frozen=True)
@@ -143,12 +179,14 @@ Request = (
     | Drain
     | ReadOptics
     | SwitchOptics
+    | Release
     | Probe
     | Record
     | Compare
     | Learn
     | Remember
     | TopologyVersion
+    | NextTerm
     | ReadSamples
 )
 _Result = TypeVar("_Result")

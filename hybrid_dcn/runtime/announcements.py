@@ -42,6 +42,7 @@ def announce(runtime: Runtime, fabric: Fabric, name: str, sent: np.ndarray, seco
             raise TooManyAnnouncements(f"{MOST_ANNOUNCEMENTS} announcements stand already")
         loop.expect(PREFIX + name, sent * fabric.control.period_s / seconds, seconds)
 
+    runtime.require_lead()
     runtime.run(expect)
 
 

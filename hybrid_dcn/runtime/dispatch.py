@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hybrid_dcn.control.controller import Controller
 from hybrid_dcn.domain import requests
 from hybrid_dcn.runtime.environment import Environment
-from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.optics import Halt, OpticalSwitches
 from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import Fabric
 
 if TYPE_CHECKING:
+    from hybrid_dcn.runtime.election import Election
     from hybrid_dcn.runtime.planning_worker import PlanningWorker
+
+LONGEST_WRITE_S = 20.0  # a switch that takes longer over one command has hung
 
 _Result = TypeVar("_Result")
 
@@ -27,7 +30,12 @@ class Dispatcher:
         fabric: Fabric,
         store: Store,
         telemetry: TelemetryService | None,
+        halt: Callable[[Controller], str | None],
     ) -> None:
+        """`halt` says why a controller may not write to the optics now, if it may not."""
+        self._halt = halt
+        self.election: Election | None = None
+        self._optical_write: Future[Any] | None = None
         self._environment, self._store, self._telemetry = environment, store, telemetry
         self.worker = environment.make_planner(fabric)
         self.model_status: dict[str, Any] | None = None  # as the worker last gave it
@@ -46,14 +54,18 @@ class Dispatcher:
             case requests.ReadOptics():
                 return self.on_optics(controller, OpticalSwitches.read)
             case requests.SwitchOptics():
-                return self.on_optics(controller, lambda optics: optics.switch(request))
-            case requests.Record(change):
-                return submit("store", lambda: store.record(change))
+                return self._write_optics(controller, lambda on, halt: on.switch(request, halt))
+            case requests.Release():
+                return self._write_optics(controller, lambda on, halt: on.release(request, halt))
+            case requests.Record(entry):
+                return submit("store", lambda: store.record(entry))
             case requests.Remember(intent, who):
                 mode = controller.fabric.mode
                 return submit("store", lambda: store.save_intent(intent, who, mode))
             case requests.TopologyVersion():
                 return submit("store", lambda: store.record_topology(request))
+            case requests.NextTerm(above) if election := self.election:
+                return submit("store", lambda: election.next_term(above))
             case requests.ReadSamples() if self._telemetry:
                 return submit("telemetry", self._telemetry.rack_traffic)
         raise TypeError(f"nothing carries out {type(request).__name__}")
@@ -81,3 +93,15 @@ class Dispatcher:
             return act(optics)
 
         return self._environment.submit("optics", with_optics)
+
+    def await_optical_write(self) -> None:
+        """Until the command that an optical switch is carrying out, if any, has ended."""
+        if self._optical_write:
+            self._environment.wait(self._optical_write, LONGEST_WRITE_S)
+
+    def _write_optics(
+        self, controller: Controller, write: Callable[[OpticalSwitches, Halt], _Result]
+    ) -> Future[_Result]:
+        future = self.on_optics(controller, lambda on: write(on, lambda: self._halt(controller)))
+        self._optical_write = future
+        return future

@@ -1,13 +1,15 @@
-"""What an operator can ask of a running controller."""
+"""The commands that outsiders give a running controller: the API's, and KD-NO's."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.control.loop import ControlLoop, Proposal
+from hybrid_dcn.control.orders import Edit, NotStored, Orders
 from hybrid_dcn.domain.decision import Situation
 from hybrid_dcn.domain.intent import Intent, hold
 from hybrid_dcn.domain.network import Circuit, Network
@@ -16,54 +18,50 @@ from hybrid_dcn.orchestration.orders import NetworkOrders
 from hybrid_dcn.runtime.runtime import Runtime
 from topologies import Fabric
 
-CHANGES_SEARCHED = 100
+_Result = TypeVar("_Result")
 
 
-def update_intent(runtime: Runtime, fields: Mapping[str, Any], who: str) -> None:
-    runtime.run(lambda: _update_intent(runtime, fields, who))
+def edit_intent(runtime: Runtime, edit: Edit, who: str, what: str) -> Intent:
+    """Once this returns from a freeze, or from mode observe, no write to the optics follows."""
+    intent = _give(runtime, lambda orders: orders.edit_intent(edit, who, what))
+    if not runtime.controller.loop.may_switch:
+        runtime.dispatcher.await_optical_write()
+    return intent.model_copy(update={"mode": intent.mode or runtime.controller.fabric.mode})
 
 
-def approve(runtime: Runtime, proposal_id: int, who: str) -> Proposal:
-    def order() -> Proposal:
-        loop = runtime.controller.loop
-        for advice in loop.proposals.values():
-            if advice.id == proposal_id:
-                return _order(loop, Proposal(advice.circuits, advice.reason, advice.gain, who))
-        raise InputError(f"there is no recent advice numbered {proposal_id}")
-
-    return runtime.run(order)
+def approve(runtime: Runtime, advice: int, who: str) -> Proposal:
+    return _give(runtime, lambda orders: orders.approve(advice, who))
 
 
-def roll_back(runtime: Runtime, who: str) -> Proposal:
-    """Undo the last change. Mode auto becomes approve, or the planner would just redo it."""
-
-    def order() -> Proposal:
-        made = (c for _, c in runtime.store.changes(CHANGES_SEARCHED) if c.state != "started")
-        last, loop = next(made, None), runtime.controller.loop
-        if last is None:
-            raise InputError("there is no change to roll back")
-        _require_free_optics(loop)
-        if loop.mode == "auto":
-            _update_intent(runtime, {"mode": "approve"}, who)
-        reason = f"rolling back change {last.id}"
-        return _order(loop, Proposal(last.before, reason, 1 / (last.expected_gain or 1), who))
-
-    return runtime.run(order)
+def roll_back(runtime: Runtime, number: int | None, who: str) -> Proposal:
+    """Go back to the circuits before this change; by default, before the last one that ended."""
+    if number is None:
+        found = (c for _, c in runtime.store.changes(2) if c.state != "started")
+    else:
+        found = (c for _, c in runtime.store.changes(1, before=number + 1) if c.id == number)
+    change, what = next(found, None), f"rolling back change {number or 'last'}"
+    return _give(runtime, lambda orders: orders.roll_back(change, who, what))
 
 
-def dry_run(runtime: Runtime, fields: Mapping[str, Any]) -> Proposal:
+def dry_run(runtime: Runtime, edit: Edit) -> Proposal:
     """The circuits that the planner would want under a changed intent. Nothing is changed."""
 
-    def imagine() -> Situation:
+    def imagine() -> tuple[ControlLoop, Situation]:
         loop = copy.copy(runtime.controller.loop)
-        loop.intent = _changed(loop, fields)
-        return loop.situation(loop.open_network())
+        loop.intent = loop.intent.edited(loop.fabric, edit(loop.intent))
+        return loop, loop.situation(loop.open_network())
 
-    situation = runtime.run(imagine)
-    decision = runtime.dispatcher.planner(runtime.controller).decide(situation)
-    circuits = decision.plan.circuits if decision.plan else situation.lit
-    pairs = tuple(rack_pairs(runtime.controller.fabric, circuits))
-    return Proposal(pairs, decision.reason, decision.gain)
+    loop, situation = runtime.run(imagine)
+    planner = runtime.dispatcher.planner(runtime.controller)
+    decision = planner.decide(situation)
+    plan, gain = decision.plan, decision.gain
+    if loop.is_idle() or not len(situation.history):
+        gain = 1.0
+    elif plan and loop.plan and situation.current is None:
+        gain = planner.compare(loop.plan, plan, situation.history[-1]) or 1.0
+    reason = (plan and loop.ordered_cause(situation, plan)) or decision.reason
+    circuits = plan.circuits if plan else situation.lit
+    return Proposal(tuple(rack_pairs(loop.fabric, circuits)), reason, gain)
 
 
 def model_status(runtime: Runtime) -> dict[str, Any]:
@@ -108,26 +106,9 @@ def _automatic(loop: ControlLoop) -> bool:
     return loop.mode == "auto" and not loop.intent.frozen
 
 
-def _changed(loop: ControlLoop, fields: Mapping[str, Any]) -> Intent:
-    intent = Intent.model_validate(loop.intent.model_dump() | dict(fields))
-    intent.check(loop.fabric, fields)
-    return intent
-
-
-def _update_intent(runtime: Runtime, fields: Mapping[str, Any], who: str) -> None:
-    controller = runtime.controller
-    intent = _changed(controller.loop, fields)
-    runtime.store.save_intent(intent, who, controller.fabric.mode)
-    controller.set_intent(intent, who)
-
-
-def _require_free_optics(loop: ControlLoop) -> None:
-    if loop.intent.frozen or loop.mode == "observe":
-        why = "frozen" if loop.intent.frozen else "in mode observe"
-        raise InputError(f"the optics cannot move while the controller is {why}")
-
-
-def _order(loop: ControlLoop, order: Proposal) -> Proposal:
-    _require_free_optics(loop)
-    loop.order = order
-    return order
+def _give(runtime: Runtime, order: Callable[[Orders], Task[_Result]]) -> _Result:
+    try:
+        return runtime.perform(lambda controller: order(controller.orders))
+    except NotStored:
+        cause = runtime.store.refusal
+        raise RunError(f"the order is not in force, since it was not stored: {cause}") from None

@@ -76,6 +76,7 @@ class OrchestrationService:
         return self._orchestrator.remote().state()
 
     def approve(self, number: int, who: str) -> None:
+        self._runtime.require_lead()
         with self._lock:
             if self._runtime.snapshot().intent.frozen:
                 raise InputError("the controller is frozen")
@@ -102,6 +103,9 @@ class OrchestrationService:
                 self._error = str(error)
 
     def _tick(self) -> None:
+        if self._runtime.snapshot().role == "standby":
+            self._error = None
+            return
         self._follow_reload()
         if self._given_to != self._runtime.snapshots.latest.generation:
             self._order(self._orders)

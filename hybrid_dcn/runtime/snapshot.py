@@ -18,10 +18,10 @@ from functools import cached_property
 import numpy as np
 
 from hybrid_dcn.base.tasks import Task, until_changed
-from hybrid_dcn.control.controller import Controller
+from hybrid_dcn.control.controller import Controller, Role
 from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
-from hybrid_dcn.dataplane.state import NetworkState
+from hybrid_dcn.dataplane.state import Crossing, NetworkState
 from hybrid_dcn.dataplane.trunks import Trunks
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.plan import Plan
@@ -40,6 +40,7 @@ class OpticsState:
     proved: Wiring  # the circuits that probes have crossed
     set_aside: frozenset[Port]
     change_s: float  # how long a circuit that moves carries nothing
+    faulty: frozenset[Port] = frozenset()  # failed, and not seen to work since
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,6 +74,8 @@ class Snapshot:
     light: Readings  # levels and alarms
     counts: Mapping[str, int] = field(default_factory=dict)
     step_seconds: Mapping[str, float] = field(default_factory=dict)
+    role: Role = "active"
+    crossings: tuple[Crossing, ...] | None = ()  # None while the routes are changing
     own_problems: tuple[str, ...]  # of the controller itself, and of no device
 
     @cached_property
@@ -161,9 +164,13 @@ class Snapshots:
             measured=controller.estimator.latest,
             estimated=controller.estimator.estimated,
             network=dataplane.state(),
-            optics=OpticsState(optics.report, optics.proved, optics.set_aside, optics.change_s),
+            optics=OpticsState(
+                optics.report, optics.proved, optics.set_aside, optics.change_s, optics.faulty
+            ),
             light=self._light.get(optics.report, at_rest) if controller.started else {},
             counts=controller.counts.copy(),
             step_seconds=controller.times.seconds,
+            role=controller.role,
+            crossings=dataplane.crossings,
             own_problems=tuple(self._own_problems()),
         )

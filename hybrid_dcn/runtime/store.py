@@ -1,136 +1,263 @@
-"""What outlives the controller, in SQLite: the operator's intent, and the log of changes."""
+"""What outlives the controller, in SQLite: the operator's orders, and the log of changes.
+
+No trouble with the file stops the controller from starting. A damaged one is set aside, and what
+can be read of it is kept. While the disk takes no writes, the state is read from a copy in memory
+and writes fail, so the optics stay still. `check` finds out when that is over.
+
+Under etcd each row goes to `replicate` first, and is stored once that has it.
+"""
 
 from __future__ import annotations
 
-import fcntl
 import json
 import socket
 import sqlite3
 import threading
 import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import astuple, fields, replace
+from dataclasses import astuple
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-from hybrid_dcn.base.database import open_database
-from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base import green_threads
+from hybrid_dcn.base.database import DamagedDatabase, UnusableDatabase
+from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.base.files import damaged_files, set_aside
+from hybrid_dcn.base.state_folder import claim
 from hybrid_dcn.domain.intent import Intent
-from hybrid_dcn.domain.requests import Change, TopologyVersion
-from hybrid_dcn.domain.stored_state import StoredState
-from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.domain.requests import Change, Order, TopologyVersion
+from hybrid_dcn.domain.site import Site
+from hybrid_dcn.domain.stored_state import FROZE_BECAUSE, StoredState
+from hybrid_dcn.runtime import state_file
+from hybrid_dcn.runtime.state_file import Row, Table, change_of, intent_of, order_of, topology_of
 from topologies.fabric import Mode
 
-FORMAT_VERSION = 1
+FILE_NAME = "state.sqlite"
 ROWS_KEPT = 100_000  # in each log
-RECENT_CHANGES = 1000  # that a restart counts against the hourly cap
-
-_SCHEMA = """
-CREATE TABLE intents (id INTEGER PRIMARY KEY, time REAL, who TEXT, intent TEXT, file_mode TEXT);
-CREATE TABLE topologies (id INTEGER PRIMARY KEY, time REAL, circuits TEXT);
-CREATE INDEX topologies_by_time ON topologies (time);
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, who TEXT, reason TEXT, before TEXT, after TEXT, expected_gain REAL,
-    state TEXT, detail TEXT, seconds REAL, measured_gain REAL, time REAL
-)
-"""
+RECENT = 1000  # rows that a restart looks at, such as the changes that count against the hourly cap
+_TROUBLE = UnusableDatabase, sqlite3.Error, OSError
 
 
 class Store:
     """Threads may share it. While it is open, no other controller can have the same folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._path, self._lock = folder / "state.sqlite", threading.Lock()
-        self.error: str | None = None  # why the last write failed, if it did
-        with ExitStack() as undo:
-            self._claim = undo.enter_context((folder / "lock").open("a"))
-            try:
-                fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{folder}: another controller is running this fabric") from None
-            self._db = open_database(self._path, "state store", _SCHEMA, FORMAT_VERSION)
-            undo.pop_all()
-        self._db.execute("PRAGMA busy_timeout = 1000")  # a change is waiting for the answer
+        self.folder, self._path, self._lock = folder, folder / FILE_NAME, threading.RLock()
+        self.error: str | None = None  # why the file takes no writes, if it does not
+        self.refusal = ""  # why the last write that failed did
+        self.replicate: Callable[[Table, Row], None] | None = None  # raises RunError
+        self._on_disk, self._unfit_as = True, ""  # how to label the file, if it must be set aside
+        self._db: sqlite3.Connection
+        self._found_damage = False
+        self._damaged: list[Path] = []
+        with ExitStack() as held:
+            held.enter_context(claim(folder))
+            self._open()
+            self._held = held.pop_all()
+        self.check()
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
-            self._claim.close()
+            self._held.close()
 
-    def recall(self, file_mode: Mode) -> StoredState:
-        """A change that was under way is marked as interrupted, and handed back to be finished."""
-        intent = Intent()
-        for text, mode_then in self._read("SELECT intent, file_mode FROM intents", limit=1):
-            intent = Intent.model_validate_json(text)
-            if mode_then != file_mode:  # the edit to the file is the newer wish
-                intent = intent.model_copy(update={"mode": None})
-                self.save_intent(intent, "the fabric file", file_mode)
-        latest = self.changes(limit=RECENT_CHANGES)
-        recent = tuple((change, max(time.time() - when, 0)) for when, change in reversed(latest))
-        last = latest[0][1] if latest else None
-        interrupted = last if last and last.state == "started" else None
-        if interrupted:
-            self.record(replace(interrupted, state="interrupted"))
-        count, identity = last.id if last else 0, f"{socket.gethostname()}:{self._path.resolve()}"
-        return StoredState(intent, count, self.topology_at(), interrupted, recent, identity)
+    def problems(self) -> Iterator[str]:
+        if self.error:
+            effect = "only etcd keeps the log" if self.replicate else "the optics stay still"
+            yield f"{effect}, since changes cannot be logged: {self.error}"
+        for path in self._damaged:
+            yield f"a damaged file was set aside; delete or move it to clear this: {path}"
 
-    def save_intent(self, intent: Intent, who: str, file_mode: Mode) -> None:
-        row = time.time(), who, intent.model_dump_json(), file_mode
-        if not self._write("intents", "INSERT INTO intents VALUES (NULL, ?, ?, ?, ?)", row, "FULL"):
-            raise RunError(f"nothing was changed, since it could not be stored: {self.error}")
+    def check(self) -> None:
+        """Now and then: see whether the disk is back, and what has been set aside."""
+        with self._lock:
+            if self.error or not self._on_disk:
+                green_threads.run_blocking(self._reopen)
+            if self._found_damage and self._on_disk:
+                self._db.close()
+                self._salvage(damaged=True)
+                green_threads.run_blocking(self._reopen)
+        self._damaged = damaged_files(self.folder)
 
-    def record(self, change: Change) -> bool:
-        row = [json.dumps(cell) if isinstance(cell, tuple) else cell for cell in astuple(change)]
-        updates = ", ".join(f"{f.name} = excluded.{f.name}" for f in fields(Change))
-        insert = f"INSERT INTO changes VALUES ({'?, ' * len(row)}?)"
-        statement = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates}"
-        return self._write("changes", statement, (*row, time.time()))
+    def recall(self) -> StoredState:
+        intents, changes = self.rows("intents", RECENT), self.changes(RECENT)
+        orders, sites = [order for _, order in self.orders(RECENT)], self.rows("sites", 1)
+        frozen = takewhile(lambda row: intent_of(row).frozen, intents)
+        reasons = (row[2] for row in frozen if row[2].startswith(FROZE_BECAUSE))
+        last = changes[0][1] if changes else None
+        return StoredState(
+            intent=intent_of(intents[0]) if intents else Intent(),
+            file_mode=intents[0][4] if intents else None,
+            freeze_reason=next(reasons, "").removeprefix(FROZE_BECAUSE) or None,
+            changes=last.id if last else 0,
+            topology=self.topology_at(),
+            interrupted=last if last and last.state == "started" else None,
+            recent=tuple((c, max(time.time() - when, 0)) for when, c in reversed(changes)),
+            orders=orders[0].id if orders else 0,
+            open_orders=tuple(order for order in reversed(orders) if order.state == "accepted"),
+            site=state_file.site_of(sites[0]) if sites else None,
+            is_new=sites == [state_file.NEW_STATE],
+            identity=f"{socket.gethostname()}:{self._path.resolve()}",
+        )
+
+    def save_intent(self, intent: Intent, who: str, file_mode: Mode) -> bool:
+        row = self._next_id("intents"), time.time(), who, intent.model_dump_json(), file_mode
+        return self._write("intents", row, durable=True)
+
+    def record(self, entry: Change | Order | Site) -> bool:
+        """A change or an order replaces any of the same id, and keeps its time."""
+        if isinstance(entry, Site):
+            return self._write("sites", (self._next_id("sites"), entry.model_dump_json()))
+        table: Table = "changes" if isinstance(entry, Change) else "orders"
+        cells = [json.dumps(cell) if isinstance(cell, tuple) else cell for cell in astuple(entry)]
+        earlier = self._select(f"SELECT time FROM {table} WHERE id = ?", entry.id)
+        began = earlier[0][0] if earlier else time.time()
+        return self._write(table, (*cells, began), durable=entry.state == "accepted")
 
     def record_topology(self, topology: TopologyVersion) -> bool:
         row = topology.version, time.time(), json.dumps(topology.circuits)
-        return self._write("topologies", "REPLACE INTO topologies VALUES (?, ?, ?)", row)
+        return self._write("topologies", row)
 
     def changes(self, limit: int, before: int = 1 << 62) -> list[tuple[float, Change]]:
         """Newest first, each with the Unix time at which it began."""
-        rows = self._read("SELECT * FROM changes WHERE id < ?", before, limit=limit)
-        stored = [(row[-1], Change(*row[:-1])) for row in rows]
-        return [(t, replace(c, before=_pairs(c.before), after=_pairs(c.after))) for t, c in stored]
+        return [(row[-1], change_of(row)) for row in self.rows("changes", limit, before)]
+
+    def orders(self, limit: int, before: int = 1 << 62) -> list[tuple[float, Order]]:
+        return [(row[-1], order_of(row)) for row in self.rows("orders", limit, before)]
 
     def intents(self, limit: int) -> list[tuple[float, str, Intent]]:
-        rows = self._read("SELECT time, who, intent FROM intents", limit=limit)
-        return [(when, who, Intent.model_validate_json(text)) for when, who, text in rows]
+        return [(row[1], row[2], intent_of(row)) for row in self.rows("intents", limit)]
 
     def topology_at(self, unix_s: float | None = None) -> TopologyVersion:
         """By default the latest, whatever the clock has done since."""
-        query = "SELECT id, circuits FROM topologies"
-        if unix_s is None:
-            rows = self._read(query, limit=1)
-        else:
-            rows = self._read(f"{query} WHERE time <= ?", unix_s, limit=1, by="time DESC, id")
-        return TopologyVersion(rows[0][0], _pairs(rows[0][1])) if rows else TopologyVersion()
+        then = "SELECT * FROM topologies WHERE time <= ? ORDER BY time DESC, id DESC LIMIT 1"
+        rows = self.rows("topologies", 1) if unix_s is None else self._select(then, unix_s)
+        return topology_of(rows[0]) if rows else TopologyVersion()
 
-    def _read(self, query: str, *values: Any, limit: int, by: str = "id") -> list[Any]:
+    def rows(self, table: Table, limit: int, before: int = 1 << 62) -> list[Row]:
+        query = f"SELECT * FROM {table} WHERE id < ? ORDER BY id DESC LIMIT ?"
+        return self._select(query, before, limit)
+
+    @property
+    def shared_log(self) -> int:
+        """The id of the log in etcd that this is a copy of, or 0."""
+        return int(self._select("PRAGMA application_id")[0][0])
+
+    def follow(self, shared_log: int, afresh: bool = False) -> None:
+        """Be a copy of this log from now on. `afresh` sets the present rows aside."""
         with self._lock:
-            rows = self._db.execute(f"{query} ORDER BY {by} DESC LIMIT ?", (*values, limit))
-            return rows.fetchall()
+            if afresh:
+                self._db.close()
+                self._db, self._on_disk, self._unfit_as = state_file.in_memory(), False, "replaced"
+            self._commit_somewhere(lambda db: db.execute(f"PRAGMA application_id = {shared_log}"))
+        self.check()
 
-    def _write(
-        self, table: str, statement: str, row: tuple[Any, ...], sync: str = "NORMAL"
-    ) -> bool:
-        """Only `FULL` outlasts a power cut. Orders need it; devices remember the rest."""
-        prune = f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - {ROWS_KEPT}"
+    def absorb(self, rows: Sequence[tuple[Table, Row]]) -> None:
+        """Rows that etcd has. They go into memory if the disk will not take them."""
+
+        def append_all(db: sqlite3.Connection) -> None:
+            for table, row in rows:
+                _append(db, table, row)
+
+        with self._lock:
+            self._commit_somewhere(append_all)
+
+    def _open(self) -> None:
         try:
-            with self._lock, self._db:
-                self._db.execute(f"PRAGMA synchronous = {sync}")
-                self._db.execute(statement, row)
-                self._db.execute(prune)
+            self._db = self._open_file()
+        except _TROUBLE as trouble:
+            self._salvage(damaged=isinstance(trouble, DamagedDatabase))
+            return
+        try:
+            self.recall()
+        except (RunError, *state_file.UNREADABLE):
+            self._db.close()
+            self._salvage(damaged=True)
+
+    def _open_file(self) -> sqlite3.Connection:
+        return state_file.open_file(self._path)
+
+    def _salvage(self, damaged: bool) -> None:
+        self._db, lost = state_file.salvage(self._path)
+        self._on_disk, self._unfit_as = False, "damaged" if damaged or lost else ""
+        if "intents" in lost:
+            older = self.intents(1)
+            lists = older[0][2].model_dump(exclude={"mode", "frozen"}) if older else {}
+            who = f"{FROZE_BECAUSE}the newest orders in {FILE_NAME} could not be read"
+            frozen = Intent(frozen=True, **lists).model_dump_json()
+            with self._db:
+                row = self._next_id("intents"), time.time(), who, frozen, None
+                state_file.put(self._db, "intents", row)
+
+    def _reopen(self) -> None:
+        """With the lock held."""
+        try:
+            if self._unfit_as:
+                set_aside(self._path, self._unfit_as)
+                self._unfit_as = ""
+            with ExitStack() as undo:
+                undo.callback((disk := self._open_file()).close)
+                if not self._on_disk:
+                    self._db.backup(disk)
+                undo.pop_all()
+        except _TROUBLE as trouble:
+            self._note(trouble)
+            self._found_damage = isinstance(trouble, DamagedDatabase)
+            return
+        self._db.close()
+        self._db, self._on_disk, self._found_damage, self.error = disk, True, False, None
+
+    def _note(self, trouble: Exception) -> None:
+        cause = str(trouble).removeprefix(f"{self._path}: ")
+        self.error = self.refusal = f"{self._path}: {cause}"
+
+    def _next_id(self, table: Table) -> int:
+        return next((row[0] for row in self.rows(table, 1)), 0) + 1
+
+    def _select(self, query: str, *values: float) -> list[Row]:
+        try:
+            with self._lock:
+                return self._db.execute(query, values).fetchall()
         except sqlite3.Error as error:
-            self.error = f"{self._path}: {error}"
+            self._note(error)
+            raise RunError(self.refusal) from None
+
+    def _write(self, table: Table, row: Row, durable: bool = False) -> bool:
+        """Only what is `durable` outlasts a power cut. Orders need it; devices recall the rest."""
+        if self.replicate:
+            try:
+                self.replicate(table, row)
+            except RunError as error:
+                self.refusal = str(error)
+                return False
+            self.absorb([(table, row)])
+            return True
+        with self._lock:
+            return self._on_disk and self._commit(lambda db: _append(db, table, row), durable)
+
+    def _commit(self, write: Callable[[sqlite3.Connection], object], durable: bool = False) -> bool:
+        def transact() -> None:
+            with self._db:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                write(self._db)
+
+        try:
+            green_threads.run_blocking(transact)
+        except sqlite3.Error as error:
+            self._note(error)
             return False
-        self.error = None
+        self.error = None if self._on_disk else self.error
         return True
 
+    def _commit_somewhere(self, write: Callable[[sqlite3.Connection], object]) -> None:
+        if not self._commit(write):
+            self._db.close()
+            self._db, lost = state_file.salvage(self._path)
+            self._on_disk, self._unfit_as = False, "damaged" if lost else ""
+            self._commit(write)
 
-def _pairs(text: Any) -> tuple[RackPair, ...]:
-    return tuple((a, b) for a, b in json.loads(text))
+
+def _append(db: sqlite3.Connection, table: Table, row: Row) -> None:
+    state_file.put(db, table, row)
+    db.execute(f"DELETE FROM {table} WHERE id <= ?", [row[0] - ROWS_KEPT])

@@ -58,7 +58,7 @@ class SimulatedSwitch:
         self.flows: dict[int, _Flow] = {}  # by cookie
         self.meters: dict[int, m.PutMeter] = {}  # they are held, but drop nothing
         self.most_meters = 1024
-        self.leases: dict[int, float] = {}  # when each was last renewed
+        self.generation: int | None = None  # its last master's
         # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
         self._index: dict[tuple[Any, ...], dict[tuple[int, ...], _Flow]] = {}
 
@@ -68,7 +68,7 @@ class SimulatedSwitch:
         self.most_meters *= profile.meters
 
     def wipe(self) -> None:
-        self.groups, self.flows, self.leases, self._index = {}, {}, {}, {}
+        self.groups, self.flows, self.generation, self._index = {}, {}, None, {}
         self.declared = None
 
     def delay_s(self, message: m.Message, now: float) -> float:
@@ -88,11 +88,13 @@ class SimulatedSwitch:
             about_groups = message.subject in ("groups", "features", "buckets")
             if about_groups and not self.profile.describes_groups:
                 return m.Refused(self.dpid, message.xid, "OFPBRC_BAD_MULTIPART")
+            if message.subject == "master":
+                if self.generation is not None and (message.generation - self.generation) >> 63 & 1:
+                    return m.Refused(self.dpid, message.xid, "OFPRRFC_STALE")
+                self.generation = message.generation
             return m.Reply(self.dpid, message.xid, self._answer(message, now))
         error = None
         match message:
-            case m.Rule() if message.tag & m.COOKIE_TAG_MASK == m.COOKIE_TAG_LEASE:
-                self.leases[message.cookie] = now
             case m.Rule() if not message.idle_s and not message.hard_s:  # nothing lapses here
                 error = self._add_rule(message, now)
                 error = None if message.optional else error
@@ -238,8 +240,8 @@ class SimulatedSwitch:
                 return [m.BucketCounters(np.full((len(group.buckets), 2), counts, np.uint64))]
             case "rules" | "counters" | "all_rules" | "trial_rules":
                 return self._listing(subject, now)
-            case "leases":
-                return [m.RuleStats(cookie, 0, now - at) for cookie, at in self.leases.items()]
+            case "generation" | "master":
+                return [2**64 - 1 if self.generation is None else self.generation]
             case "groups":
                 return list(map(_as_read_back, self.groups.values()))
             case "ports":

@@ -175,7 +175,7 @@ def test_doctor_finds_wrong_ports_dead_links_and_strangers(tmp_path):
             patch.setattr(
                 controller.dataplane.forwarder.links, "problems", lambda: {link: "is miswired"}
             )
-            patch.setattr(controller.dataplane.lease, "taken", {"s1"})
+            patch.setattr(type(controller.dataplane.fence), "held_by_others", {"s1"})
             patch.setattr(simulation.runtime, "watchers", [lambda: ["no samples come in"]])
             found = troubles(switches.examine(fabric, client))
         assert "fault: link r0:4 - s1:1 is miswired" in found

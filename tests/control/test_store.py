@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.state_folder import fabric_folder, load_token, state_folder, token_file
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.requests import Change, TopologyVersion
-from hybrid_dcn.domain.stored_state import StoredState
 from hybrid_dcn.runtime import store
 from hybrid_dcn.runtime.store import Store
 from topologies import demo_fabric
@@ -25,9 +24,9 @@ def test_everything_survives_a_restart(tmp_path):
     first.record_topology(TopologyVersion(3, PAIR))
     first.close()
     second = Store(tmp_path)
-    assert second.recall("observe") == StoredState(INTENT, 7, TopologyVersion(3, PAIR), CHANGE)
-    assert second.changes(5)[0][1] == replace(CHANGE, state="interrupted")
-    assert second.recall("observe").interrupted is None
+    kept = second.recall()
+    assert (kept.intent, kept.file_mode, kept.changes) == (INTENT, "observe", 7)
+    assert (kept.topology, kept.interrupted) == (TopologyVersion(3, PAIR), CHANGE)
 
 
 def test_format_1_opens_whole(tmp_path):
@@ -36,16 +35,11 @@ def test_format_1_opens_whole(tmp_path):
         database.executescript((Path(__file__).parent / "state-format-1.sql").read_text())
     opened = Store(tmp_path)
     intent = Intent(mode="approve", pinned=(("r0", "r1"),))
-    assert opened.recall("auto") == StoredState(intent, 1, TopologyVersion(2, (("r0", "r1"),)))
+    kept = opened.recall()
+    assert (kept.intent, kept.changes, kept.is_new) == (intent, 1, False)
+    assert kept.topology == TopologyVersion(2, (("r0", "r1"),))
     done = Change(1, "xweaver", "hot", (), (("r0", "r1"),), 2.5, "done", "", 0.5, 2.25)
     assert opened.changes(5) == [(1700000001.0, done)]
-
-
-def test_editing_the_files_mode_overrules_an_older_order(tmp_path):
-    kept = Store(tmp_path)
-    kept.save_intent(INTENT, "ops", "approve")
-    assert kept.recall("observe").intent == INTENT.model_copy(update={"mode": None})
-    assert kept.recall("approve").intent.mode is None
 
 
 def test_a_second_controller_is_refused(tmp_path):
@@ -56,23 +50,19 @@ def test_a_second_controller_is_refused(tmp_path):
     Store(tmp_path).close()
 
 
-def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
+def test_a_newer_store_is_refused_and_left_alone(tmp_path):
     path = tmp_path / "state.sqlite"
     sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close()
     with pytest.raises(InputError, match="format 99, but this xWeaver reads format 1"):
         Store(tmp_path)
-    path.write_text("not a database" * 100)
-    with pytest.raises(InputError, match=r"state\.sqlite: .* file is not a database"):
-        Store(tmp_path)
-    assert path.read_text() == "not a database" * 100
 
 
 def test_a_full_disk_is_reported_and_recovered_from(tmp_path):
     full = Store(tmp_path)
     full._db.execute("PRAGMA max_page_count = 1")
     assert not full.record(replace(CHANGE, reason="x" * 100_000))
-    with pytest.raises(RunError, match="full"):
-        full.save_intent(Intent(drained=("x" * 100_000,)), "ops", "auto")
+    assert not full.save_intent(Intent(drained=("x" * 100_000,)), "ops", "auto")
+    assert "full" in full.refusal
     full._db.execute("PRAGMA max_page_count = 10000")
     assert full.record(CHANGE)
     assert full.error is None

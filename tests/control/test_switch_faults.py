@@ -161,7 +161,7 @@ def test_a_full_table_is_reported_and_mended(make_plant):
     plant.network.switches["r1"].most_rules = 5
     plant.run(20)
     assert "TABLE_FULL" in plant.controller.dataplane.forwarder.problems["r1"]
-    assert plant.moves == 0
+    assert [{a.switch, b.switch} & {"r1"} for a, b in plant.lit_wires()] == [set()]
     plant.network.switches["r1"].most_rules = 1000
     assert plant.settle().controller.dataplane.forwarder.problems == {}
 

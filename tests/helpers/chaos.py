@@ -1,12 +1,14 @@
 """Seeded sequences of faults, on small random fabrics."""
 
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from helpers.plant import STRANGERS, Plant
 
+from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.dataplane.openflow.messages import GroupFeatures
 from hybrid_dcn.emulation.profiles import PROFILES
 from ocs_drivers import Patch
@@ -49,7 +51,8 @@ def give_orders(plant):
         drained = rng.choice([*plant.fabric.nodes, *map(str, plant.fabric.port_gbps)])
         orders = [{"pinned": (pair,)}, {"forbidden": (pair,)}, {"drained": (drained,)}]
         orders += [{"frozen": True}, {"mode": "observe"}, {"mode": "approve"}]
-        plant.set_intent(**rng.choice(orders))
+        with suppress(InputError, RunError):
+            plant.set_intent(**rng.choice(orders))
 
 
 def crash(plant):

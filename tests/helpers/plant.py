@@ -5,13 +5,11 @@ import itertools
 import random
 from collections import Counter
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.dataplane.openflow.labels import make_labels
 from hybrid_dcn.domain.decision import Decision
@@ -19,12 +17,14 @@ from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.emulation.optics import lit_ports
 from hybrid_dcn.planning.score import bottleneck_s
+from hybrid_dcn.runtime import operations
 from hybrid_dcn.runtime.environment import Environment
 from hybrid_dcn.runtime.optics import OpticalSwitches
+from hybrid_dcn.runtime.problems import problems
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.store import Store
 from hybrid_dcn.simulation.network import SimulatedNetwork
-from ocs_drivers import Address, Driver, OcsError, Patch, Settings, SharedSwitch, Transceiver
+from ocs_drivers import Address, Driver, OcsError, Patch, Settings
 from topologies import make_fabric
 
 STRANGERS = Patch("901", "902")
@@ -44,6 +44,12 @@ class MemoryDriver(Driver):
 
     def close(self):
         pass
+
+    def power(self):
+        return {}
+
+    def alarms(self):
+        return []
 
     def locate(self, transceiver):
         return transceiver
@@ -77,9 +83,20 @@ class MemoryDriver(Driver):
 class MemoryOptics(OpticalSwitches):
     def __init__(self, fabric, emulation, drivers):
         super().__init__(fabric, emulation)
-        for name, ocs in fabric.ocs.items():
-            ports = {str(port): Transceiver(f.tx, f.rx) for port, f in ocs.ports.items()}
-            self._open[name] = SharedSwitch(drivers[name], ports)
+        self._connect = drivers.__getitem__
+
+
+class FillableStore(Store):
+    full = False
+
+    def fill(self, full):
+        self.full = full
+        self._db.execute(f"PRAGMA query_only = {full}")
+
+    def _open_file(self):
+        if self.full:
+            raise OSError("the disk is full")
+        return super()._open_file()
 
 
 class WildPlanner:
@@ -197,7 +214,7 @@ class VirtualEnvironment(Environment):
 class Plant:
     def __init__(self, fabric, folder, seed=0, planner=None):
         self.fabric, self.rng, self.now = fabric, random.Random(seed), 0.0
-        self.network, self.store = SimulatedNetwork(fabric), Store(folder)
+        self.network, self.store = SimulatedNetwork(fabric), FillableStore(folder)
         self.drivers = {name: MemoryDriver(self, ocs) for name, ocs in fabric.ocs.items()}
         self.planner = planner or WildPlanner(self.rng)
         self.offered = {}
@@ -218,7 +235,7 @@ class Plant:
         return self.runtime and self.runtime.controller
 
     def fill_disk(self, full=True):
-        self.store._db.execute(f"PRAGMA query_only = {full}")
+        self.store.fill(full)
 
     def start(self):
         """As after `kill -9`, if a controller is running: nothing of it survives but its store."""
@@ -250,11 +267,15 @@ class Plant:
             self._handle(m.Disconnected(self.network.switches[name].dpid))
 
     def set_intent(self, **fields):
-        intent = self.controller.loop.intent.model_copy(update=fields)
-        with suppress(RunError):
-            self.store.save_intent(intent, "a test", self.fabric.mode)
-        self.controller.set_intent(intent, "a test")
-        self.turn()
+        """As the API does it, so a little time passes."""
+        return operations.edit_intent(self.runtime, lambda _: fields, "a test", "a test")
+
+    def snapshot(self):
+        self.runtime.snapshots.refresh()
+        return self.runtime.snapshots.latest
+
+    def problems(self):
+        return list(problems(self.snapshot()))
 
     def after(self, seconds, action):
         heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
@@ -263,7 +284,9 @@ class Plant:
         end = self.now + seconds
         while not until():
             wake_at = (
-                self.controller.scheduler.wake_at - self.skew_s if self.controller else float("inf")
+                self.controller.scheduler.wake_at - self.skew_s
+                if self.runtime and not self.runtime._recall
+                else float("inf")
             )
             next_at = min(wake_at, self._agenda[0][0] if self._agenda else wake_at)
             if next_at > end:
@@ -316,6 +339,7 @@ class Plant:
             if (
                 self.network.paths.get(port) == far
                 and {port.switch, far.switch} & self._sessions.keys()
+                and port.switch in self.fabric.nodes
             ):
                 switch, out = self.network.switches[port.switch], m.Action("output", port.number)
                 used = any(port.number in getattr(g, "ports", ()) for g in switch.groups.values())
@@ -341,6 +365,7 @@ class Plant:
         return (
             controller.started
             and forwarder.ready
+            and not (forwarder.problems or loop.unrecorded)
             and not (links.down or links.on_trial or loop.order or loop.optics.report.errors)
             and not loop.optics.unusable
             and loop.is_at_rest()

@@ -30,6 +30,7 @@ FLOW_STATS = np.dtype(
     }
 )
 ECHO_EVERY_S = 1.0
+ROLE = 24
 
 
 class WireSwitch(asyncio.Protocol):
@@ -67,7 +68,7 @@ class WireSwitch(asyncio.Protocol):
         if kind == FEATURES:
             dpid = fleet.fabric.nodes[self.name].dpid
             self.send(kind + 1, struct.pack("!QIB11x", dpid, 0, 8), xid)
-        elif kind in (ECHO, BARRIER):
+        elif kind in (ECHO, BARRIER, ROLE):
             self.send(kind + 1, body, xid)
         elif kind == ECHO + 1 and self.echoed_at:
             fleet.echoes_s.append(time.monotonic() - self.echoed_at)
@@ -76,8 +77,7 @@ class WireSwitch(asyncio.Protocol):
             label = body.find(b"\x0e\x78\x02")
             self.counting[int.from_bytes(body[:8])] = fleet.racks[body[label : label + 6].hex(":")]
         elif kind == MULTIPART:
-            leases = body[1] == FLOWS and body[24:26] == b"\x78\x79"
-            self.report(None if leases else body[1], xid, body[1])
+            self.report(body[1], xid, body[1])
         elif kind == PACKET_OUT:
             actions, port = struct.unpack_from("!8xH10xI", body)
             near, frame = Port(self.name, port), body[16 + actions :]

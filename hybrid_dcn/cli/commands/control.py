@@ -34,7 +34,7 @@ class Mode(StrEnum):
 
 def register(app: typer.Typer) -> None:
     lists = pin, unpin, forbid, allow, drain, undrain
-    commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, reload, model
+    commands = mode, approve, freeze, unfreeze, *lists, dry_run, rollback, orders, reload, model
     remote.add_commands(app, *commands)
 
 
@@ -75,9 +75,28 @@ def allow(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
     return _edit(client, "remove", "forbidden", pairs_of(racks), dry_run)
 
 
-def drain(client: "Client", names: Drainable, dry_run: DryRun = False) -> Answer:
-    """Move traffic off a switch, a link or an optical port, before working on it."""
-    return _edit(client, "add", "drained", names, dry_run)
+def drain(
+    client: "Client", names: Drainable, dry_run: DryRun = False, wait_s: WaitS = 60
+) -> Answer:
+    """Move traffic off a switch, a link or an optical port. It fails if traffic stays."""
+    answer, deadline = _edit(client, "add", "drained", names, dry_run), time.monotonic() + wait_s
+    if dry_run or not wait_s:
+        return answer
+    stands = "the drain stays in force"
+    while True:
+        drains = {each["name"]: each for each in client.get("/v1/drains")["drains"]}
+        if lifted := sorted({name.strip() for name in names} - drains.keys()):
+            raise RunError(f"another order has undrained {remote.some(lifted)}")
+        if all(each["state"] != "draining" for each in drains.values()):
+            break
+        if time.monotonic() > deadline:
+            raise RunError(f"traffic has not been seen to leave after {wait_s:g} s; {stands}")
+        time.sleep(POLL_S)
+    # An earlier drain may be what this one has blocked, so all are reported.
+    left = [f"\n  {name}: {why}" for name, each in drains.items() for why in each["crossing"]]
+    if left:
+        raise RunError(f"traffic still crosses what is drained, and {stands}:{''.join(left[:20])}")
+    return Answer(answer.data, [*answer.lines, f"Traffic has left {remote.some(names)}."])
 
 
 def undrain(client: "Client", names: Drainable, dry_run: DryRun = False) -> Answer:
@@ -106,9 +125,26 @@ def approve(
     return _order(client, f"/v1/advice/{number}/approve", wait_s)
 
 
-def rollback(client: "Client", wait_s: WaitS = 60) -> Answer:
-    """Undo the last change. Mode auto becomes approve, so that it stays undone."""
-    return _order(client, "/v1/rollback", wait_s)
+def rollback(
+    client: "Client",
+    change: Annotated[
+        int | None, typer.Argument(min=1, help="From `xweaver changes`. Default: the last.")
+    ] = None,
+    wait_s: WaitS = 60,
+) -> Answer:
+    """Go back to the circuits before a change. Mode auto becomes approve, so that they stay."""
+    return _order(client, "/v1/rollback" + (f"?change={change}" if change else ""), wait_s)
+
+
+def orders(client: "Client", limit: Annotated[int, typer.Option(min=1, max=1000)] = 20) -> Answer:
+    """List what operators have ordered, and how each order ended."""
+    found = client.get("/v1/orders", limit=limit)
+    rows = [
+        (o["id"], remote.local_time(o["time"]), o["who"], o["state"], o["what"], o["detail"])
+        for o in found["orders"]
+    ]
+    heading = "order", "time", "who", "state", "what", ""
+    return Answer(found, remote.table([heading, *rows]) if rows else ["no orders yet"])
 
 
 def reload(client: "Client") -> Answer:
@@ -159,16 +195,14 @@ def _order(client: "Client", path: str, wait_s: float) -> Answer:
     if not wait_s:
         return Answer({"order": order, "change": None}, [f"ordered; {circuits}"])
     while time.monotonic() < deadline:
-        now = client.get("/v1/status")
-        last = now["last_change"]
-        change = last if last and last["id"] > (before["id"] if before else 0) else None
-        if change and change["state"] == "failed":
-            raise RunError(remote.describe_change(change))
-        if not now["order"] and not (change and change["state"] == "started"):
-            if sorted(now["circuits"]) != sorted(order["circuits"]):
-                cause = "a freeze, a forbidden circuit or a lost port is in the way"
-                raise RunError(f"not carried out in full: {cause}; see `xweaver status`")
+        ended = client.get(f"/v1/orders/{order['id']}")
+        if ended["state"] == "failed":
+            raise RunError(f"order {order['id']} failed: {ended['detail']}")
+        if ended["state"] == "done":
+            recent = client.get("/v1/changes", limit=10)["changes"]
+            ours = (c for c in recent if (c["who"], c["reason"]) == (ended["who"], ended["what"]))
+            change = next((c for c in ours if c["id"] > (before["id"] if before else 0)), None)
             outcome = remote.describe_change(change) if change else "nothing had to move"
             return Answer({"order": order, "change": change}, [outcome, circuits])
         time.sleep(POLL_S)
-    raise RunError(f"not done after {wait_s:g} s, and still ordered; see `xweaver status`")
+    raise RunError(f"not done after {wait_s:g} s, and still ordered; see `xweaver orders`")

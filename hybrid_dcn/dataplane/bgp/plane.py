@@ -27,7 +27,7 @@ from hybrid_dcn.dataplane.bgp.steering import Steering
 from hybrid_dcn.dataplane.interface import Context, DeviceCommand, DeviceEvent
 from hybrid_dcn.dataplane.measurement import Measurement
 from hybrid_dcn.dataplane.samples import Samples
-from hybrid_dcn.dataplane.state import NetworkState, Path
+from hybrid_dcn.dataplane.state import Crossing, NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation, from_host_and_domain, scale_of
 from hybrid_dcn.domain.host import Address
 from hybrid_dcn.domain.intent import Intent
@@ -63,6 +63,7 @@ class BgpPlane:
         self._homes = {p: rack for rack, own in self.steering.prefixes.items() for p in own}
         self._strangers: set[str] = set()
         self._gathered = False
+        self._drained: tuple[str, ...] = ()
 
     @property
     def ready(self) -> bool:
@@ -70,6 +71,33 @@ class BgpPlane:
         if self.forwarder.observing and (self._gathered or self.latest.total_bytes.any()):
             return True
         return self._gathered and any(router.synced for router in self.routers.values())
+
+    @property
+    def can_program(self) -> bool:
+        return self.ready
+
+    @property
+    def stuck(self) -> frozenset[str]:
+        """The routers that we cannot steer, and that may still hold routes of ours."""
+        routers = () if self.forwarder.observing else self.routers.values()
+        return frozenset(r.name for r in routers if not r.steerable and r.in_doubt(self.clock.now))
+
+    @property
+    def crossings(self) -> tuple[Crossing, ...] | None:
+        """Only circuits can be drained from here. The fixed links carry the routers' own routes."""
+        found, fabric, racks = [], self.fabric, tuple(self.fabric.racks)
+        for name in self._drained:
+            ports = Intent(drained=(name,)).drained_ports(fabric)
+            optical = frozenset(ports & fabric.circuit_ports.keys())
+            for port in sorted(optical):
+                if port.switch in self.stuck:
+                    found.append(Crossing(name, port, racks, f"{port.switch} cannot be steered"))
+                elif any(port in ends for ends in self.carrying or ()):
+                    return None
+            if name not in fabric.racks and ports - optical:
+                why = "the routers' own routes use it, so drain it on them too"
+                found.append(Crossing(name, min(ports - optical), racks, why))
+        return tuple(found)
 
     @property
     def carrying(self) -> Wiring | None:
@@ -101,6 +129,7 @@ class BgpPlane:
         return [*updates]
 
     def set_intent(self, intent: Intent) -> None:
+        self._drained = intent.drained
         self.forwarder.observing = (intent.mode or self.fabric.mode) == "observe"
         self.forwarder.wake()
 

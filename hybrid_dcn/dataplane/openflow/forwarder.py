@@ -1,14 +1,28 @@
 """Keeps every switch's rules true to the plan in force and the links that work.
 
-It runs beside the control loop, so a failure is routed round even while the loop is waiting.
+The forwarder runs beside the control loop, so a failure or a drain is routed round even while the
+loop is waiting. It keeps no queue of changes. Any news marks it stale, and it then converges: it
+works out what each switch should hold now, and sends the difference from what it does hold.
+
+A switch is *programmed* once its rules have been read back, and *complete* once it has confirmed
+all of ours. One that disconnects, falls silent or refuses something drops out, and is read again
+when it can be. Unless all its links are dark, it is then *stuck*: alive, with routes that we cannot
+change. The others go on without it.
+
+Each convergence writes the fixed routes first, then hosts, steered pairs and placed paths, and the
+planned routes last. The invariants hold after every single message:
+
+- The fixed routes have no loop, and a packet that has once taken them stays on them. So removing a
+  planned route is always safe.
+- Routes change in rounds, from the destination outward, with a barrier between (`order`).
+- No planned route leads into a stuck switch. A fixed route does only as a last resort, and a new
+  one only if we know what that switch holds.
 """
 
 from __future__ import annotations
 
-import logging
-import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from operator import methodcaller
 from typing import Any
 
@@ -16,6 +30,7 @@ import numpy as np
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import YIELD_TURN, Task, Until
+from hybrid_dcn.dataplane.crossings import find_crossings
 from hybrid_dcn.dataplane.openflow.cabling import Cabling
 from hybrid_dcn.dataplane.openflow.host_table import Section
 from hybrid_dcn.dataplane.openflow.hosts import Hosts
@@ -26,25 +41,24 @@ from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
 from hybrid_dcn.dataplane.openflow.path_tables import PathTables
 from hybrid_dcn.dataplane.openflow.rules import Steer
 from hybrid_dcn.dataplane.openflow.slots import Tables, empty_tables, routes_of
+from hybrid_dcn.dataplane.openflow.switch_faults import SwitchFaults
 from hybrid_dcn.dataplane.openflow.switch_tables import SwitchTables, Unfit, all_stamp, pipeline_for
 from hybrid_dcn.dataplane.openflow.switches import Switches
 from hybrid_dcn.dataplane.openflow.trial import Trials
 from hybrid_dcn.dataplane.openflow.updates import planned_update, rows_using, withdrawal
 from hybrid_dcn.dataplane.order import Round, safe_rounds
 from hybrid_dcn.dataplane.routes import fixed_routes
+from hybrid_dcn.dataplane.state import Crossing
 from hybrid_dcn.dataplane.trunks import NOWHERE, Trunks
 from hybrid_dcn.domain.host import Address
-from hybrid_dcn.domain.intent import live_slots
+from hybrid_dcn.domain.intent import Intent, live_slots
 from hybrid_dcn.domain.requests import Install
-from hybrid_dcn.domain.wiring import Wiring, ports_of
+from hybrid_dcn.domain.wiring import Wire, Wiring, ports_of
 from topologies import Fabric, Port
-
-log = logging.getLogger(__name__)
 
 # After a restart, a switch that has not yet reconnected may know of a link that is down.
 GATHER_S = 10.0
-RETRY_S = 1.0
-BARRIER_TIMEOUT_S = 60.0
+BARRIER_TIMEOUT_S = 60.0  # for a switch that is slow; the fence drops a silent one much sooner
 YIELD_EVERY = 1024  # routes
 
 
@@ -60,12 +74,16 @@ class Forwarder:
         self.trunks, self.labels = Trunks(fabric), make_labels(fabric.racks)
         self.paths = PathTables(fabric, clock, self.trunks, self.labels)
         self.programmed: dict[str, SwitchTables] = {}
-        self.problems: dict[str, str] = {}
+        self.faults = SwitchFaults(clock)
+        self.unconfirmed: Counter[str] = Counter()  # the changes that each switch is working on
+        self.stuck: frozenset[str] = frozenset()
+        self.can_program = False
+        self.crossings: tuple[Crossing, ...] | None = ()
         self.drained: frozenset[Port] = frozenset()
         self.ready = False  # every switch that is not gone holds what it should
         self.carrying: Wiring | None = None  # the circuits that the installed routes may use
         self.waited_s = 0.0  # in all, for links to empty before they reverse
-        self.inherited = False  # the switches held an earlier controller's plan
+        self.inherited = False  # the switches held an earlier controller's rules
         self._slots = live_slots(fabric)
         self._planned = empty_tables(self.trunks, self._slots)
         self._wanted: Install | None = None
@@ -74,7 +92,20 @@ class Forwarder:
         self.steered: dict[tuple[Address, Address], bool] = {}
         self._steering = False
         self._fixed_for: object = None
-        self._retry_at = math.inf
+        self._installed = False  # the last convergence got to its end
+        self._drained_names: tuple[str, ...] = ()
+        self._known_fixed: dict[int, np.ndarray] = {}  # by node: the routes that it confirmed
+        self._last_wire: dict[Port, Wire] = {}  # that routes were given for
+        self._ever_read: set[str] = set()
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return self.faults.problems
+
+    def set_intent(self, intent: Intent) -> None:
+        if intent.drained != self._drained_names:
+            self._drained_names, self.drained = intent.drained, intent.drained_ports(self._fabric)
+            self.crossings, self._stale = None, True
 
     def wake(self) -> None:
         self._stale = True
@@ -96,20 +127,46 @@ class Forwarder:
 
     def install(self, wanted: Install) -> Task[bool]:
         self._wanted, self._stale = wanted, True
+        self._last_wire |= {port: ends for ends in wanted.wires for port in ends}
         self._darkened = set(filter(self._switches.is_down, ports_of(wanted.wires)))
         yield Until(lambda: not self._stale and not self._busy)
-        return self.ready
+        return self._installed
 
     def run(self) -> Task[None]:
         yield Until(lambda: self._switches.online)
         yield Until(self._all_gathered, self._clock.now + GATHER_S)
         while True:
-            self._busy, self._stale, self._retry_at = True, False, math.inf
-            self.ready = yield from self._converge()
+            self._busy, self._stale = True, False
+            self._installed = yield from self._converge()
             self._busy = False
-            if self.ready and self._wanted and not self._stale:
+            self._take_stock()
+            yield Until(lambda: self._stale, min(self.faults.wake_at, self.links.wake_at))
+
+    def _take_stock(self) -> None:
+        complete = set(filter(self._is_complete, self.programmed))
+        self.faults.review(complete)
+        self.can_program = bool(complete)
+        self.ready = self._installed and complete >= self._expected()
+        unable = frozenset(self._switches.names.values()) - complete - self.links.gone
+        # One that is back stays stuck until the routes that it kept have been put right.
+        self.stuck = unable if self._installed else unable | self.stuck
+        if not self._stale:
+            self.crossings = tuple(self._find_crossings()) if self.drained else ()
+            if self._installed and self._wanted:
                 self.carrying = frozenset(filter(self._darkened.isdisjoint, self._wanted.wires))
-            yield Until(lambda: self._stale, min(self._retry_at, self.links.wake_at))
+
+    def _find_crossings(self) -> Iterator[Crossing]:
+        trunks, able = self.trunks, self._able()
+        routes = routes_of(trunks, self._planned_tables(able)) > 0
+        for switch in able:
+            routes[trunks.of(switch.node)] |= switch.fixed > 0
+        current = (
+            w for w in self._last_wire.values() if self._last_wire[w[0]] == self._last_wire[w[1]]
+        )
+        wires, stuck = frozenset(current), np.array([n in self.stuck for n in self._fabric.nodes])
+        peers = trunks.peers(wires, self.links.down)
+        names = self._drained_names
+        return find_crossings(self._fabric, trunks, peers, wires, routes, stuck, names)
 
     def tend(self) -> None:
         """Once a period: renew what Ethernet cores forget, and notice a host's rule refused."""
@@ -165,14 +222,24 @@ class Forwarder:
 
     def _update_paths(self) -> Task[None]:
         """Placed paths lean only on the fixed routes, so they need not wait for the plan's."""
-        able = [switch for switch in self.programmed.values() if switch.complete]
-        wires = self._wanted.wires if self._wanted else ()
-        peers = self.trunks.peers(wires, self.links.down | self._darkened)
+        able, peers = self._able(), self._allowed_peers()
 
         def held() -> np.ndarray:
             return routes_of(self.trunks, self._planned_tables(able))
 
         yield from self.paths.update(able, self._wanted, peers, held, self._write)
+
+    def _able(self) -> list[SwitchTables]:
+        return [switch for switch in self.programmed.values() if switch.complete]
+
+    def _allowed_peers(self) -> np.ndarray:
+        """The far end of each trunk that planned traffic may take."""
+        wires, links = self._wanted.wires if self._wanted else (), self.links
+        peers = self.trunks.peers(
+            wires, links.down | self._darkened | links.on_trial | self.drained
+        )
+        stuck = self._stuck({switch.connection.name for switch in self._able()})
+        return np.where(stuck[peers] | stuck[self.trunks.node], NOWHERE, peers)
 
     def _drop_untrusted(self) -> None:
         """What a switch holds is unknown after it reconnects or refuses something."""
@@ -186,15 +253,14 @@ class Forwarder:
                 del self.programmed[name]
 
     def _complain(self, name: str, problem: str) -> None:
-        if self.problems.get(name) != problem:
-            log.error("switch %s: %s", name, problem)
-        self.problems[name] = problem
+        self.faults.add(name, problem)
         self.programmed.pop(name, None)
-        self._retry_at = self._clock.now + RETRY_S
+        self._known_fixed.pop(self._fabric.index[name], None)
+        self._stale = True  # the others go on without it
 
     def _read_new_switches(self) -> Task[None]:
-        online = self._switches.online
-        new = {name: c for name, c in online.items() if c.greeted and name not in self.programmed}
+        online, passed = self._switches.online, self.programmed.keys() | self.faults.resting()
+        new = {name: c for name, c in online.items() if c.greeted and name not in passed}
         if not new:
             return
         for connection in new.values():
@@ -204,6 +270,8 @@ class Forwarder:
         listing = [name for name in rules if new[name].capabilities.lists_groups]
         groups = yield from self._switches.ask(listing, "groups")
         for name, connection in new.items():
+            if online.get(name) is not connection:
+                continue
             try:
                 if name not in (groups if name in listing else rules):
                     raise Unfit("it does not list its rules and groups")
@@ -216,7 +284,9 @@ class Forwarder:
             held = rules[name], groups.get(name, [])
             switch = SwitchTables(connection, pipeline, self.trunks, self._slots[node], *held)
             self.programmed[name] = switch
-            self.inherited |= bool((switch.planned != NOWHERE).any())
+            self.inherited |= bool(rules[name]) and name not in self._ever_read
+            self._ever_read.add(name)
+            self._known_fixed.pop(node, None)
             self.hosts.adopt(name, rules[name])
             yield YIELD_TURN
 
@@ -227,26 +297,41 @@ class Forwarder:
             name = switch.connection.name
             if self.programmed.get(name) is switch:
                 switch.complete = True
-                self.problems.pop(name, None)
-                self._stale |= bool(self.links.failed)  # its links may now come back
+                self._known_fixed[switch.node] = switch.fixed > 0
+                # Its links may now come back, and it need no longer be a last resort.
+                self._stale |= bool(self.links.failed) or name in self.problems
 
     def _update_fixed(self, urgent: bool) -> Task[None]:
         """These routes are what is left when all else fails, so they change first."""
         trunks = self.trunks
         while True:
             switches, stuck = list(self.programmed.values()), self._stuck(self.programmed)
+            doubted = [
+                s.node for s in switches if not s.complete and s.connection.name in self.problems
+            ]
             avoided = self.links.on_trial | self.drained
-            conditions = self.links.failed, avoided, switches
+            conditions = self.links.failed, avoided, switches, doubted
             if conditions == self._fixed_for:
                 return
             peers = trunks.peers(down=self.links.failed)
             last_resort = np.array([port in avoided for port in trunks.ports]) | stuck[peers]
-            routes, old = fixed_routes(trunks, peers, last_resort), np.zeros(trunks.shape, np.int16)
+            last_resort |= np.isin(peers, doubted)
+            known = [node for node in self._known_fixed if stuck[node]]
+            given = np.zeros(trunks.shape, bool)
+            for node in known:
+                given[trunks.of(node)], stuck[node] = self._known_fixed[node], False
+            routes = fixed_routes(trunks, peers, last_resort, given if known else None)
+            old = given.astype(np.int16)
+            for node in known:
+                routes[trunks.of(node)] = old[trunks.of(node)]
             for switch in switches:
-                old[trunks.of(switch.node)] = switch.fixed
+                old[own := trunks.of(switch.node)] = switch.fixed
+                if (switch.fixed != routes[own]).any():
+                    self._known_fixed.pop(switch.node, None)
             rounds = safe_rounds(trunks, peers, old, routes, stuck)
             if (yield from self._play(rounds, switches, "write_fixed", routes, hurry=urgent)):
                 self._fixed_for = conditions
+                self._known_fixed |= {s.node: s.fixed > 0 for s in switches if s.complete}
 
     def _update_steering(self) -> Task[None]:
         """A steered pair takes one hop or the fixed links, so no order can make it loop."""
@@ -257,18 +342,18 @@ class Forwarder:
                 steers[a.rack].append(Steer(source, b, optical))
         if steers or self._steering:
             self._steering = bool(steers)
-            wires = self._wanted.wires if self._wanted else ()
-            peers = self.trunks.peers(wires, self.links.down | self._darkened)
-            able = [switch for switch in self.programmed.values() if switch.complete]
+            able, peers = self._able(), self._allowed_peers()
             yield from self._write(able, methodcaller("write_steering", steers, peers))
 
     def _update_planned(self) -> Task[bool]:
         trunks, wanted = self.trunks, self._wanted
         able = {name: switch for name, switch in self.programmed.items() if switch.complete}
         switches, down = list(able.values()), self.links.down | self._darkened
-        if wanted is None:  # an earlier controller's plan stands, less what has gone dark
-            done = yield from self._withdraw(switches, [trunks.index[port] for port in down])
-            return done and all(map(self._is_complete, self._expected()))
+        allowed = self._allowed_peers()
+        if wanted is None:  # an earlier controller's plan stands, less what may not be used
+            out = {trunks.index[port] for port in down | self.drained}
+            out.update(np.flatnonzero((allowed == NOWHERE) & ~trunks.optical).tolist())
+            return (yield from self._withdraw(switches, sorted(out)))
         peers = trunks.peers(wanted.wires, down)
         moved = [trunk for switch in switches for trunk in switch.moved_trunks(peers)]
         if moved and not (yield from self._withdraw(switches, moved)):
@@ -277,10 +362,13 @@ class Forwarder:
         for switch in switches:
             switch.restamp(peers, stamps)
         held = self._planned_tables(switches)
-        for stage in planned_update(trunks, peers, switches, held, wanted, self._stuck(able)):
+        stuck = self._stuck(able)
+        for stage in planned_update(trunks, peers, switches, held, wanted, stuck, allowed):
             if not (yield from self._play(stage.rounds, switches, "write_planned", stage.tables)):
                 return False
-        return all(map(self._is_complete, self._expected()))
+        # A row that waits for a stuck switch was not written, and may lead into an old circuit.
+        gone = np.append(trunks.optical & (peers == NOWHERE), False)
+        return not (stuck.any() and any(gone[switch.planned].any() for switch in switches))
 
     def _withdraw(self, switches: list[SwitchTables], trunks: list[int]) -> Task[bool]:
         """What these trunks had a share of goes by the fixed links."""
@@ -330,11 +418,13 @@ class Forwarder:
                 if messages := switch.installed.flush():
                     self._switches.send(name, messages)
                     written.append(name)
+                    self.unconfirmed[name] = len(messages)
                     routes += len(messages)
             if routes > YIELD_EVERY:
                 routes = 0
                 yield YIELD_TURN
         confirmed = yield from self._switches.confirm(written, BARRIER_TIMEOUT_S)
+        self.unconfirmed.clear()
         for name in written:
             if name not in confirmed and name in self._switches.online:
                 self._complain(name, "it does not answer a barrier")

@@ -25,13 +25,11 @@ TRIAL_MAC = "0e:78:00:00:00:04"
 # A cookie is our tag, two flags, and a digest of the rule.
 COOKIE_TAG = 0x7877 << 48
 COOKIE_TAG_ANSWER = 0x7878 << 48  # never read back
-COOKIE_TAG_LEASE = 0x7879 << 48
 COOKIE_TAG_TRIAL = 0x787A << 48  # it matches `TRIAL_MAC`, and so no traffic
 COOKIE_TAG_MASK = 0xFFFF << 48
 COOKIE_COUNTED = 1 << 47  # its bytes go into the matrix
 COOKIE_DELIVERS = 1 << 46  # it says where a host is
 COOKIE_DIGEST = COOKIE_DELIVERS - 1
-COOKIE_ORDERS = 1 << 47  # under the lease's tag: it stands for the operator's orders
 
 
 class Action(NamedTuple):
@@ -201,7 +199,8 @@ Subject = Literal[
     "counters",
     "all_rules",  # whoever made them, with their matches and actions
     "trial_rules",
-    "leases",
+    "generation",  # the reply has the generation id of the switch's last master
+    "master",  # become it, with the generation id given
     "groups",
     "buckets",  # the counters of one group
     "ports",
@@ -216,7 +215,6 @@ Subject = Literal[
 COOKIES_ASKED: dict[str, tuple[int, int]] = {
     "rules": (COOKIE_TAG, COOKIE_TAG_MASK),
     "counters": (COOKIE_TAG | COOKIE_COUNTED, COOKIE_TAG_MASK | COOKIE_COUNTED),
-    "leases": (COOKIE_TAG_LEASE, COOKIE_TAG_MASK),
 }
 
 
@@ -227,6 +225,7 @@ class Ask:
     subject: Subject
     xid: int = 0
     group: int = 0
+    generation: int = 0
 
 
 Change = Rule | PutGroup | DeleteGroup | DeleteRule | DeleteRuleAt | PutMeter | SetTables

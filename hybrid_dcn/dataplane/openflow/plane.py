@@ -13,15 +13,15 @@ from hybrid_dcn.dataplane.interface import Context, DeviceCommand, DeviceEvent
 from hybrid_dcn.dataplane.measurement import Measurement
 from hybrid_dcn.dataplane.openflow import describe, messages
 from hybrid_dcn.dataplane.openflow.draining import see_drained
+from hybrid_dcn.dataplane.openflow.fence import Fence
 from hybrid_dcn.dataplane.openflow.forwarder import Forwarder
-from hybrid_dcn.dataplane.openflow.lease import Lease
 from hybrid_dcn.dataplane.openflow.monitor import TrafficMonitor
 from hybrid_dcn.dataplane.openflow.mtu import MtuProber
 from hybrid_dcn.dataplane.openflow.packets import PROBE, Frame
 from hybrid_dcn.dataplane.openflow.path_counters import PathCounters
 from hybrid_dcn.dataplane.openflow.prober import Prober
 from hybrid_dcn.dataplane.openflow.switches import Connection, Switches
-from hybrid_dcn.dataplane.state import NetworkState, Path
+from hybrid_dcn.dataplane.state import Crossing, NetworkState, Path
 from hybrid_dcn.domain.emulated import Emulation
 from hybrid_dcn.domain.host import Address, AddressConflict
 from hybrid_dcn.domain.intent import Intent
@@ -39,7 +39,7 @@ class OpenFlowPlane:
         self._context, self.counts = context, context.counts
         self.fabric, self.clock = context.fabric, context.clock
         self.switches = Switches(self.fabric, self.clock, self._on_port)
-        self.lease = Lease(self.clock, self.switches, context.identity)
+        self.fence = Fence(context, self.switches)
         self.forwarder = Forwarder(self.fabric, self.clock, self.switches)
         self.monitor = TrafficMonitor(context, self.switches, self.forwarder)
         self._path_counters = PathCounters(self.fabric, self.clock, self.switches, self.forwarder)
@@ -54,6 +54,18 @@ class OpenFlowPlane:
     @property
     def ready(self) -> bool:
         return self.forwarder.ready
+
+    @property
+    def can_program(self) -> bool:
+        return self.forwarder.can_program
+
+    @property
+    def stuck(self) -> frozenset[str]:
+        return self.forwarder.stuck
+
+    @property
+    def crossings(self) -> tuple[Crossing, ...] | None:
+        return self.forwarder.crossings
 
     @property
     def inherited(self) -> bool:
@@ -89,7 +101,7 @@ class OpenFlowPlane:
             self.switches,
             self.forwarder,
             self.monitor,
-            self.lease.taken,
+            self.fence.held_by_others,
             self.strangers,
         )
 
@@ -103,19 +115,20 @@ class OpenFlowPlane:
             self.forwarder.run(),
             self.forwarder.cabling.run(),
             self.forwarder.hosts.run(),
-            self.lease.keep(give_up=lambda held: self._meet(held.name, held.dpid, held.tables)),
+            self.fence.run(self.forwarder.unconfirmed, self._drop_silent),
         )
 
     def take_commands(self) -> list[DeviceCommand]:
         outbox, hang_ups, self._hang_ups = self.switches.outbox, self._hang_ups, []
+        for dpid, batch in outbox.items():
+            if not self.fence.may_write(self.switches.names[dpid]):
+                outbox[dpid] = [message for message in batch if isinstance(message, messages.Ask)]
         sends = [messages.Send(dpid, batch) for dpid, batch in outbox.items() if batch]
         outbox.clear()
         return [*sends, *hang_ups]
 
     def set_intent(self, intent: Intent) -> None:
-        self.lease.declare(intent)
-        self.forwarder.drained = intent.drained_ports(self.fabric)
-        self.forwarder.wake()
+        self.forwarder.set_intent(intent)
 
     def steer(self, pairs: Mapping[tuple[Address, Address], bool]) -> None:
         self.forwarder.steer(pairs)
@@ -168,9 +181,11 @@ class OpenFlowPlane:
                 self.switches.disconnect(name)
                 self.forwarder.wake()
             case messages.Reply():
+                self.fence.on_answer(name)
                 self.switches.on_reply(name, event)
             case messages.Refused():
                 self.counts["refusals"] += 1
+                self.fence.on_answer(name, event.error)
                 self.switches.on_refusal(name, event)
             case messages.PortChanged():
                 self.switches.on_port(name, event.state)
@@ -184,7 +199,7 @@ class OpenFlowPlane:
     def _greet(self, connection: Connection) -> Task[None]:
         if not (
             (yield from self.switches.examine(connection))
-            and (yield from self.lease.take(connection, self._context.on_unknown_orders))
+            and (yield from self.fence.admit(connection))
         ):
             return
         yield from self.forwarder.trials.run(connection)
@@ -193,6 +208,13 @@ class OpenFlowPlane:
         log.info("switch %s connected", connection.name)
         self.forwarder.wake()
         self._context.on_switch_ready()
+
+    def _drop_silent(self, name: str) -> None:
+        """So that nothing waits for it any longer. If it is alive, it connects again."""
+        log.warning("switch %s does not answer; its session is ended", name)
+        self._hang_ups.append(messages.HangUp(self.switches.online[name].dpid))
+        self.switches.disconnect(name)
+        self.forwarder.wake()
 
     def _refuse(self, dpid: int) -> None:
         self.counts["unknown_switches"] += 1

@@ -125,9 +125,10 @@ class Switches:
         subject: Subject,
         timeout_s: float = REPLY_TIMEOUT_S,
         group: int = 0,
+        generation: int = 0,
     ) -> Task[dict[str, list[Any]]]:
         """The whole answer of each switch that gave one in time."""
-        return (yield from self._answers(self._put(names, subject, group), timeout_s))
+        return (yield from self._answers(self._put(names, subject, group, generation), timeout_s))
 
     def confirm(self, names: Iterable[str], timeout_s: float = REPLY_TIMEOUT_S) -> Task[set[str]]:
         """The switches that have made every change sent to them so far.
@@ -168,12 +169,14 @@ class Switches:
         early = rules is not None and (overtaken or unlisted)
         return Outcome(refusals, rules or listed, early, self._clock.now - started)
 
-    def _put(self, names: Iterable[str], subject: Subject, group: int = 0) -> _Question:
+    def _put(
+        self, names: Iterable[str], subject: Subject, group: int = 0, generation: int = 0
+    ) -> _Question:
         asked = [name for name in names if name in self.online]
         question = _Question(_xid(), subject, set(asked))
         self._open[question.xid] = question
         for name in asked:
-            self.send(name, [Ask(subject, question.xid, group)])
+            self.send(name, [Ask(subject, question.xid, group, generation)])
         return question
 
     def _answers(self, question: _Question, timeout_s: float) -> Task[dict[str, list[Any]]]:
@@ -263,8 +266,12 @@ class Switches:
         """Learn its features and ports. False if it went away first."""
         name = connection.name
         yield from self.learn_features([connection])
+        asked_before = False
         while self.online.get(name) is connection:
+            late_at = self._clock.now + REPLY_TIMEOUT_S
             description = (yield from self.ask([name], "description")).get(name)
+            if not description and (self._clock.now < late_at or asked_before):
+                description = [""]  # it will not say, and can forward all the same
             ports = (yield from self.ask([name], "ports")).get(name)
             if description and ports is not None and self.online.get(name) is connection:
                 connection.model = tuple(description[1:])
@@ -272,5 +279,6 @@ class Switches:
                 for state in ports:
                     self.on_port(name, state)
                 return True
+            asked_before = ports is not None
             yield Until(deadline=self._clock.now + 1)
         return False

@@ -41,10 +41,14 @@ def planned_update(
     held: Tables,
     wanted: Install,
     stuck: np.ndarray,
+    allowed: np.ndarray,
 ) -> Iterator[Stage]:
-    """Write each stage before taking the next. `held` has the switches' own, changing, tables."""
+    """Write each stage before taking the next. `held` has the switches' own, changing, tables.
+
+    `allowed` is `peers` less the trunks that work, but are to get no planned traffic.
+    """
     slots = np.array([table.shape[1] for table in held])
-    routes = planned_routes(trunks, peers, slots, wanted.plan)
+    routes = planned_routes(trunks, allowed, slots, wanted.plan)
     fallback, left = _fallback(trunks, switches), np.zeros(trunks.racks, bool)
     if wanted.demand is not None:
         transit = wanted.demand.mean(axis=0)

@@ -19,14 +19,14 @@ def die_soon(controller):
 
 
 def serve_or_die(controller, request):
-    if isinstance(request, Record) and request.change.state == "started":
+    if isinstance(request, Record) and request.entry.state == "started":
         steps.clear()
     if steps or isinstance(request, Record):
         steps.append(request)
     if ORDER.exists() and steps and len(steps) - 1 == int(ORDER.read_text()):
         ORDER.unlink()
         controller.scheduler.spawn(die_soon(controller))
-    if isinstance(request, Record) and request.change.state != "started":
+    if isinstance(request, Record) and request.entry.state != "started":
         steps.clear()
     return serve(controller, request)
 
