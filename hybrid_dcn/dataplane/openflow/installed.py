@@ -90,7 +90,13 @@ class Installed:
             self._pending[phase].append(PutGroup(group, exists=held is not None))
 
     def sweep(self) -> None:
-        """Delete what an earlier controller left and no section wants."""
+        """Delete what an earlier controller left and no section wants.
+
+        The new rules go first, each before those that it overrides or that lead to its table, so
+        that none takes packets from an old rule that it was not meant for.
+        """
+        if _RULES in self._pending:
+            self._pending[_RULES].sort(key=_precedence, reverse=True)
         wanted = [entry for entries in self._sections.values() for entry in entries]
         self._delete_rules(self._cookies - self._cookies_of(wanted))
         self._delete_groups(self.groups.keys() - (_group_ids(wanted) if self._has_groups else ()))
@@ -162,6 +168,10 @@ def without_group(rule: Rule, port: int | None) -> Rule:
     """The rule with an output to `port` for its group. With no port, it drops its packets."""
     actions = (Action("output", port) if step.kind == "group" else step for step in rule.actions)
     return replace(rule, actions=tuple(actions) if port else ())
+
+
+def _precedence(message: Message) -> tuple[int, int]:
+    return (message.table, message.priority) if isinstance(message, Rule) else (0, 0)
 
 
 def _group_of(rule: Rule) -> int | None:
