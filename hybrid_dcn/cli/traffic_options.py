@@ -1,5 +1,6 @@
 """The option groups of the commands that read a traffic file and plan for it."""
 
+import re
 import sys
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer.models import OptionInfo
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.options import ModelFolder, PlannerName
 
 if TYPE_CHECKING:
@@ -99,6 +101,42 @@ class TrafficOptions:
         for note in (series.summary(), *series.assumed):
             print(f"xweaver: {path}: {note}", file=sys.stderr)
         return series
+
+
+@dataclass(frozen=True)
+class FlowOptions:
+    flows: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|file",
+            help="Also score with whole flows: N equal ones a pair, or the file's own.",
+        ),
+    ] = None
+    completions: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Write each flow's completion time to this file."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.flows not in (None, "file") and not re.fullmatch(r"[1-9]\d{0,5}", self.flows or ""):
+            raise InputError(f"--flows is a number of flows a pair, or `file`, not {self.flows!r}")
+
+    @property
+    def asked(self) -> bool:
+        return bool(self.flows or self.completions)
+
+    @property
+    def a_pair(self) -> int | None:
+        """None for the file's own flows."""
+        return None if self.flows in (None, "file") else int(self.flows or 0)
+
+
+def check_output(option: str, path: Path | None, *others: Path | None) -> None:
+    """Before any work is done, so that none is lost."""
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise InputError(f"{path}: {option} takes a file in a folder that exists")
+    if path and path.resolve() in [other.resolve() for other in others if other]:
+        raise InputError(f"{path}: {option} would overwrite another file of this command")
 
 
 def warming_up() -> AbstractContextManager[object]:

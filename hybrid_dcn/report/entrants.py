@@ -18,6 +18,7 @@ from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.report.trace import Entrant, Trace
 from topologies import Control, Fabric, Port, make_fabric
+from topologies.fabric import Routing
 from topologies.generators import Spec
 
 PEERS = ("edmonds", "edmonds-routed", "peak", "mesh")
@@ -61,6 +62,23 @@ def _policy(name: str, about: str, fabric: Fabric, planner: str) -> Entrant:
     policy = Policy(Control(planner=planner, routing=fabric.control.routing))
     policy.warm_up(Network.of(fabric))
     return Entrant(name, about, fabric, policy.decide)
+
+
+def flow_networks(fabric: Fabric, patches: Topology, peers: bool) -> dict[str, Fabric]:
+    """The same networks for the flow model, each with the planner that runs it in its `control`."""
+
+    def under(network: Fabric, planner: str, routing: Routing = fabric.control.routing) -> Fabric:
+        given = {"planner": planner, "routing": routing, "model": None, "objective": "bottleneck"}
+        return network.model_copy(update={"control": fabric.control.model_copy(update=given)})
+
+    others = {"edmonds": under(fabric, "edmonds", "ecmp"), "mesh": under(fabric, "mesh")}
+    return {
+        "xweaver": under(fabric, "xweaver"),
+        **(others if peers else {}),
+        "fixed": under(patched(fabric, patches), "static"),
+        "spines": under(cabled(fabric), "static"),
+        "today": under(fabric, "static", "ecmp"),
+    }
 
 
 def fitted_circuits(fabric: Fabric, trace: Trace, tried: Iterable[Topology]) -> Topology:

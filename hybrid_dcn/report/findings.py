@@ -9,10 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_dcn.domain.network import Network
-from hybrid_dcn.domain.wiring import RackPair, rack_pairs
+from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.score import bottlenecks_s
-from hybrid_dcn.report.entrants import PEERS, entrants, fitted_circuits, fixed_entrant
+from hybrid_dcn.report.entrants import (
+    PEERS,
+    entrants,
+    fitted_circuits,
+    fixed_entrant,
+    flow_networks,
+)
+from hybrid_dcn.report.flow_findings import FlowFindings, FlowSample
 from hybrid_dcn.report.intervals import ratio_interval
 from hybrid_dcn.report.rack_order import in_canonical_order
 from hybrid_dcn.report.trace import Entrant, Run, Trace
@@ -28,7 +35,7 @@ Progress = Callable[[str, int], Callable[[], None]]  # given a run's name and st
 class Fixed(NamedTuple):
     """Circuits that never move, and how they fare."""
 
-    circuits: list[RackPair]
+    circuits: Topology
     run: Run
 
 
@@ -38,11 +45,20 @@ class Findings:
     trace: Trace
     runs: dict[str, Run]
     own: Run | None  # the user's planner, which has no say in the verdict
-    patches: list[RackPair]  # the circuits of the run `fixed`
+    patches: Topology  # the circuits of the run `fixed`
     today_s: np.ndarray  # the bottleneck of every period with no circuits, under ECMP
+    flows: FlowFindings | None
 
     @classmethod
-    def of(cls, fabric: Fabric, trace: Trace, own: Entrant | None, progress: Progress) -> Findings:
+    def of(
+        cls,
+        fabric: Fabric,
+        trace: Trace,
+        own: Entrant | None,
+        sample: FlowSample | None,
+        progress: Progress,
+    ) -> Findings:
+        """The user's planner sees the racks as they were listed, which its model may depend on."""
         own_run = own and run_with(progress, trace, own)
         fabric, order = in_canonical_order(fabric, trace.matrices)
         trace = replace(trace, matrices=trace.matrices[:, order[:, None], order])
@@ -50,13 +66,20 @@ class Findings:
         fixed = fixed_for(fabric, trace, runs["xweaver"], progress)
         if runs["mesh"].slowdown < fixed.run.slowdown:  # no pattern outlasted the fit
             [(circuits, _)] = runs["mesh"].held.most_common(1)
-            as_mesh = replace(runs["mesh"], name="fixed", about=fixed.run.about)
-            fixed = Fixed(rack_pairs(fabric, circuits), as_mesh)
+            fixed = Fixed(circuits, replace(runs["mesh"], name="fixed", about=fixed.run.about))
         today_s = _under_ecmp_s(fabric, trace.matrices)
         seconds = today_s[trace.scored]
         today = Run("today", "no circuits, under ECMP", seconds, trace.slowdown(seconds))
         runs |= {"fixed": fixed.run, "today": today}
-        return cls(fabric, trace, runs, own_run, fixed.circuits, today_s)
+        flows = None
+        if sample:
+            flows, place = FlowFindings(sample), order.argsort()
+            networks = flow_networks(fabric, fixed.circuits, peers=sample.asked)
+            yours = {own.name: own.fabric} if own and sample.asked else {}
+            for name, network in (yours | networks).items():
+                progress(f"{name}, flow by flow", 1)
+                flows.follow(name, network, np.arange(len(order)) if name in yours else place)
+        return cls(fabric, trace, runs, own_run, fixed.circuits, today_s, flows)
 
     @property
     def moving(self) -> Run:
@@ -106,7 +129,7 @@ def fixed_for(fabric: Fabric, trace: Trace, moving: Run, progress: Progress) -> 
     tried = [circuits for circuits, _ in moving.held.most_common(TOPOLOGIES_TRIED)]
     circuits = fitted_circuits(fabric, trace, tried)
     run = run_with(progress, trace, fixed_entrant(fabric, circuits))
-    return Fixed(rack_pairs(fabric, circuits), run)
+    return Fixed(circuits, run)
 
 
 def _under_ecmp_s(fabric: Fabric, matrices: np.ndarray) -> np.ndarray:

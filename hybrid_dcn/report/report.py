@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hybrid_dcn.base.text import some
-from hybrid_dcn.domain.wiring import RackPair
+from hybrid_dcn.domain.wiring import RackPair, rack_pairs
 from hybrid_dcn.report.findings import Findings, Progress
 from hybrid_dcn.report.purchase import ENOUGH, Costs, Size, recommended, sizes_to_compare
 from hybrid_dcn.report.trace import Run
@@ -51,7 +51,10 @@ class Report:
         """The ports to buy for an optical switch, among those at which it pays."""
         if self.verdict.answer != "yes":
             return None
-        return recommended(self.findings, [s for s in self.sizes if s.gain >= WORTH_MOVING])
+        paying = [
+            s for s in self.sizes if s.gain >= WORTH_MOVING or s.moving is self.findings.moving
+        ]
+        return recommended(self.findings, paying)
 
     @property
     def ports(self) -> dict[str, int]:
@@ -67,7 +70,8 @@ class Report:
     @property
     def patches(self) -> list[RackPair]:
         index = self.fabric.index
-        found = self.findings.patches if self.verdict.cause == "steady" else []
+        circuits = self.findings.patches if self.verdict.cause == "steady" else ()
+        found = rack_pairs(self.findings.fabric, circuits)
         pairs = [(a, b) if index[a] < index[b] else (b, a) for a, b in found]
         return sorted(pairs, key=lambda pair: (index[pair[0]], index[pair[1]]))
 
@@ -191,10 +195,7 @@ class Report:
         if trace.is_sampled:
             share = trace.replayed_steps / len(trace.matrices)
             notes.append(f"A sample of {share:.1%} of the trace was replayed; --whole replays all.")
-        notes.append(
-            "The file lists no single flows, so each pair is taken to have so many that they "
-            "split exactly by the weights. A few large flows would gain less."
-        )
+        notes.append(self._flows_assumed())
         if own:
             notes.append(
                 f"The verdict is for the default planner. {own.name} has a row of its own."
@@ -202,6 +203,38 @@ class Report:
         if self.declined:
             notes.append(f"Your planner asked for {self.declined:,} changes that were declined.")
         return notes
+
+    def _flows_assumed(self) -> str:
+        evenly = "that they split exactly by the weights"
+        if not self.findings.flows:
+            if self.series.flows is not None:
+                return f"The file's flows are so many and so alike {evenly}."
+            return (
+                f"The file lists no single flows, so each pair is taken to have so many {evenly}. "
+                "A few large flows would gain less; --flows 4 tries four a pair."
+            )
+        sample = self.findings.flows.sample
+        followed = len(sample.flows.src)
+        which = f"All {followed:,} flows were followed"
+        if followed < sample.listed:
+            which = f"{followed:,} of the {sample.listed:,} flows were followed"
+            which += ", the largest" + ("," if sample.covers_trace else " in a few busy windows,")
+        return (
+            f"{which} one by one, with the controller polling every {sample.period_s:g} s. Each "
+            "sends from its start as fast as the network lets it, on one path at a time. Loads "
+            f"and port counts take each pair to have so many flows {evenly}."
+        )
+
+    def _flows_json(self) -> dict[str, object] | None:
+        flows = self.findings.flows
+        return flows and {
+            "followed": len(flows.sample.flows.src),
+            "listed": flows.sample.listed,
+            "runs": [
+                {"name": name, "changes": changes} | flows.completion(name)._asdict()
+                for name, changes in flows.changes.items()
+            ],
+        }
 
     def to_json(self) -> dict[str, object]:
         found, trace, verdict = self.findings, self.findings.trace, self.verdict
@@ -228,6 +261,7 @@ class Report:
                 "watts": self.watts and self.watts.totals(total),
                 "in_words": self.purchase(),
             },
+            "flows": self._flows_json(),
             "read": self.series.summary(),
             "left_out_bytes": dict(self.series.left_out),
             "assumptions": self.assumptions(),
@@ -255,6 +289,12 @@ class Report:
         lines.append(
             "Load is the busiest link's; slowdown is that over the least that the ports allow."
         )
+        if flows := found.flows:
+            lines += ["", f"{'':{width}}  {'mean':>10}  {'p99':>10}  {'longest':>10}  changes"]
+            for name, changes in flows.changes.items():
+                times = "  ".join(f"{seconds:8.4g} s" for seconds in flows.completion(name))
+                lines.append(f"{name:{width}}  {times}  {changes:7}")
+            lines.append("These are the times from each flow's start to its last byte.")
         for title, items in (("Assumed", self.assumptions()), ("What to buy", self.purchase())):
             lines += ["", f"{title}:"] * bool(items)
             lines += [

@@ -27,14 +27,15 @@ def timeline(findings: Findings, times: np.ndarray | None) -> Timeline:
     trace = findings.trace
     every = np.arange(len(trace.matrices))
     times = every * trace.period_s if times is None else times
-    across = (times - times[0]) / (times[-1] - times[0])
+    span_s = times[-1] - times[0] or trace.period_s
+    across = (times - times[0]) / span_s
     lines = {"today": (every, findings.today_s)}
     if findings.fabric.circuit_ports:
         lines |= {
             name: (trace.scored, findings.runs[name].seconds) for name in ("fixed", "xweaver")
         }
     top = HEADROOM * max(seconds.max() for _, seconds in lines.values()) / trace.period_s
-    longest_gap = 1.5 * max(trace.period_s / (times[-1] - times[0]), 1 / POINTS)
+    longest_gap = 1.5 * max(trace.period_s / span_s, 1 / POINTS)
     paths = {
         name: _path(across[steps], seconds / trace.period_s / top, longest_gap)
         for name, (steps, seconds) in lines.items()

@@ -15,6 +15,7 @@ import math
 from typing import Literal, NamedTuple
 
 from hybrid_dcn.report.findings import Findings
+from hybrid_dcn.report.flow_findings import FlowFindings
 from hybrid_dcn.report.purchase import Costs
 
 Answer = Literal["yes", "no", "cannot tell"]
@@ -50,10 +51,24 @@ def verdict_on(findings: Findings, missing_share: float, prices: Costs | None) -
         or Verdict(
             "yes",
             "shifting",
-            "The busy periods' traffic shifts between racks, and following it is "
-            f"{findings.gain('fixed'):.2f}x as fast as the best circuits chosen once.",
+            "The busy periods' traffic shifts between racks, and following it "
+            f"{_as_fast(findings, 'fixed')} as the best circuits chosen once.",
         )
     )
+
+
+def _by_flows(findings: Findings) -> FlowFindings | None:
+    """Whole flows tell more than a fluid does, so they decide where they cover the trace."""
+    return findings.flows if findings.flows and findings.flows.sample.covers_trace else None
+
+
+def _gain(findings: Findings, other: str) -> float:
+    return (_by_flows(findings) or findings).gain(other)
+
+
+def _as_fast(findings: Findings, other: str) -> str:
+    verb = "completes the mean flow" if _by_flows(findings) else "is"
+    return f"{verb} {_gain(findings, other):.2f}x as fast"
 
 
 def percent(share: float) -> str:
@@ -93,8 +108,18 @@ def _no_need(findings: Findings) -> Verdict | None:
 
 
 def _unsure(findings: Findings) -> Verdict | None:
-    trace, gain = findings.trace, findings.gain("fixed")
-    if not trace.is_sampled or findings.peak(findings.runs["fixed"]) < ROOM:
+    trace, gain, flows = findings.trace, findings.gain("fixed"), findings.flows
+    if _by_flows(findings) or findings.peak(findings.runs["fixed"]) < ROOM:
+        return None
+    if flows and gain >= WORTH_MOVING > flows.gain("fixed"):
+        return Verdict(
+            "cannot tell",
+            "sample",
+            f"Moving the circuits is {gain:.2f}x as fast as patching them once if the traffic "
+            f"splits evenly, but {flows.gain('fixed'):.2f}x for a sample of its flows. "
+            "--whole replays every period.",
+        )
+    if not trace.is_sampled:
         return None
     if likely := findings.gain_range("fixed"):
         unsure = likely[0] < WORTH_MOVING <= likely[1]
@@ -108,13 +133,18 @@ def _unsure(findings: Findings) -> Verdict | None:
 
 
 def _patch_once(findings: Findings) -> Verdict | None:
-    gain, peak = findings.gain("fixed"), findings.peak(findings.runs["fixed"])
-    over_today = findings.gain("today") / min(gain, 1)  # of the better kind of circuits
+    gain, peak = _gain(findings, "fixed"), findings.peak(findings.runs["fixed"])
+    over_today = _gain(findings, "today") / min(gain, 1)  # of the better kind of circuits
+    flows = _by_flows(findings)
     if over_today < WORTH_MOVING:
         reason = f"at best they are {over_today:.2f}x as fast as today's network"
         return Verdict("no", "useless", f"Circuits do not relieve the busiest links: {reason}.")
     if gain < WORTH_MOVING:
-        reason = f"moving them is {gain:.2f}x as fast, and we call {WORTH_MOVING:.2f}x paying"
+        reason = (
+            f"moving them {_as_fast(findings, 'fixed')}, and we call {WORTH_MOVING:.2f}x paying"
+        )
+    elif flows and flows.changes["xweaver"] <= 1 and findings.gain("fixed") < WORTH_MOVING:
+        reason = "the controller would choose them once too, and never move them again"
     elif peak < ROOM:
         reason = f"then no link is more than {percent(peak)} busy, so moving them is not needed"
     else:
@@ -123,7 +153,7 @@ def _patch_once(findings: Findings) -> Verdict | None:
 
 
 def _spines(findings: Findings, prices: Costs | None) -> Verdict | None:
-    if not prices or prices.with_spines > prices.with_switch or findings.gain("spines") > 1.005:
+    if not prices or prices.with_spines > prices.with_switch or _gain(findings, "spines") > 1.005:
         return None
     return Verdict(
         "no",

@@ -66,13 +66,18 @@ def _contents(
     )
 
 
+def as_cells(names: Sequence[str]) -> np.ndarray:
+    """A name that a spreadsheet would run as a formula is written after an apostrophe."""
+    return np.array([f"'{name}" if FORMULA.match(name) else name for name in names], object)
+
+
 def write_series(file: TextIO, names: Sequence[str], matrices: np.ndarray, period_s: float) -> None:
-    """CSV in whole bytes. A name that a spreadsheet would run is written after an apostrophe."""
+    """CSV in whole bytes."""
     size = np.rint(matrices).astype(np.int64)
     listed = size > 0
     listed[:, 0, 1] |= ~listed.any(axis=(1, 2))  # an idle step keeps its place
     step, src, dst = np.nonzero(listed)
-    labels = np.array([f"'{name}" if FORMULA.match(name) else name for name in names])
+    labels = as_cells(names)
     rows = {"src": labels[src], "dst": labels[dst], "bytes": size[listed]}
     times = {"time": np.round(step * period_s, 6)} if len(matrices) > 1 else {}
     pd.DataFrame(times | rows).to_csv(file, index=False, float_format="%.15g", lineterminator="\n")

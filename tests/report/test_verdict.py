@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from helpers.networks import hot
@@ -13,6 +14,9 @@ from typer.testing import CliRunner
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.cli.main import make_app
+from hybrid_dcn.domain.demand import FlowList
+from hybrid_dcn.report.flow_findings import FlowSample
+from topologies import make_fabric
 
 START_S = 1_746_086_400  # 2025-05-01 08:00 UTC
 FABRIC = {
@@ -156,3 +160,40 @@ def test_the_page_says_what_the_terminal_does_on_a_phone_in_the_dark_and_in_prin
     if shutil.which("pdftoppm"):
         image = subprocess.check_output(["pdftoppm", "-r", "40", "out.pdf"])
         assert bytes.fromhex("0b62d6") * 10 in image  # our bar's blue
+
+
+def test_a_flow_list_is_judged_by_its_flows_and_gives_each_ones_completion_time():
+    """Each 6 s, three flows of 3 s at an optical port's rate, between other racks than before."""
+    save(STEADY)
+    rows = [
+        f"{6 * nth + a / 10},r{a},r{b},37.5e9\n" for nth in range(9) for a, b in MATCHINGS[nth // 3]
+    ]
+    Path("trace.csv").write_text("arrival,src,dst,bytes\n" + "".join(rows))
+    found = json.loads(replay("--interval 6 --json --completions out.csv --report out.html"))
+    assert found["answer"] == "yes" and "completes the mean flow" in found["reason"]
+    assert "All 27 flows were followed" in Path("out.html").read_text()
+    times = pd.read_csv("out.csv")
+    assert times.start_s.tolist() == [float(row.split(",")[0]) for row in rows]
+    assert times.xweaver_s.min() == pytest.approx(3) == times.spines_s.min()
+    assert times.today_s.min() >= 30
+    means = {run["name"]: run["mean_s"] for run in found["flows"]["runs"]}
+    assert means["fixed"] == pytest.approx(times.fixed_s.mean())
+
+
+def test_a_long_flow_list_is_cut_to_windows_and_many_even_flows_are_a_fluid():
+    fabric, rng = make_fabric(FABRIC), np.random.default_rng(0)
+    src, start_s = rng.integers(5, size=50_000), rng.uniform(0, 3600, 50_000)
+    size = np.where(start_s < 1800, 1, 1e6)
+    sample = FlowSample.affordable(fabric, FlowList(src, src + 1, size, start_s), False)
+    assert not sample.covers_trace and sample.flows.start_s.min() >= 1800
+    assert len(np.unique(sample.flows.start_s // 20)) == 6
+    assert FlowSample.affordable(fabric, FlowList(src, src + 1, size, start_s / 60), False) is None
+
+
+def test_flows_a_pair_need_no_flow_list():
+    save(STEADY[:1] / 10)
+    with pytest.raises(InputError, match="lists no single flows"):
+        replay("--flows file")
+    runs = {run["name"]: run for run in json.loads(replay("--flows 2 --json"))["flows"]["runs"]}
+    assert runs["today"]["longest_s"] == pytest.approx(16)
+    assert runs["fixed"]["longest_s"] == pytest.approx(1.6)

@@ -14,6 +14,7 @@ from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 
 if TYPE_CHECKING:
     from hybrid_dcn.report.findings import Progress
+    from hybrid_dcn.report.flow_findings import FlowSample
     from hybrid_dcn.report.trace import Entrant
     from hybrid_dcn.traffic.series import Series
     from topologies import Fabric
@@ -30,6 +31,7 @@ def replay(
     series_file: Annotated[Path, typer.Argument(metavar="SERIES", help="Traffic over time.")],
     planning: traffic.PlannerOptions,
     reading: traffic.TrafficOptions,
+    by_flows: traffic.FlowOptions,
     plans: Annotated[
         bool, typer.Option("--plans", help="Print the plan in force for each matrix, as JSON.")
     ] = False,
@@ -44,50 +46,62 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run the controller over a trace with no network, and say if an optical switch would pay."""
+    from hybrid_dcn.report.completions import write_completions
     from hybrid_dcn.report.findings import Findings
     from hybrid_dcn.report.page import page
     from hybrid_dcn.report.purchase import Costs
     from hybrid_dcn.report.report import Report
     from hybrid_dcn.report.trace import Trace
 
-    if report:
-        _check_target(report, fabric_file, series_file)
+    traffic.check_output("--report", report, fabric_file, series_file)
+    traffic.check_output("--completions", by_flows.completions, fabric_file, series_file, report)
     priced = None if prices is None else Costs.parse(prices, "--prices")
     powered = None if watts is None else Costs.parse(watts, "--watts")
+    judged = not plans or report or by_flows.completions
     fabric = planning.load(fabric_file)
     series = reading.read(series_file, fabric, None if plans else fabric.control.period_s)
     period_s = series.period_s or fabric.control.period_s
-    if len(series.matrices) < 2 and (report or not plans):
+    if len(series.matrices) < 2 and judged and not by_flows.asked:
         cause = "this is one matrix; a replay needs a time column, or a shorter --interval"
         raise InputError(f"{series_file}: {cause}")
     if series.period_s is None and len(series.matrices) > 1:
         typer.echo(f"xweaver: taking each matrix as {period_s:g} s; see --interval", err=True)
     if plans:
         _print_plans(fabric, series, period_s)
-    if plans and not report:
+    if not judged:
         return
     trace = Trace.of(fabric, series.matrices, period_s, whole)
     if not len(trace.scored):
         raise InputError(f"{series_file}: after the first periods, no bytes pass between racks")
+    sample = _flow_sample(fabric, series, period_s, by_flows, whole)
     with _progress_bar() as progress:
         own = None if _is_default(fabric) else _own_entrant(fabric)
-        findings = Findings.of(fabric, trace, own, progress)
+        findings = Findings.of(fabric, trace, own, sample, progress)
         declined = getattr(own and own.decide, "declined", 0)
         found = Report(fabric, series, findings, progress, priced, powered, declined)
         said = json.dumps(found.to_json()) if as_json else found.in_words()
         if report:
             report.write_text(page(found, series_file.name), "utf-8", errors="replace")
+    if by_flows.completions and findings.flows:
+        seconds = {f"{name}_s": each for name, each in findings.flows.seconds.items()}
+        flows = findings.flows.sample.flows
+        write_completions(by_flows.completions, list(fabric.racks), flows, seconds)
     if report:
         typer.echo(f"xweaver: wrote {report}", err=True)
     if not plans:
         print(said)
 
 
-def _check_target(report: Path, *inputs: Path) -> None:
-    if report.is_dir() or not report.parent.is_dir():
-        raise InputError(f"{report}: --report takes a file in a folder that exists")
-    if report.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{report}: the report would overwrite this input")
+def _flow_sample(
+    fabric: "Fabric", series: "Series", period_s: float, options: traffic.FlowOptions, whole: bool
+) -> "FlowSample | None":
+    """Every flow if they were asked for, and otherwise as many of the file's as is quick."""
+    from hybrid_dcn.report.completions import flows_of
+    from hybrid_dcn.report.flow_findings import FlowSample
+
+    if options.asked:
+        return FlowSample.whole(fabric, flows_of(series, period_s, options.a_pair))
+    return series.flows and FlowSample.affordable(fabric, series.flows, whole)
 
 
 def _print_plans(fabric: "Fabric", series: "Series", period_s: float) -> None:
