@@ -10,6 +10,7 @@ The process ends when its parent does, with no NOTIFICATION, so the routers keep
 from __future__ import annotations
 
 import itertools
+import logging
 import selectors
 import signal
 import socket
@@ -205,6 +206,7 @@ def _neighbors(settings: m.SpeakerSettings) -> dict[str, Neighbor]:
     environment = getenv()
     environment.log.enable = environment.log.routes = False
     exabgp_log.init(environment)
+    logging.disable(logging.WARNING)  # the controller logs why each session ends
     common = settings._asdict() | {"hold_s": m.HOLD_S}
     text = "".join(NEIGHBOR.format(address=address, **common) for address in settings.routers)
     configuration = Configuration([text], text=True)
