@@ -45,7 +45,7 @@ def weighted(plan, racks, share, rng):
 def main(racks):
     fixed, optical = {"kind": "leaf-spine", "spines": 4, "gbps": 25}, {"ports": 4, "gbps": 100}
     spec = {"racks": racks, "fixed": fixed, "optical": optical, "dataplane": "bgp"}
-    fabric, events = make_fabric(spec | {"bgp": {"port": free_port()}}), queue.Queue()
+    fabric, events = make_fabric(spec | {"bgp": {"emulation_port": free_port()}}), queue.Queue()
     circuits = [Circuit(*sorted((a, (a + n) % racks))) for a in range(racks) for n in STRIDES]
     wires, even = rewire(fabric, frozenset(), circuits, ()), ecmp_plan(Network.of(fabric), circuits)
     plane, scheduler = make_plane(fabric, clock := Clock(0.0))
@@ -53,9 +53,14 @@ def main(racks):
         speaker = stack.enter_context(closing(BgpSpeaker(fabric, events.put)))
         speaker.start()
         began, routers, streams = time.perf_counter(), Routers(fabric), {}
+        listeners = {
+            n: stack.enter_context(wire.listen(*routers.endpoint(n))) for n in fabric.racks
+        }
+        scheduler.run()
+        speaker.send(*plane.take_commands())
         own = wire.routes(rack.subnet for rack in fabric.racks.values())
         for name in fabric.racks:
-            router = stack.enter_context(wire.call(routers.stand_in(name), fabric.bgp.port))
+            router = stack.enter_context(wire.answer(listeners[name]))
             ends = [pair for each in wires for pair in (each, each[::-1]) if pair[0].switch == name]
             markers = (wire.routes([plane.steering.addresses.marker(b)], a.number) for a, b in ends)
             router.sendall(wire.greeting() + own + b"".join(markers) + wire.end_of_ribs())
@@ -64,7 +69,7 @@ def main(racks):
             plane.handle(events.get(timeout=60))
         for stream in streams.values():
             assert [wire.read(stream)[0] for _ in range(2)] == [1, 4]
-        print(f"{racks} routers connected and listed their routes in {time.perf_counter() - began:.2f} s")
+        print(f"{racks} routers listed their routes in {time.perf_counter() - began:.2f} s")
 
         def install(plan):
             """The seconds that it took, and the paths that were sent."""
@@ -89,7 +94,7 @@ def main(racks):
         for share in 0.05, 1:
             install(weighted(even, racks, share, rng))
             runs = sorted(install(weighted(even, racks, share, rng)) for _ in range(3))
-            print(f"New weights for {share:.0%} of the pairs: {runs[1][0]:.2f} s, {runs[1][1]:,} paths")
+            print(f"New weights, {share:.0%} of pairs: {runs[1][0]:.2f} s, {runs[1][1]:,} paths")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ IpPort = Annotated[int, Field(ge=1, le=65_535)]
 class Router(Strict):
     """One rack's router."""
 
-    address: IPv4Address  # where its BGP session comes from, and its sFlow agent's address
+    address: IPv4Address  # where the controller calls it, and its sFlow agent's address
     loopback: IPv4Address | None = None  # an address that its own BGP announces to the fabric
     loopback6: IPv6Address | None = None
     interfaces: dict[int, Interface] = {}  # by port, where `bgp.interface` does not give the name
@@ -29,8 +29,8 @@ class Router(Strict):
 
 class Bgp(Strict):
     controllers: Annotated[tuple[IPv4Address, ...], OneOrMore] = Field((), max_length=8)
-    host: IPv4Address | None = None
-    port: IpPort = 1790
+    host: IPv4Address | None = None  # which of them this one is; loopback calls the emulation
+    emulation_port: IpPort = 1790
     sflow_port: IpPort = 6343
     password_file: str | None = None
     interface: InterfacePattern = "swp{port}"
@@ -38,7 +38,7 @@ class Bgp(Strict):
     routers: dict[Name, Router] = {}
 
     @property
-    def listen_host(self) -> IPv4Address:
+    def own_address(self) -> IPv4Address:
         if self.host:
             return self.host
         if len(self.controllers) == 1:

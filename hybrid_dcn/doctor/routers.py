@@ -17,14 +17,10 @@ def examine(
     fabric: Fabric,
     switches: Sequence[Facts],
     optical_ports: Sequence[Facts],
-    refused: Sequence[str],
     mode: str,
 ) -> Iterator[Finding]:
     routers = {str(each["name"]): each for each in switches if each["name"] in fabric.racks}
     yield from _sessions(routers, mode)
-    if refused:
-        text = f"BGP sessions from these addresses were refused: {some(refused)}"
-        yield Finding("warning", text, "if one is yours, write it as that router's `address`")
     yield from _samples(fabric, routers)
     yield from _cabling(routers, optical_ports)
 
@@ -57,7 +53,7 @@ def _samples(fabric: Fabric, routers: Mapping[str, Facts]) -> Iterator[Finding]:
     if silent := [name for name, facts in routers.items() if not facts["samples"]]:
         remedy = (
             f"send sFlow to port {fabric.bgp.sflow_port} of the controller, from each router's "
-            "`address` and with that as its agent address; `xweaver status` shows what arrives"
+            "`address` and with that as its agent address"
         )
         yield Finding("fault", f"no sFlow in the last minute from: {some(silent)}", remedy)
     else:

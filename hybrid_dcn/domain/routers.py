@@ -12,6 +12,7 @@ from topologies import Fabric, Port
 from topologies.bgp import Router
 from topologies.telemetry import Agent, Collectd, Sflow, Telemetry
 
+BGP_PORT = 179
 # A file that names no routers exists only in the emulation. RFC 2544 keeps this range for tests.
 EMULATED_CONTROLLER = IPv4Address("198.18.255.254")
 FIRST_EMULATED_ROUTER = IPv4Address("198.18.0.1")
@@ -45,14 +46,11 @@ class Routers:
                 raise InputError(f"{place}: {other} and {port} have the same ifIndex")
         return uplinks
 
-    def stand_in(self, rack: str) -> IPv4Address:
-        """The address from which the emulation relays this router's session."""
-        return FIRST_STAND_IN + self._fabric.index[rack]
-
-    def caller(self, rack: str) -> IPv4Address:
-        """Where its session comes from. Only the emulation can reach a controller on loopback."""
-        emulated = self._bgp.listen_host.is_loopback
-        return self.stand_in(rack) if emulated else self.named[rack].address
+    def endpoint(self, rack: str) -> tuple[str, int]:
+        """Where the controller calls it. One on loopback calls the emulation's stand-in for it."""
+        if self._bgp.own_address.is_loopback:
+            return str(FIRST_STAND_IN + self._fabric.index[rack]), self._bgp.emulation_port
+        return str(self.named[rack].address), BGP_PORT
 
     def password(self) -> str | None:
         """The TCP MD5 key of the sessions with the controller."""
@@ -75,9 +73,9 @@ class Routers:
             for name, router in self.named.items()
         }
         sflow = Sflow(
-            host=self._bgp.listen_host,
+            host=self._bgp.own_address,
             port=self._bgp.sflow_port,
-            senders=(*given.sflow.senders, *(ip_network(self.caller(name)) for name in self.named)),
+            senders=(*given.sflow.senders, *map(ip_network, agents)),
             agents={**given.sflow.agents, **agents},
         )
         return given.model_copy(update={"sflow": sflow})

@@ -120,11 +120,7 @@ def start(layout: Layout, description: str) -> Mininet:
     return net
 
 
-def serve(
-    channel: socket.socket,
-    start: Callable[[Layout, str], Mininet],
-    on_started: Callable[[socket.socket, Layout], None] | None = None,
-) -> None:
+def serve(channel: socket.socket, start: Callable[[Layout, str], Mininet]) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # the parent decides what Ctrl-C ends
     setLogLevel("error")
     layout, description = receive(channel)
@@ -138,8 +134,6 @@ def serve(
         send(channel, str(error))
         return
     send(channel, {node.name: node.pid for node in (*net.hosts, *net.switches)})
-    if on_started:
-        on_started(channel, layout)
     while receive(channel) == "prompt":
         signal.signal(signal.SIGINT, signal.default_int_handler)
         setLogLevel("output")

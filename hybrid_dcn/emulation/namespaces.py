@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -65,6 +67,18 @@ class Namespaces:
 
     def path(self, inner: str) -> str:
         return f"/proc/{self._holder.pid}/root{inner}"
+
+    def open_socket(self, kind: int) -> socket.socket:
+        """One on the emulation's network. Only a thread that then ends has to enter it."""
+
+        def enter_and_open() -> socket.socket:
+            with Path(f"/proc/{self._holder.pid}/ns/net").open() as network:
+                if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), 0):
+                    raise OSError(ctypes.get_errno(), "cannot enter the emulation's network")
+            return socket.socket(type=kind)
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter_and_open).result()
 
     def command(self, *command: str) -> list[str]:
         own = f"/proc/{self._holder.pid}/ns"

@@ -37,11 +37,11 @@ class OwnController:
     ) -> None:
         self.folder, self.fabric_file = folder, folder / "fabric.yaml"
         self.openflow, api_port = (LOOPBACK, free_port()), free_port()
-        self.fabric, self.address = fabric, self.openflow  # what the emulation should run, and call
+        self.fabric = fabric  # as the emulation should run it
         if fabric.dataplane == "bgp":
-            ports = {"host": IPv4Address(LOOPBACK), "port": free_port(), "sflow_port": free_port()}
-            self.fabric = fabric.model_copy(update={"bgp": fabric.bgp.model_copy(update=ports)})
-            self.address = LOOPBACK, self.fabric.bgp.port
+            ports = {"emulation_port": free_port(), "sflow_port": free_port()}
+            bgp = fabric.bgp.model_copy(update=ports | {"host": IPv4Address(LOOPBACK)})
+            self.fabric = fabric.model_copy(update={"bgp": bgp})
         save_fabric(self.fabric, self.fabric_file)
         self.url = f"http://{LOOPBACK}:{api_port}"
         self._command = [

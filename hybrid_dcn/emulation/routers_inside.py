@@ -23,7 +23,6 @@ from hybrid_dcn.emulation.frr_config import plain_lines
 from hybrid_dcn.emulation.inside import cable, isolate, run, serve
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.namespaces import FRR_FOLDER
-from hybrid_dcn.emulation.router_relay import open_sockets
 from hybrid_dcn.emulation.shaping import FRAME_BYTES, port_commands, routing_commands
 from topologies import Port
 
@@ -171,10 +170,6 @@ def start(layout: Layout, description: str) -> Mininet:
     return net
 
 
-def hand_over_sockets(channel: socket.socket, layout: Layout) -> None:
-    socket.send_fds(channel, [b"."], [each.detach() for each in open_sockets(layout.fabric)])
-
-
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
-        serve(socket.socket(fileno=int(sys.argv[1])), start, hand_over_sockets)
+        serve(socket.socket(fileno=int(sys.argv[1])), start)

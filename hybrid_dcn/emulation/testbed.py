@@ -20,7 +20,7 @@ from hybrid_dcn.emulation.namespaces import OPENFLOW_SOCKET, Namespaces, check_m
 from hybrid_dcn.emulation.optics import serve_optics
 from hybrid_dcn.emulation.profiles import Profile
 from hybrid_dcn.emulation.relay import relay
-from hybrid_dcn.emulation.router_relay import relay_routers
+from hybrid_dcn.emulation.router_relay import check_controller, relay_routers
 from ocs_drivers.emulator import EmulatedSwitch
 
 START_TIMEOUT_S = 180
@@ -71,6 +71,8 @@ def emulate(
     """The controller need not be running yet. `profiles` makes those switches poorer."""
     check_machine(layout.fabric.dataplane)
     routed = layout.fabric.dataplane == "bgp"
+    if routed:
+        check_controller(layout.fabric)
     password = secrets.token_hex(8)
     with ExitStack() as stack:
         namespaces = Namespaces(f"hybrid_dcn.emulation.{'routers_inside' if routed else 'inside'}")
@@ -88,7 +90,7 @@ def emulate(
         if isinstance(answer, str):
             raise RunError(f"the emulation did not start: {answer}")
         if routed:
-            stack.enter_context(relay_routers(namespaces.channel, layout.fabric, controller))
+            stack.enter_context(relay_routers(namespaces, layout.fabric))
         else:
             limits = {layout.fabric.nodes[n].dpid or 0: p for n, p in (profiles or {}).items()}
             stack.enter_context(relay(namespaces.path(OPENFLOW_SOCKET), controller, limits))

@@ -2,7 +2,7 @@
 
 ExaBGP keeps each session: the state machine, capabilities, timers and parsing. Its own main loop
 polls every session for each route that it is given, which would take minutes on a large fabric. So
-the loop here is ours. It gives a session a turn when its socket is ready, and once a second.
+the loop here is ours. It gives a session a turn when its socket is ready, and twice a second.
 
 The process ends when its parent does, with no NOTIFICATION, so the routers keep their routes.
 """
@@ -11,12 +11,14 @@ from __future__ import annotations
 
 import itertools
 import logging
+import os
 import selectors
 import signal
 import socket
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 from exabgp.bgp.message import EOR, Message
 from exabgp.bgp.message.action import Action
@@ -32,13 +34,12 @@ from exabgp.reactor.network.incoming import Incoming
 from exabgp.reactor.network.tcp import md5
 from exabgp.reactor.peer import ACTION, Peer
 
-from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.base.listening import listen
 from hybrid_dcn.base.pickled import receive, send
 from hybrid_dcn.dataplane.bgp import messages as m
 from hybrid_dcn.dataplane.bgp.encoding import encode
 
-TICK_S = 1.0
+TICK_S = 0.5
+CALL_S = 2.0
 MESSAGES_A_TURN = 256  # from one router, before the others are served
 VERSIONS = {AFI.ipv4: 4, AFI.ipv6: 6}
 # With `auto`, we answer each router with its own AS number, so every session is internal.
@@ -64,7 +65,7 @@ class Session:
         self._complete: set[int] = set()
         self._reason = "the connection closed"
         self._peer = Peer(neighbor, self)
-        self._peer.handle_connection(Incoming(AFI.ipv4, io.getpeername()[0], "", io))
+        self._peer.handle_connection(Incoming(AFI.ipv4, name, "", io))
 
     @property
     def closed(self) -> bool:
@@ -73,11 +74,12 @@ class Session:
     def turn(self) -> bool:
         """Whether it wants another at once. ExaBGP must not write within a message of ours."""
         again = False
-        with suppress(BlockingIOError):
-            try:
-                del self.unsent[: self.io.send(self.unsent) if self.unsent else 0]
-            except (ConnectionError, TimeoutError):
-                self.unsent.clear()  # ExaBGP will find the connection broken
+        try:
+            del self.unsent[: self.io.send(self.unsent) if self.unsent else 0]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self.unsent.clear()  # ExaBGP will find the connection broken
         for _ in range(0 if self.unsent else MESSAGES_A_TURN):
             started = bool(self._peer.generator)
             again = self._peer.run() == ACTION.NOW or not started
@@ -132,67 +134,84 @@ class Session:
 
 class Speaker:
     def __init__(self, channel: socket.socket, settings: m.SpeakerSettings) -> None:
-        self._channel, self._names = channel, settings.routers
-        self._neighbors = _neighbors(settings)
-        self._listener = listen(settings.host, settings.port, "BGP")
-        for address in settings.routers if settings.password else ():
-            md5(self._listener, address, 0, settings.password, False)
+        self._channel, self._settings, self._neighbors = channel, settings, _neighbors(settings)
         self._sessions: dict[str, Session] = {}
+        self._calls: dict[str, tuple[socket.socket, float]] = {}  # unanswered, with their deadlines
         self._numbers = itertools.count(time.time_ns())
         self._due: set[Session] = set()
         self._events: list[m.RouterEvent] = []
         self._selector = selectors.DefaultSelector()
         self._selector.register(channel, selectors.EVENT_READ, self._take_update)
-        self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
 
     def run(self) -> None:
         tick_at = 0.0
         while True:
             wait_s = 0 if self._due else max(tick_at - time.monotonic(), 0)
             for key, _ in self._selector.select(wait_s):
-                self._due.add(key.data) if isinstance(key.data, Session) else key.data()
+                key.data()
             if time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + TICK_S
-                self._due.update(self._sessions.values())
+                self._tick()
             due, self._due = self._due, set()
             for session in due:
-                if self._sessions.get(session.name) is session:
-                    self._serve(session)
+                self._serve(session)
             if self._events:
                 send(self._channel, self._events)
                 self._events = []
 
+    def _tick(self) -> None:
+        self._due.update(self._sessions.values())
+        for name in self._settings.routers.keys() - self._sessions.keys():
+            if name not in self._calls:
+                self._call(name)
+            elif time.monotonic() > self._calls[name][1]:
+                self._end_call(name).close()
+                self._events.append(m.SessionDown(name, 0, "no answer, or the wrong password"))
+
+    def _call(self, name: str) -> None:
+        settings, connection = self._settings, socket.socket()
+        connection.setblocking(False)
+        try:
+            connection.bind((settings.host, 0))
+            if settings.password:
+                md5(connection, settings.routers[name][0], 0, settings.password, False)
+            with suppress(BlockingIOError):
+                connection.connect(settings.routers[name])
+        except (OSError, NetworkError) as error:
+            connection.close()
+            self._events.append(m.SessionDown(name, 0, str(error)))
+        else:
+            self._calls[name] = connection, time.monotonic() + CALL_S
+            self._selector.register(connection, selectors.EVENT_WRITE, partial(self._answer, name))
+
+    def _end_call(self, name: str) -> socket.socket:
+        connection = self._calls.pop(name)[0]
+        self._selector.unregister(connection)
+        return connection
+
+    def _answer(self, name: str) -> None:
+        connection = self._end_call(name)
+        if error := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            connection.close()
+            self._events.append(m.SessionDown(name, 0, os.strerror(error)))
+            return
+        session = Session(name, next(self._numbers), self._neighbors[name], connection)
+        self._sessions[name] = session
+        self._selector.register(connection, selectors.EVENT_READ)
+        self._due.add(session)
+
     def _serve(self, session: Session) -> None:
-        descriptor = session.io.fileno()
-        if session.turn():
-            self._due.add(session)
+        descriptor, again = session.io.fileno(), session.turn()
         self._events += session.events
         session.events = []
         if session.closed:
-            self._end(session, descriptor)
-        else:
-            awaited = selectors.EVENT_WRITE if session.unsent else selectors.EVENT_READ
-            self._selector.modify(descriptor, awaited, session)
-
-    def _end(self, session: Session, descriptor: int) -> None:
-        self._selector.unregister(descriptor)
-        del self._sessions[session.name]
-        self._events.append(session.end())
-
-    def _accept(self) -> None:
-        with suppress(OSError, NetworkError):  # such as a caller that has hung up already
-            connection, (address, _) = self._listener.accept()
-            name = self._names.get(address)
-            if name is None:
-                self._events.append(m.Stranger(address, 0))
-                connection.close()
-                return
-            if old := self._sessions.get(name):  # the router has restarted
-                self._end(old, old.io.fileno())
-            session = Session(name, next(self._numbers), self._neighbors[address], connection)
-            self._sessions[name] = session
-            self._selector.register(connection, selectors.EVENT_READ, session)
+            self._selector.unregister(descriptor)
+            self._events.append(self._sessions.pop(session.name).end())
+            return
+        if again:
             self._due.add(session)
+        awaited = selectors.EVENT_WRITE if session.unsent else selectors.EVENT_READ
+        self._selector.modify(descriptor, awaited, lambda: self._due.add(session))
 
     def _take_update(self) -> None:
         update: m.Update = receive(self._channel)
@@ -208,11 +227,12 @@ def _neighbors(settings: m.SpeakerSettings) -> dict[str, Neighbor]:
     exabgp_log.init(environment)
     logging.disable(logging.WARNING)  # the controller logs why each session ends
     common = settings._asdict() | {"hold_s": m.HOLD_S}
-    text = "".join(NEIGHBOR.format(address=address, **common) for address in settings.routers)
+    names = {address: name for name, (address, _) in settings.routers.items()}
+    text = "".join(NEIGHBOR.format(address=address, **common) for address in names)
     configuration = Configuration([text], text=True)
     if not configuration.reload():
         raise ValueError(f"ExaBGP refused its configuration: {configuration.error}")
-    neighbors = {str(each["peer-address"]): each for each in configuration.neighbors.values()}
+    neighbors = {names[str(n["peer-address"])]: n for n in configuration.neighbors.values()}
     for neighbor in neighbors.values():
         neighbor.api |= dict.fromkeys(
             ("neighbor-changes", "receive-parsed", "receive-update"), True
@@ -220,18 +240,8 @@ def _neighbors(settings: m.SpeakerSettings) -> dict[str, Neighbor]:
     return neighbors
 
 
-def main(channel: socket.socket) -> None:
-    """The first answer is None, or why it cannot listen. Lists of events follow."""
-    try:
-        speaker = Speaker(channel, receive(channel))
-    except (InputError, NetworkError) as error:
-        send(channel, str(error))
-    else:
-        send(channel, None)
-        speaker.run()
-
-
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     with suppress(EOFError, ConnectionError):
-        main(socket.socket(fileno=int(sys.argv[1])))
+        parent = socket.socket(fileno=int(sys.argv[1]))
+        Speaker(parent, receive(parent)).run()

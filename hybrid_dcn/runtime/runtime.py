@@ -30,7 +30,7 @@ from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.green_threads import yield_to_sockets
 from hybrid_dcn.base.tasks import Task
 from hybrid_dcn.control.controller import Call, Controller, Event, Returned
-from hybrid_dcn.dataplane.bgp.messages import Update
+from hybrid_dcn.dataplane.bgp.messages import RouterCommand
 from hybrid_dcn.dataplane.interface import Leadership
 from hybrid_dcn.dataplane.openflow.messages import (
     Connected,
@@ -222,7 +222,7 @@ class Runtime:
                     self._channel.send(dpid, messages)
                 case HangUp(dpid):
                     self._channel.hang_up(dpid)
-                case Update() if self._speaker:
+                case RouterCommand() if self._speaker:
                     self._speaker.send(command)
                 case Call():
                     self._carry_out(command)

@@ -54,7 +54,9 @@ def test_no_step_of_any_change_loops_or_drops(seed):
     rng, routers = random.Random(seed), ModelRouters(FABRIC, seed, without_add_path=["r2"])
     for _ in range(10):
         order = rng.sample(range(6), 6)
-        circuits = sorted(Circuit(*sorted(p)) for p in zip(order, np.roll(order, 1).tolist(), strict=True))
+        circuits = sorted(
+            Circuit(*sorted(p)) for p in zip(order, np.roll(order, 1).tolist(), strict=True)
+        )
         wires = change(routers, circuits, random_plan(circuits, rng))
         routers.run(routers.plane.install(Install(random_plan(circuits, rng), wires)))
         assert circuits_of(FABRIC, routers.plane.carrying) == tuple(circuits)

@@ -91,7 +91,7 @@ def cluster(request, tmp_path_factory):
     profiles = dict.fromkeys(spec["racks"], PROFILES[request.param]) if request.param else None
     with (
         checked_controller(make_fabric(spec)) as controller,
-        emulate(Layout(controller.fabric), controller.address, profiles) as testbed,
+        emulate(Layout(controller.fabric), controller.openflow, profiles) as testbed,
     ):
         controller.wait_ready()
         yield Cluster(controller, testbed, tmp_path_factory.mktemp("hosts"))

@@ -31,7 +31,9 @@ def routes(prefixes, med=0):
     networks = [ip_network(prefix) for prefix in prefixes]
     hop = networks[0][0].packed
     value = FAMILIES[networks[0].version == 6] + bytes([len(hop)]) + hop + b"\0"
-    value += b"".join(bytes([n.prefixlen]) + n[0].packed[: (n.prefixlen + 7) // 8] for n in networks)
+    value += b"".join(
+        bytes([n.prefixlen]) + n[0].packed[: (n.prefixlen + 7) // 8] for n in networks
+    )
     usual = b"\x40\x01\x01\0\x40\x02\0\x80\x04\x04" + med.to_bytes(4)
     return update(struct.pack("!BBH", 0x90, 14, len(value)) + value + usual)
 
@@ -40,17 +42,17 @@ def end_of_ribs():
     return update(b"") + update(b"\x90\x0f\0\x03" + FAMILIES[1])
 
 
-def call(source, port, password=None, timeout_s=30):
-    connection = socket.socket()
-    connection.settimeout(timeout_s)
-    connection.bind((str(source), 0))
+def listen(address, port, password=None):
+    listener = socket.create_server((address, port))
+    listener.settimeout(30)
     if password:
-        md5(connection, "127.0.0.1", 0, password, False)
-    try:
-        connection.connect(("127.0.0.1", port))
-    except OSError:
-        connection.close()
-        raise
+        md5(listener, "127.0.0.1", 0, password, False)
+    return listener
+
+
+def answer(listener):
+    connection = listener.accept()[0]
+    connection.settimeout(30)
     return connection
 
 

@@ -80,7 +80,7 @@ def live(fabric, arguments=(), profiles=None, **variables):
     mbps = TOTAL_MBPS * min(len(fabric.racks) / 8, 1)
     with (
         checked_controller(fabric, arguments, **variables) as controller,
-        emulate(Layout(controller.fabric, mbps), controller.address, profiles) as testbed,
+        emulate(Layout(controller.fabric, mbps), controller.openflow, profiles) as testbed,
     ):
         controller.wait_ready()
         with traffic_on(testbed) as traffic:

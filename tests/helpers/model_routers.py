@@ -1,4 +1,4 @@
-"""A BGP data plane with modelled routers, each of which acts on its updates after a random delay."""
+"""A BGP data plane with modelled routers, which act on their updates after random delays."""
 
 import heapq
 import itertools
@@ -108,11 +108,13 @@ class ModelRouters:
     def _ends(self, name, address):
         subnet, number = int(address) >> 64 & 0xFFFF, int(address) & 0xFFFFFFFF
         rack = self.fabric.home_of(ip_address(int(address) >> 32 & 0xFFFFFFFF))
-        return sorted(p for p in self.fabric.circuit_ports if p.switch == name)[subnet], Port(rack, number)
+        return sorted(p for p in self.fabric.circuit_ports if p.switch == name)[subnet], Port(
+            rack, number
+        )
 
     def _step(self, until):
         self._scheduler.run()
-        for update in self.plane.take_commands():
+        for update in (c for c in self.plane.take_commands() if isinstance(c, m.Update)):
             self.sent.append(update)
             if update.router not in self.frozen:
                 self._later(update.router, lambda update=update: self._apply(update))

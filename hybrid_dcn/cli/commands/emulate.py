@@ -84,7 +84,7 @@ def emulate(
                 layout.fabric, planner=own_file, model=model and str(model.absolute())
             )
             own = stack.enter_context(own_controller(fabric))
-            layout, address = Layout(own.fabric), own.address
+            layout, address = Layout(own.fabric), own.openflow
         bed = stack.enter_context(testbed.emulate(layout, address, profiles))
         notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
         for name, switch in bed.optics.items():

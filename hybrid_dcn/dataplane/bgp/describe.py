@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -23,8 +23,9 @@ def network_state(
     routers: Mapping[str, Router],
     samples: Samples,
     observing: bool,
-    strangers: Collection[str],
 ) -> NetworkState:
+    prefixes = sum(len(rack.subnets) for rack in fabric.racks.values())
+
     def describe(router: Router) -> SwitchState:
         rack, session = fabric.index[router.name], router.session
         condition: SwitchCondition = "connecting" if session else "disconnected"
@@ -40,13 +41,14 @@ def network_state(
         }
         if session:
             details |= {"add_path": session.add_path, "graceful_restart": session.graceful_restart}
+            details["missing_routes"] = prefixes - len(router.own.union(router.routes))
         elif router.ended:
             details["last_error"] = router.ended
         return SwitchState(condition, _problem(fabric, router), details=details)
 
     switches = {name: describe(router) for name, router in routers.items()}
     switches |= dict.fromkeys(fabric.switches, SwitchState("unmanaged"))
-    return NetworkState(switches, refused=tuple(sorted(strangers)))
+    return NetworkState(switches)
 
 
 def _problem(fabric: Fabric, router: Router) -> str | None:

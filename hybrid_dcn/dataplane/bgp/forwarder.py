@@ -15,15 +15,19 @@ that does not finish round 1 in time is *overdue*: nothing is steered through it
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Task, Until
-from hybrid_dcn.dataplane.bgp.messages import Update
+from hybrid_dcn.base.text import some
+from hybrid_dcn.dataplane.bgp.messages import RouterCommand, Update
 from hybrid_dcn.dataplane.bgp.router import Router
 from hybrid_dcn.dataplane.bgp.steering import Steering
 from hybrid_dcn.domain.requests import Install
 from hybrid_dcn.domain.wiring import Wire, Wiring
+
+log = logging.getLogger(__name__)
 
 READ_BACK_S = 5.0  # FRR takes 0.05 s. Longer holds up a change; shorter sets a busy router aside.
 
@@ -31,7 +35,7 @@ READ_BACK_S = 5.0  # FRR takes 0.05 s. Longer holds up a change; shorter sets a 
 class Forwarder:
     def __init__(self, clock: Clock, steering: Steering, routers: dict[str, Router]) -> None:
         self._clock, self._steering, self._routers = clock, steering, routers
-        self.outbox: list[Update] = []
+        self.outbox: list[RouterCommand] = []
         self.carrying: Wiring | None = None
         self.observing = False
         self._wanted: Install | None = None
@@ -82,6 +86,9 @@ class Forwarder:
         for router in routers:
             if router.overdue != bool(router.withdrawn):
                 router.overdue, self._stale = bool(router.withdrawn), True
+                if router.overdue:
+                    prefixes = some(sorted(router.withdrawn))
+                    log.error("router %s has no route of its own to %s", router.name, prefixes)
         if self._stale:  # the wanted routes may lead through a router that has since dropped out
             return
         updates = self._send(r.announce(wanted[r.name]) for r in routers if r.name in wanted)

@@ -26,7 +26,7 @@ def router_lines(fabric: Fabric, rack: str) -> Iterator[str]:
     yield "router bgp"
     yield " ! Send a new neighbour its routes at once."
     yield " coalesce-time 0"
-    yield from _controller_sessions(fabric, routers, rack)
+    yield from _controller_sessions(fabric, routers)
     if ports:
         yield from _circuit_sessions(fabric, routers, addresses, ports)
     yield "exit"
@@ -78,14 +78,9 @@ def _interfaces(routers: Routers, addresses: CircuitAddresses, ports: list[Port]
         yield "exit"
 
 
-def _controller_sessions(fabric: Fabric, routers: Routers, rack: str) -> Iterator[str]:
-    settings = [
-        "remote-as internal",
-        f"port {fabric.bgp.port}",
-        f"update-source {routers.named[rack].address}",
-        "capability extended-nexthop",
-        "timers connect 1",
-    ]
+def _controller_sessions(fabric: Fabric, routers: Routers) -> Iterator[str]:
+    """The controller calls, since FRR only waits for a neighbour that is restarting."""
+    settings = ["remote-as internal", "passive", "capability extended-nexthop"]
     if password := routers.password():
         settings.append(f"password {password}")
     for controller in routers.controllers:

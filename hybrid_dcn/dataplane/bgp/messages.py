@@ -12,12 +12,11 @@ HOLD_S = 9  # of the sessions with the controller: the usual figure in data cent
 
 
 class SpeakerSettings(NamedTuple):
-    host: str
-    port: int
+    host: str  # to call from
     router_id: str
     restart_s: int
     password: str | None
-    routers: dict[str, str]  # names, by the address that each calls from
+    routers: dict[str, tuple[str, int]]  # each one's address and port
 
 
 class NextHop(NamedTuple):
@@ -44,12 +43,9 @@ class SessionUp(RouterEvent):
 
 @dataclass(frozen=True)
 class SessionDown(RouterEvent):
+    """Also for a call that never became a session."""
+
     reason: str
-
-
-@dataclass(frozen=True)
-class Stranger(RouterEvent):
-    """A call was refused, since no router has the address that `router` gives."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +56,16 @@ class BestRoutes(RouterEvent):
     complete: frozenset[int] = frozenset()  # IP versions whose End-of-RIB has now come
 
 
+class RouterCommand(DeviceCommand):
+    """Something for the speaker to do."""
+
+
+class Connect(RouterCommand):
+    """Call every router, and call again whenever a session ends."""
+
+
 @dataclass(frozen=True)
-class Update(DeviceCommand):
+class Update(RouterCommand):
     router: str
     session: int
     announce: Sequence[tuple[str, NextHop]] = ()

@@ -37,11 +37,11 @@ from topologies import Port
 
 log = logging.getLogger(__name__)
 
-GATHER_S = 10.0  # for the routers to call after a start; each tries once a second
+GATHER_S = 10.0  # after a start, for every router to answer and list its routes
 # A router tells us of its choice before its forwarding table has it, which took FRR up to 0.04 s.
 SHORTEST_DRAIN_S = 0.08
 DRAIN_ROUNDS = 40
-MOST_STRANGERS = 64
+REFRESH_S = 0.4  # how often to read the samples at most: sooner, and a slow flow may have none
 
 
 class BgpPlane:
@@ -61,7 +61,6 @@ class BgpPlane:
         self.inherited = False
         self._markers = {self.steering.addresses.marker(p): p for p in self.fabric.circuit_ports}
         self._homes = {p: rack for rack, own in self.steering.prefixes.items() for p in own}
-        self._strangers: set[str] = set()
         self._gathered = False
         self._drained: tuple[str, ...] = ()
 
@@ -112,9 +111,7 @@ class BgpPlane:
 
     def state(self) -> NetworkState:
         observing = self.forwarder.observing
-        return describe.network_state(
-            self.fabric, self.routers, self.samples, observing, self._strangers
-        )
+        return describe.network_state(self.fabric, self.routers, self.samples, observing)
 
     def trace(
         self, src: str, dst: str, wires: Wiring, hosts: tuple[Address, Address] | None
@@ -140,7 +137,7 @@ class BgpPlane:
         tallies, trunks = (yield from self.samples.read()), self.steering.trunks
         loads = self.samples.loads(trunks, scale_of(self.emulation))
         measured = self.latest.updated(trunks, tallies, loads)
-        self.latest = replace(measured, buckets=self.samples.buckets)
+        self.latest = replace(measured, buckets=self.samples.buckets, refresh_s=REFRESH_S)
         return self.latest
 
     def install(self, request: Install) -> Task[bool]:
@@ -180,10 +177,8 @@ class BgpPlane:
     def handle(self, event: DeviceEvent) -> None:
         if not isinstance(event, m.RouterEvent):  # an OpenFlow switch has called
             return
-        router = self.routers.get(event.router)
-        if isinstance(event, m.Stranger) or router is None:
-            self._refuse(event.router)
-        elif isinstance(event, m.SessionUp):
+        router = self.routers[event.router]
+        if isinstance(event, m.SessionUp):
             router.connect(event)
             self.emulation = self.emulation or from_host_and_domain(event.hostname, event.domain)
             self.forwarder.wake()
@@ -199,6 +194,7 @@ class BgpPlane:
 
     def _gather(self) -> Task[None]:
         routers = self.routers.values()
+        self.forwarder.outbox.append(m.Connect())
         yield Until(lambda: all(router.synced for router in routers), self.clock.now + GATHER_S)
         reachable = self.forwarder.reachable()
         self.inherited = any(router.synced and reachable - router.own for router in routers)
@@ -247,9 +243,3 @@ class BgpPlane:
         heard = {far: n.port for r in self.routers.values() for far, n in r.neighbours.items()}
         ends = (pair for wire in wires for pair in (wire, wire[::-1]))
         return {near: heard[near] for near, far in ends if heard.get(near, far) != far}
-
-    def _refuse(self, address: str) -> None:
-        self._context.counts["unknown_switches"] += 1
-        if address not in self._strangers and len(self._strangers) < MOST_STRANGERS:
-            self._strangers.add(address)
-            log.warning("refused a BGP session from %s: it is not in the fabric file", address)
