@@ -45,6 +45,7 @@ class OpticalPort(BaseModel):
     port: str
     state: Literal["lit", "free", "fixed", "drained", "set aside", "blocked"]
     problem: str | None = Field(description="A failure, a foreign patch or an alarm that stands.")
+    patched_to: str | None = Field(None, description="As the optical switch reports.")
     in_dbm: float | None
     out_dbm: float | None
 
@@ -102,11 +103,13 @@ def _optical(now: Snapshot) -> Iterator[dict[str, object]]:
         | dict.fromkeys(now.drained, "drained")
         | dict.fromkeys(optics.report.blocked, "blocked")
     )
+    patches = {a: str(b) for ends in optics.report.wires for a, b in (ends, ends[::-1])}
     for name, ocs in fabric.ocs.items():
         read = now.light.get(name)
         power, faults = read.power if read else {}, _faults(now, read.alarms if read else ())
         ports = [
             {"port": text, "state": states[port], "problem": faults.get(text)}
+            | {"patched_to": patches.get(port)}
             | vars(power.get(text, Power()))
             for port in ocs.ports
             if (text := str(port))

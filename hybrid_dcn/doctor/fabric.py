@@ -66,7 +66,14 @@ def _optical_ports(fabric: Fabric) -> Iterator[Finding]:
 
 def _listeners(fabric: Fabric) -> Iterator[Finding]:
     real = any(ocs.url and not is_local(ocs) for ocs in fabric.ocs.values())
-    if real and is_loopback(fabric.control.openflow_host):
+    if fabric.dataplane == "bgp":
+        if real and fabric.bgp.own_address.is_loopback:
+            text = "the controller will call emulated routers, and no real one"
+            yield Finding("warning", text, "give bgp.controllers and bgp.routers")
+        if blind := [name for name, router in fabric.bgp.routers.items() if not router.loopback]:
+            text = f"traffic to these takes circuits or fixed links, never both: {some(blind)}"
+            yield Finding("warning", text, "give each router's `loopback`")
+    elif real and is_loopback(fabric.control.openflow_host):
         text = "OpenFlow listens on loopback, where real switches cannot reach it"
         remedy = "set control.openflow_host to this machine's management address"
         yield Finding("warning", text, remedy)

@@ -9,7 +9,7 @@ from typing import Any
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.text import some
 from hybrid_dcn.client import Client, Unreachable
-from hybrid_dcn.doctor import mtu
+from hybrid_dcn.doctor import mtu, routers
 from hybrid_dcn.doctor.finding import Finding
 from topologies import Fabric, Port
 
@@ -40,13 +40,17 @@ def examine(fabric: Fabric, client: Client) -> Iterator[Finding]:
     if not _wired_alike(fabric, devices, links["links"]):
         text = "the controller's links or optical ports are not those of this file"
         yield Finding("warning", text, "`xweaver reload`")
-    yield from _connections(devices)
-    yield from _abilities(fabric, devices["switches"])
     for ocs in devices["optical"]:
         if ocs["problem"]:
             text = f"the controller cannot use optical switch {ocs['name']}: {ocs['problem']}"
             remedy = "if it answers below, give the controller a `password_file`; `xweaver reload`"
             yield Finding("fault", text, remedy)
+    if fabric.dataplane == "bgp":
+        optical = [port for ocs in devices["optical"] for port in ocs["ports"]]
+        yield from routers.examine(fabric, devices["switches"], optical, status["intent"]["mode"])
+        return
+    yield from _connections(devices)
+    yield from _abilities(fabric, devices["switches"])
     up = {Port.parse(name): port["up"] for name, port in ports["ports"].items()}
     yield from _ports(fabric, up)
     yield from _cabling(links["links"], up)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.routers import Routers
 from ocs_drivers import OcsUsageError
 from ocs_drivers.registry import full_address
 from topologies import Fabric, FabricError, load_fabric
@@ -14,6 +16,7 @@ def load_for_control(path: Path) -> Fabric:
     try:
         _check_ethernet_switches(fabric)
         _check_urls(fabric)
+        _check_routers(fabric)
     except FabricError as error:
         raise FabricError(f"{path}: {error}") from None
     return fabric
@@ -37,3 +40,13 @@ def _check_urls(fabric: Fabric) -> None:
                 full_address(ocs.url)
         except OcsUsageError as error:
             raise FabricError(str(error), ("ocs", name, "url")) from None
+
+
+def _check_routers(fabric: Fabric) -> None:
+    if fabric.dataplane == "bgp":
+        routers = Routers(fabric)
+        try:
+            routers.password()
+            routers.telemetry()
+        except InputError as error:
+            raise FabricError(str(error)) from None

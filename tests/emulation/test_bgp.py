@@ -8,6 +8,9 @@ from helpers.frr import PAIRINGS, await_steered, bgp_lab, subnet, uses_circuit, 
 from helpers.live import await_circuits, change_states, is_healthy, live
 from helpers.waiting import eventually
 
+from hybrid_dcn.client import Client
+from hybrid_dcn.doctor import switches
+
 pytestmark = pytest.mark.emulation
 
 ENDLESS = 1e12
@@ -56,4 +59,8 @@ def test_from_observe_to_auto_with_no_probe_lost(tmp_path, long):
         assert "fd78" not in vtysh(testbed, "s0", "show bgp ipv6")
         assert "Not advertised to any peer" in vtysh(testbed, a, f"show bgp ipv4 {subnet(b)}")
         eventually(lambda: is_healthy(controller))
+        client = Client(controller.url, controller.token_file)
+        findings = list(switches.examine(controller.fabric, client))
+        assert {finding.level for finding in findings} == {"ok"}, findings
+        assert findings[-1].text == "4 optical ports hear the port that they are patched to"
         assert "a-secret" not in controller.log

@@ -16,7 +16,7 @@ STEPS = ["log", "drain routes", "drain wait", "switch", "probe", "install", "log
 def test_a_kill_a_cut_and_a_long_absence(long):
     if not long:
         pytest.skip("it takes a minute; `make faults` runs it")
-    fabric = bgp_lab(bgp={"restart_s": 15})
+    fabric = bgp_lab(bgp={"restart_s": 15}, control={"adapt": False})
     with live(fabric, [str(APPS / "die_at_step.py")]) as (controller, testbed, traffic):
         traffic.start(dict.fromkeys(PAIRINGS[0] + PAIRINGS[1], ENDLESS), flows=2)
         pin(controller, PAIRINGS[1])

@@ -11,7 +11,7 @@ from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.tasks import Scheduler
 from hybrid_dcn.dataplane.bgp import messages as m
 from hybrid_dcn.dataplane.bgp.plane import BgpPlane
-from hybrid_dcn.dataplane.interface import Context
+from hybrid_dcn.dataplane.interface import Context, Leadership
 from hybrid_dcn.domain.intent import Intent
 from topologies import Port
 
@@ -24,7 +24,7 @@ def no_samples(_):
 def make_plane(fabric, clock, on_dark=lambda port: None):
     scheduler = Scheduler(clock)
     hooks = scheduler.spawn, no_samples, on_dark, lambda: None, lambda: None
-    plane = BgpPlane(Context(fabric, clock, "a test", Counter(), *hooks))
+    plane = BgpPlane(Context(fabric, clock, "a test", Counter(), *hooks, Leadership()))
     plane.set_intent(Intent())
     for task in plane.tasks():
         scheduler.spawn(task)

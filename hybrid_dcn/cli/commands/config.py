@@ -20,9 +20,9 @@ def config(
     from hybrid_dcn.base.text import some
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.dataplane.bgp.frr import router_lines
-    from topologies import load_fabric
+    from hybrid_dcn.runtime.fabric_file import load_for_control
 
-    fabric = load_fabric(fabric_file)
+    fabric = load_for_control(fabric_file)
     if fabric.dataplane != "bgp":
         raise InputError(f"{fabric_file}: only a fabric with `dataplane: bgp` has routers")
     if rack not in fabric.racks:
