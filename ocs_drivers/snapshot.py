@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,12 +37,15 @@ def save(path: Path, address: Address, paths: Collection[LightPath], overwrite: 
     snapshot = Snapshot(
         format=1, host=address.host, circuits=listing.circuits, one_way=listing.one_way
     )
+    if path.exists() and not overwrite:
+        raise OcsUsageError(f"{path} exists; it is replaced only with --force")
+    partial = path.with_name(f".partial-{path.name}")  # a full disk must not cost the last one
     try:
-        with path.open("w" if overwrite else "x", encoding="utf-8") as file:
-            print(snapshot.model_dump_json(), file=file)
-    except FileExistsError:
-        raise OcsUsageError(f"{path} exists; it is replaced only with --force") from None
+        partial.write_text(snapshot.model_dump_json() + "\n", encoding="utf-8")
+        partial.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise OcsUsageError(f"{path}: {error.strerror}") from None
 
 

@@ -8,10 +8,11 @@ import rustworkx as rx
 
 from topologies.address_checks import check_addresses
 from topologies.bgp_checks import check_bgp
-from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port
+from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port, check_routes
 
 
 def check(fabric: Fabric) -> None:
+    check_routes(len(fabric.racks), len(fabric.port_gbps), ("links",))
     _check_switches(fabric)
     check_addresses(fabric)
     _check_ports(fabric)

@@ -27,6 +27,7 @@ from topologies.telemetry import Telemetry
 MAX_RACKS = 2048
 MAX_SWITCHES = 4096
 MAX_LINKS = 131_072
+MAX_ROUTES = 1 << 26  # racks times the ports that join switches; memory grows with this
 MAX_PORT_NUMBER = 0xFFFFFF00  # OFPP_MAX
 
 Place = tuple[str | int, ...]
@@ -40,6 +41,14 @@ class FabricError(ValueError):
     def __init__(self, cause: str, place: Place = ()) -> None:
         super().__init__(f"{'.'.join(map(str, place))}: {cause}" if place else cause)
         self.place = place
+
+
+def check_routes(racks: int, ports: int, place: Place) -> None:
+    if racks * ports > MAX_ROUTES:
+        size = f"{racks:,} racks times {ports:,} ports between switches"
+        raise FabricError(
+            f"{size} is more than the {MAX_ROUTES:,} routes that xWeaver holds", place
+        )
 
 
 class Port(NamedTuple):

@@ -137,7 +137,14 @@ def save_fabric(fabric: Fabric, path: str | Path) -> None:
         default_flow_style=None,
         allow_unicode=True,
     )
-    Path(path).write_text(text, encoding="utf-8")
+    partial = Path(path).with_name(
+        f".partial-{Path(path).name}"
+    )  # half a fabric may be a valid one
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def demo_fabric() -> Fabric:

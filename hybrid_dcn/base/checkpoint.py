@@ -6,7 +6,6 @@ Reading a checkpoint runs no code from it, and does not import torch.
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import whole_file
 
 if TYPE_CHECKING:
     import torch
@@ -79,12 +79,8 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 def write_whole(path: Path, content: bytes) -> None:
     """A kill at any moment leaves the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
 
 
 def load_checkpoint(path: Path, *kinds: str) -> Checkpoint:

@@ -18,6 +18,14 @@ class DamagedDatabase(UnusableDatabase):
     """Its contents are at fault."""
 
 
+def is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return isinstance(error, DamagedDatabase) or code in (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+    )
+
+
 def open_database(path: Path, kind: str, schema: str, version: int) -> sqlite3.Connection:
     """For one thread at a time. A blank file gets the schema; any other stays as it is.
 
@@ -32,8 +40,7 @@ def open_database(path: Path, kind: str, schema: str, version: int) -> sqlite3.C
             db.executescript(f"PRAGMA journal_mode = WAL; BEGIN IMMEDIATE; {marked}; COMMIT")
             found = version
     except sqlite3.Error as error:
-        damaged = error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        trouble = DamagedDatabase if damaged else UnusableDatabase
+        trouble = DamagedDatabase if is_damage(error) else UnusableDatabase
         raise trouble(f"{path}: not a usable {kind}: {error}") from None
     if found != version:
         db.close()

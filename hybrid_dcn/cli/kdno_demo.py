@@ -10,6 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from rich.progress import Progress
 
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.cli.console import notes
 from hybrid_dcn.emulation.kdno import SPEED, KdnoResult, hadoop_site
 from hybrid_dcn.forecasting.jobs import DAY_S
@@ -85,4 +86,5 @@ def _plot(outcomes: dict[str, KdnoResult], path: Path) -> None:
     axes.set_title("The same Hadoop jobs on Mininet", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    figure.savefig(path, dpi=130)
+    with whole_file(path) as partial:
+        figure.savefig(partial, dpi=130)

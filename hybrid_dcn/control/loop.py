@@ -236,9 +236,13 @@ class ControlLoop:
     def situation(self, network: Network) -> Situation:
         lit = circuits_of(self.fabric, self.wires)
         fits = self._planned_for == self._conditions() and not network.violation(lit)
+        racks = len(self.fabric.racks)
+        measured = np.array(self.history).reshape(-1, racks, racks)
+        history = self._with_announced(measured)
         return Situation(
             network=network,
-            history=self._outlook(),
+            history=history,
+            measured=None if history is measured else measured,
             period_s=self.fabric.control.period_s,
             change_s=self.optics.change_s,
             current=self.plan if fits else None,
@@ -247,9 +251,7 @@ class ControlLoop:
             flows_only=self._flows_only,
         )
 
-    def _outlook(self) -> np.ndarray:
-        racks = len(self.fabric.racks)
-        seen = np.array(self.history).reshape(-1, racks, racks)
+    def _with_announced(self, seen: np.ndarray) -> np.ndarray:
         coming = [demand for demand, until in self.expected.values() if until > self._clock.now]
         if not coming:
             return seen

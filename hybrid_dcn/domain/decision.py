@@ -21,6 +21,7 @@ class Situation:
     change_s: float  # how long a circuit that moves carries nothing: drain, dark time and probe
     current: Plan | None  # None: it no longer fits the network, so a decision must give a plan
     lit: tuple[Circuit, ...]  # the working circuits; with a `current`, just the ones that it has
+    measured: np.ndarray | None = None  # `history` as it was, when announced traffic is added to it
     flows: FlowState | None = None  # None: the traffic is taken to be a fluid
     flows_only: bool = False  # nothing but the flows has changed since the last decision
 

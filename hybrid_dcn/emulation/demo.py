@@ -10,6 +10,7 @@ from time import time
 from typing import Any
 
 from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import own_controller, with_control
 from hybrid_dcn.emulation.testbed import emulate
@@ -94,4 +95,5 @@ def plot(layout: Layout, outcomes: dict[str, RaceResult], path: Path, how: str) 
     axes.set_title(f"The same transfers, {how}: {layout.describe_rates()}", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, dpi=130)
+    with whole_file(path) as partial:
+        figure.savefig(partial, dpi=130)

@@ -130,7 +130,10 @@ def own_controller(
 
 
 def with_control(fabric: Fabric, **settings: Any) -> Fabric:
-    """The fabric in mode auto, with those control settings that are not None."""
+    """The fabric in mode auto, with those control settings that are not None.
+
+    It has no etcd, since a controller that is made for one run must not join a site's election.
+    """
     given = {key: value for key, value in settings.items() if value is not None}
-    control = fabric.control.model_copy(update=given)
+    control = fabric.control.model_copy(update={"etcd": ()} | given)
     return fabric.model_copy(update={"mode": "auto", "control": control})

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.table import Table
 
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.experiments.frame import Claim, Experiment, Panel, Row
 
 COLUMNS = 3
@@ -20,7 +21,7 @@ Series = dict[str, list[Row]]
 
 
 def write_csv(rows: Sequence[Row], path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with whole_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow([*Row._fields, "agrees"])
         writer.writerows([*row, row.agrees] for row in rows)
@@ -61,7 +62,8 @@ def draw(experiment: Experiment, rows: Sequence[Row], path: Path) -> None:
     for nth, name in enumerate(name for name in experiment.panels if name in panels):
         axes = figure.add_subplot(lines, columns, nth + 1)
         _draw_panel(axes, experiment.panels[name], panels[name], colours)
-    figure.savefig(path, dpi=110)
+    with whole_file(path) as partial:
+        figure.savefig(partial, dpi=110)
 
 
 def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str]) -> None:

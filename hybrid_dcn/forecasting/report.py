@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.table import Table
 
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.forecasting.baselines import accuracy, baselines, mean_error
 from hybrid_dcn.forecasting.choice import LSTM, Forecast
 from hybrid_dcn.forecasting.table import SeriesTable
@@ -70,4 +71,5 @@ def plot(table: SeriesTable, start: int, forecast: Forecast, path: Path) -> None
         axes.set_title(table.names[series][:80], loc="left", fontsize="medium", parse_math=False)
     panels[-1].set_xlabel("row")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
-    figure.savefig(path, dpi=110)
+    with whole_file(path) as partial:
+        figure.savefig(partial, dpi=110)

@@ -39,7 +39,8 @@ class MatrixForecaster:
             forecaster.warm_up()
 
     def inform(self, situation: Situation) -> Situation:
-        history = situation.history
+        announced = situation.measured is not None  # it knows better, but was never traffic
+        history = situation.history if situation.measured is None else situation.measured
         if (
             not _suits(situation.network.racks, situation.period_s)
             or len(history) < HISTORY_PERIODS
@@ -47,7 +48,7 @@ class MatrixForecaster:
             return situation
         self._follow(history, round(DAY_S / situation.period_s))
         ours, average = self._errors
-        if ours >= EDGE * average or self._last_error > SURPRISE * ours:
+        if announced or ours >= EDGE * average or self._last_error > SURPRISE * ours:
             return situation
         coming = self._guesses[0].reshape(history[-1:].shape)
         return replace(situation, history=np.concatenate([history[1:], coming]))

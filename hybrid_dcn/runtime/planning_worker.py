@@ -1,4 +1,4 @@
-"""The controller's slow thinking. It runs in the worker process."""
+"""The planner, and the adapting of its model. They run in the worker process."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.decision import Decision, Situation
 from hybrid_dcn.domain.intent import Intent, network_for
 from hybrid_dcn.domain.plan import Plan
@@ -49,6 +50,15 @@ class PlanningWorker:
         self._adapter.close()
 
     def _load_model(self) -> None:
+        while True:
+            try:
+                return self._load_policy()
+            except InputError as mistake:
+                its_fault = self._model and str(self._model) in str(mistake)
+                if not (its_fault and self._adapter.discard_model(str(mistake))):
+                    raise
+
+    def _load_policy(self) -> None:
         self._model = self._adapter.model
         model = {"model": self._model and str(self._model)}
         self._policy = FlowPolicy(self._fabric.control.model_copy(update=model))

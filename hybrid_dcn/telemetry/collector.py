@@ -15,13 +15,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 from typing import Any
 
+from hybrid_dcn.base.database import is_damage
 from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.domain.vm_series import MalformedError
+from hybrid_dcn.base.files import set_aside
+from hybrid_dcn.domain.vm_series import MalformedError, SeriesKey
 from hybrid_dcn.telemetry import collectd, sflow
 from hybrid_dcn.telemetry.flows import Flows, RackTraffic
 from hybrid_dcn.telemetry.store import SampleStore
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 RECEIVE_BUFFER_BYTES = 16 << 20
 BURST = 256  # datagrams read from one socket before anything else gets a turn
 MAX_CATCH_UP_PERIODS = 10_000
+JUMP_S = 2.0  # a smaller step of the clock is ridden out, at the cost of a few late readings
 _SO_MEMINFO = 55  # Linux's; the socket module has no name for it
 
 
@@ -76,14 +79,15 @@ class Receiver:
 class Collector:
     def __init__(self, fabric: Fabric, settings: Telemetry, store: Path | None) -> None:
         """With no `store`, it serves only `rack_traffic`."""
-        self._settings, self._store = settings, SampleStore(store) if store else None
+        self._fabric, self._settings, self._path = fabric, settings, store
+        self._store: SampleStore | None = None
+        self._store_error: str | None = None
+        self._ahead_s = 0.0  # by how much the clock has jumped forward, and not yet come back
         self._password = _password(settings.collectd)
         self._collectd = Receiver("collectd", settings.collectd)
         self._sflow = Receiver("sflow", settings.sflow)
-        self._usage = Usage(settings, self._collectd.counts)
-        self._flows = Flows(fabric, settings, self._sflow.counts, time.time())
-        self._open_period = self._first_unfinished(time.time())
-        self._store_error: str | None = None
+        self._start_counting()
+        self._keep(lambda _: None)
         self._lock, self._stopping = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="collector", daemon=True)
         self._thread.start()
@@ -114,6 +118,13 @@ class Collector:
         if self._store:
             self._store.close()
 
+    def _start_counting(self) -> None:
+        fabric, settings = self._fabric, self._settings
+        self._usage = Usage(settings, self._collectd.counts)
+        self._flows = Flows(fabric, settings, self._sflow.counts, time.time())
+        self._open_period = self._first_unfinished(time.time())
+        self._clock_offset_s = time.time() - time.monotonic()
+
     def _run(self) -> None:
         sources = (self._collectd, self._read_collectd), (self._sflow, self._read_sflow)
         readers = {source.socket: (source, read) for source, read in sources if source.socket}
@@ -124,6 +135,7 @@ class Collector:
                     for _ in range(BURST):
                         data, (sender, *_) = ready.recvfrom(65_535)
                         source.take(data, sender, read)
+            self._follow_clock()
             self._close_periods(time.time())
 
     def _read_collectd(self, data: bytes, _: str) -> None:
@@ -144,17 +156,48 @@ class Collector:
         for period in finished[:MAX_CATCH_UP_PERIODS]:
             with self._lock:
                 samples = self._usage.close(period, now_s) | self._flows.close(period, now_s)
-            if self._store is None:
-                continue
-            start_s = period * settings.period_s
+            self._keep(partial(self._write, period * settings.period_s, samples))
+
+    def _write(self, start_s: float, samples: dict[SeriesKey, float], store: SampleStore) -> None:
+        settings = self._settings
+        store.write(start_s, settings.period_s, samples)
+        periods = int(settings.retention_s // settings.period_s)
+        store.trim(start_s - settings.retention_s, settings.max_store_mb << 20, periods)
+
+    def _follow_clock(self) -> None:
+        """After a jump of the wall clock, the periods that it passed over never happened."""
+        offset_s, period_s = time.time() - time.monotonic(), self._settings.period_s
+        jump_s, self._clock_offset_s = offset_s - self._clock_offset_s, offset_s
+        if abs(jump_s) < max(JUMP_S, period_s):
+            return
+        log.warning("the clock jumped by %+.0f s", jump_s)
+        if jump_s < 0 < self._ahead_s + jump_s + period_s:
+            by_s = round(-jump_s / period_s) * period_s
+            self._keep(lambda store: store.move_back(time.time(), by_s))
+        self._ahead_s = max(self._ahead_s + jump_s, 0)
+        with self._lock:
+            self._start_counting()
+
+    def _keep(self, write: Callable[[SampleStore], None]) -> None:
+        """No trouble with the store stops the counting. A damaged one is set aside."""
+        for _ in ("first", "afresh") if self._path else ():
+            assert self._path
             try:
-                self._store.write(start_s, settings.period_s, samples)
-                self._store.trim(start_s - settings.retention_s, settings.max_store_mb << 20)
+                self._store = self._store or SampleStore(self._path)
+                write(self._store)
                 self._store_error = None
-            except sqlite3.Error as error:
+                return
+            except (InputError, sqlite3.Error) as error:
                 if self._store_error is None:
                     log.error("samples are not being stored: %s", error)
                 self._store_error = f"samples are not being stored: {error}"
+                if self._store:
+                    self._store.close()
+                    self._store = None
+                if not is_damage(error):
+                    return
+            with contextlib.suppress(OSError):
+                set_aside(self._path)
 
 
 def _is_known(sender: str, settings: Listener) -> bool:

@@ -26,6 +26,7 @@ class Predictor:
     def __init__(self, settings: Telemetry, store: Path) -> None:
         self._settings, self._exported = settings, SampleStore(store)
         self._pipeline = VmForecasts(settings, SampleStore(store))
+        self._path, self._inode = store, store.stat().st_ino
         self._snapshot: Snapshot | None = None
         self._status: dict[str, Any] = {"series": 0, "update_s": None, "error": None}
         self._stopping = threading.Event()
@@ -56,6 +57,9 @@ class Predictor:
         while not self._stopping.wait(RETRY_S if self._status["error"] else POLL_S):
             began = time.monotonic()
             try:
+                if (inode := self._path.stat().st_ino) != self._inode:  # a damaged one was replaced
+                    self._exported, self._inode = SampleStore(self._path), inode
+                    self._pipeline = VmForecasts(self._settings, SampleStore(self._path))
                 fresh = self._pipeline.catch_up(time.time())
             except Exception as error:
                 log.exception("forecasting failed, and will start over")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,8 +40,9 @@ class TelemetryService:
         self._stopping = threading.Event()
 
     def start(self) -> None:
-        """Raises InputError if a port is taken or a file is unusable. Forecasting follows later."""
-        self._status["collector"] = self._collector.remote().status()
+        """Raises InputError if a port is taken or a password is missing. Forecasting follows."""
+        with suppress(RunError):  # it is reported, and started again, like any later failure
+            self._status["collector"] = self._collector.remote().status()
         predictor = [("predictor", self._predictor)] if self._forecasting else []
         for named in ("collector", self._collector), *predictor:
             threading.Thread(target=self._supervise, args=named, daemon=True).start()

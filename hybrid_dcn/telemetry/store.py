@@ -57,10 +57,15 @@ class SampleStore:
             self._db.execute("INSERT OR IGNORE INTO periods VALUES (?, ?, ?, ?)", row)
         self._leases |= renewed
 
-    def trim(self, before_s: float, max_bytes: int) -> None:
-        """Drops the periods before a time, and then the oldest while the store is too big."""
+    def trim(self, before_s: float, max_bytes: int, least: int = 0) -> None:
+        """Drops the periods before a time, and then the oldest while the store is too big.
+
+        The `least` periods that were written last outlast that time, since the clock may be wrong.
+        """
+        spared = "rowid > (SELECT max(rowid) FROM periods) - ?"
         with self._db:
-            self._db.execute("DELETE FROM periods WHERE start_s < ?", (before_s,))
+            old = f"DELETE FROM periods WHERE start_s < ? AND NOT {spared}"
+            self._db.execute(old, (before_s, least))
             while self._used_bytes() > max_bytes and self._drop_oldest():
                 pass
             forgotten = self._db.execute(
@@ -70,6 +75,12 @@ class SampleStore:
             )
             for key in forgotten:
                 self._leases.pop(key, None)
+
+    def move_back(self, after_s: float, by_s: float) -> None:
+        """Gives their true times to the periods that were stored while the clock was ahead."""
+        moved = "UPDATE OR IGNORE periods SET start_s = start_s - ? WHERE start_s > ?"
+        with self._db:
+            self._db.execute(moved, (by_s, after_s))
 
     def series(self) -> dict[int, SeriesKey]:
         rows = self._db.execute("SELECT id, metric, vm, peer FROM series")

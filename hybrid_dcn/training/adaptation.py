@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint, write_whole
 from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.files import set_aside
 from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.problem import deliverable
@@ -81,7 +83,7 @@ class Adapter:
         self._adapts = uses_model(control.planner) and _same_objective(base, control)
         self._folder = folder / _digest(network, control, base)
         for stale in set(folder.glob("*/matrices")) - {self._folder / "matrices"}:
-            shutil.rmtree(stale)
+            shutil.rmtree(stale, ignore_errors=True)
         self._recording = Recording(self._folder / "matrices", self._window)
         self._state = _read_state(self._folder / "state.json")
         self._lock = threading.Lock()
@@ -119,6 +121,21 @@ class Adapter:
             self._save(models=earlier)
         self._note("rolled back", f"model {dropped} is no longer in force")
         return self.model
+
+    def discard_model(self, why: str) -> bool:
+        """Set the damaged model in force aside, and use the one before. False if not ours."""
+        with self._lock:
+            if not self._state.models:
+                return False
+            *earlier, damaged = self._state.models
+            self._state = self._state.model_copy(update={"models": earlier})
+            with suppress(
+                OSError
+            ):  # on a disk that takes no writes, the next start does this again
+                set_aside(self._model_folder(damaged))
+                self._save()
+        self._note("failed", f"model {damaged} is damaged, and no longer in force: {why}")
+        return True
 
     def status(self) -> dict[str, Any]:
         """As JSON data."""
@@ -220,6 +237,7 @@ def _digest(network: Network, control: Control, base: Checkpoint | None) -> str:
 def _read_state(path: Path) -> _State:
     try:
         return _State.model_validate_json(path.read_bytes()) if path.exists() else _State()
-    except ValidationError:
-        cause = "damaged, or from a later xWeaver; remove it to start adapting afresh"
-        raise InputError(f"{path}: {cause}") from None
+    except (ValidationError, OSError):
+        with suppress(OSError):
+            set_aside(path.parent)
+        return _State()

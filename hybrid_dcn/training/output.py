@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hybrid_dcn.base.checkpoint import save_checkpoint
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.planning.proposal.folder import FPNN_FILE, identity, rates
 from hybrid_dcn.training.pipeline import Trained, TrainingStages
 from hybrid_dcn.training.run import Curve, Run
@@ -57,7 +58,7 @@ def _write_curves(curves: dict[str, Curve], folder: Path) -> None:
         for name in curve[0]
         if name != "step"
     }
-    with (folder / "curves.csv").open("w", newline="") as file:
+    with whole_file(folder / "curves.csv") as partial, partial.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["model", "figure", "step", "value"])
         writer.writerows([*key, *point] for key, points in lines.items() for point in points)
@@ -66,4 +67,5 @@ def _write_curves(curves: dict[str, Curve], folder: Path) -> None:
         axes = figure.add_subplot(1, len(lines), nth, title=f"{stage}, held out")
         axes.plot(*zip(*points, strict=True), marker=".")
         axes.set(xlabel="step", ylabel=name, yscale="log" if name in ("loss", "gap") else "linear")
-    figure.savefig(folder / "curves.png", dpi=110)
+    with whole_file(folder / "curves.png") as partial:
+        figure.savefig(partial, dpi=110)

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.cli.options import AsJson
 
 PortNumber = Annotated[int, typer.Argument(min=1, max=0xFFFFFF00, help="An OpenFlow port number.")]
@@ -69,7 +70,8 @@ def conformance(
         raise (InputError if found["mistake"] else RunError)(found["error"])
     made = {"xweaver": version("xweaver"), "time": datetime.now(UTC).isoformat("T", "seconds")}
     report = made | {"ports": [a, b]} | found
-    out.write_text(json.dumps(report, indent=2) + "\n")
+    with whole_file(out) as partial:
+        partial.write_text(json.dumps(report, indent=2) + "\n")
     if as_json:
         print(json.dumps(report))
     else:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import whole_file
 
 if TYPE_CHECKING:
     from topologies.generators import Spec
@@ -113,10 +114,10 @@ def _for_hardware(spec: "Spec", url: str | None) -> "Spec":
 def _write(file: Path, text: str, force: bool) -> None:
     if file.suffix.lower() in (".json", ".xml", ".gml", ".graphml", ".dot", ".gv"):
         raise InputError(f"{file}: init writes YAML; to read a graph, give it as --from")
+    if file.exists() and not force:
+        raise InputError(f"{file} exists; name another file, or give --force")
     try:
-        with file.open("w" if force else "x", encoding="utf-8") as out:
-            out.write(text)
-    except FileExistsError:
-        raise InputError(f"{file} exists; name another file, or give --force") from None
+        with whole_file(file) as partial:
+            partial.write_text(text, encoding="utf-8")
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.cli import traffic_options as traffic
 from hybrid_dcn.cli.options import AsJson, FabricFile, with_option_groups
 
@@ -81,7 +82,8 @@ def replay(
         found = Report(fabric, series, findings, progress, priced, powered, declined)
         said = json.dumps(found.to_json()) if as_json else found.in_words()
         if report:
-            report.write_text(page(found, series_file.name), "utf-8", errors="replace")
+            with whole_file(report) as unfinished:
+                unfinished.write_text(page(found, series_file.name), "utf-8", errors="replace")
     if by_flows.completions and findings.flows:
         seconds = {f"{name}_s": each for name, each in findings.flows.seconds.items()}
         flows = findings.flows.sample.flows

@@ -1,13 +1,13 @@
 """`xweaver traffic`: generated demand files."""
 
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.cli.options import FabricFile
 
 PATTERN_HELP = (
@@ -53,5 +53,8 @@ def traffic(
     check_size(steps, len(names))
     matrices = generate(pattern, len(names), steps, seed, hold, noise, drift, interval_s)
     matrices *= load * interval_s / (port_bound_s(Network.of(fabric), matrices).mean() or 1)
-    with out.open("x", encoding="utf-8") if out else nullcontext(sys.stdout) as file:
+    if not out:
+        write_series(sys.stdout, names, matrices, interval_s)
+        return
+    with whole_file(out) as partial, partial.open("w", encoding="utf-8") as file:
         write_series(file, names, matrices, interval_s)
