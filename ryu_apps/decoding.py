@@ -39,12 +39,18 @@ def read_long_replies_quickly() -> None:
         of.OFPMP_GROUP: (parser.OFPGroupStatsReply, _bucket_counters),
         of.OFPMP_GROUP_DESC: (parser.OFPGroupDescStatsReply, _groups),
     }
+    # The framework raises on one of these that has no body.
+    single = {
+        of.OFPMP_DESC: (parser.OFPDescStatsReply, bytes),
+        of.OFPMP_GROUP_FEATURES: (parser.OFPGroupFeaturesStatsReply, bytes),
+    }
 
     def parse(datapath: Any, version: int, kind: int, length: int, xid: int, data: Any) -> Any:
         subject, flags = struct.unpack_from("!HH", data, of.OFP_HEADER_SIZE)
-        if xid not in m.OUR_XIDS or subject not in quick:
+        ours = quick | single if length == of.OFP_MULTIPART_REPLY_SIZE else quick
+        if xid not in m.OUR_XIDS or subject not in ours:
             return usual(datapath, version, kind, length, xid, data)
-        make, read = quick[subject]
+        make, read = ours[subject]
         reply = make(datapath, body=[], flags=flags)
         reply.set_headers(version, kind, length, xid)
         reply.type = subject
@@ -69,13 +75,13 @@ def items_of(reply: Any) -> list[Any]:
             return [port_state(port) for port in body if port.port_no <= of.OFPP_MAX]
         case of.OFPMP_PORT_STATS:
             return [m.PortCounters(p.port_no, p.tx_bytes, _faults(p), *_traffic(p)) for p in body]
-        case of.OFPMP_DESC:
+        case of.OFPMP_DESC if body:
             texts = body.dp_desc, body.mfr_desc, body.hw_desc, body.sw_desc
             return [text.decode(errors="replace") for text in texts]
         case of.OFPMP_METER_FEATURES:
             return [each.max_meter * bool(each.capabilities & of.OFPMF_PKTPS) for each in body]
-        case of.OFPMP_GROUP_FEATURES:
-            return [_group_features(body)] if body else []
+        case of.OFPMP_GROUP_FEATURES:  # one that names no type has said nothing
+            return [_group_features(body)] if body and body.types else []
     return list(reply.items)
 
 

@@ -157,6 +157,7 @@ class Controller:
         while True:
             started = self.clock.now
             measured = yield from self.dataplane.measure()
+            self.loop.limits = measured.limits
             observed = self.estimator.take(measured, self.scale) is not None
             if self.estimator.period_ended and not observed:
                 self.loop.observe_quiet()
@@ -231,5 +232,7 @@ class Controller:
             case requests.Probe():
                 return self.dataplane.probe(request)
             case requests.Record(requests.Change() as change):
-                self.estimator.judge.note(self.clock.now, change)
+                # Stale rates would be taken for a move that gained nothing.
+                if self.loop.limits.measure_s <= self.fabric.control.period_s:
+                    self.estimator.judge.note(self.clock.now, change)
         return self.call(request)

@@ -52,6 +52,7 @@ from hybrid_dcn.domain.requests import (
     Record,
     Steps,
 )
+from hybrid_dcn.domain.switch_limits import SwitchLimits
 from hybrid_dcn.domain.wiring import (
     RackPair,
     Wire,
@@ -100,6 +101,7 @@ class ControlLoop:
         self.last_done: tuple[Change, Plan | None] | None = None  # with the plan that it replaced
         self.history: deque[np.ndarray] = deque(maxlen=HISTORY_PERIODS)
         self.optics = OpticalState(fabric, clock)
+        self.limits = SwitchLimits()
         self.plan: Plan | None = None
         self.advice: Proposal | None = None
         self.order: Proposal | None = None
@@ -222,7 +224,7 @@ class ControlLoop:
     def open_network(self, pinned: tuple[RackPair, ...] | None = None) -> Network:
         """What the planner may choose from, if the optics are free to move."""
         lit = circuits_of(self.fabric, self.wires)
-        network = network_for(self.fabric, self.intent, self._unusable())
+        network = self.limits.fit(network_for(self.fabric, self.intent, self._unusable()))
         silent = [n for n, name in enumerate(self.fabric.ocs) if name in self.optics.report.errors]
         if silent and self.mode != "observe":
             network = hold(network, lit, silent)
@@ -244,7 +246,7 @@ class ControlLoop:
             history=history,
             measured=None if history is measured else measured,
             period_s=self.fabric.control.period_s,
-            change_s=self.optics.change_s,
+            change_s=self.limits.change_s(self.optics.change_s),
             current=self.plan if fits else None,
             lit=lit,
             flows=self.flow_state(self._unusable()) if self.flow_state else None,

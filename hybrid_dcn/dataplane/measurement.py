@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from hybrid_dcn.dataplane.trunks import Trunks
 from hybrid_dcn.domain.demand import BucketRates
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
+from hybrid_dcn.domain.switch_limits import SwitchLimits
 from topologies import Port
 
 IMPOSSIBLE = 100  # times a rack's uplinks: a rate above this comes from a broken counter
@@ -46,6 +47,7 @@ class Measurement:
     buckets: BucketRates | None = None  # None: the data plane cannot tell flows apart
     placeable: bool = False  # it can give a bucket a path of its own
     refresh_s: float = math.inf  # polling sooner than this would show nothing new
+    limits: SwitchLimits = field(default_factory=SwitchLimits)
 
     @classmethod
     def empty(cls, trunks: Trunks) -> Measurement:

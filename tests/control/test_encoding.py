@@ -1,5 +1,6 @@
 """Our bytes, against those that os-ken's own classes give."""
 
+import struct
 from ipaddress import ip_address
 
 import pytest
@@ -10,8 +11,10 @@ from os_ken.ofproto import ofproto_v1_3_parser as parser
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow import table_features
 from hybrid_dcn.dataplane.openflow.answers import reply_to
 from hybrid_dcn.domain.host import Host
+from hybrid_dcn.emulation import profile_relay
 from topologies import make_fabric
 
 PROTOCOL = ProtocolDesc(of.OFP_VERSION)
@@ -97,3 +100,34 @@ def test_deletions(encode):
     rule = parser.OFPFlowMod(PROTOCOL, 77, 2**64 - 1, of.OFPTT_ALL, of.OFPFC_DELETE, **where)
     assert encode(m.DeleteRule(77)) == packed(rule)
     assert encode(m.DeleteGroup(9)) == packed(parser.OFPGroupMod(PROTOCOL, of.OFPGC_DELETE, 0, 9))
+
+
+def test_table_features_are_read_back_alike_by_the_relay(encode):
+    wanted = table_features.pipelines(2)[0]
+    read = profile_relay._tables(encode(wanted)[16:])
+    assert read._replace(masked=set(read.masked)) == wanted._replace(masked=set(wanted.masked))
+
+
+@pytest.mark.parametrize(
+    "subject, body", [(of.OFPMP_DESC, b""), *((of.OFPMP_GROUP_FEATURES, bytes(n)) for n in (0, 40))]
+)
+def test_an_empty_reply_has_no_items(encode, monkeypatch, subject, body):
+    from ryu_apps import decoding
+
+    monkeypatch.setattr(parser, "_MSG_PARSERS", dict(parser._MSG_PARSERS))
+    decoding.read_long_replies_quickly()
+    header = 4, of.OFPT_MULTIPART_REPLY, 16 + len(body), m.OUR_XIDS[1]
+    data = struct.pack("!BBHIHH4x", *header, subject, 0) + body
+    assert decoding.items_of(parser.msg_parser(PROTOCOL, *header, data)) == []
+
+
+@pytest.mark.parametrize("start", [m.OUR_XIDS[0] - 2, m.OUR_XIDS[0] + 12_345])
+def test_other_apps_never_get_one_of_our_xids(encode, start):
+    from ryu_apps.listener import _Datapath
+
+    datapath = _Datapath.__new__(_Datapath)
+    ProtocolDesc.__init__(datapath, of.OFP_VERSION)
+    datapath.xid = start
+    xids = [datapath.set_xid(parser.OFPFlowStatsRequest(datapath)) for _ in range(4)]
+    assert len(set(xids)) == 4
+    assert not any(xid in m.OUR_XIDS for xid in xids)

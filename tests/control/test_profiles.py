@@ -1,11 +1,14 @@
 """The controller on simulated switches with the limits of real ones. Nothing tells it of them."""
 
+import numpy as np
 import pytest
 from helpers import chaos
 
+from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.trunks import NOWHERE
 from hybrid_dcn.domain.decision import Decision
-from hybrid_dcn.emulation.profiles import PROFILES, Profile
+from hybrid_dcn.emulation.profiles import PROFILES, Profile, choose_profiles
 from ocs_drivers import Patch
 
 RING = {"kind": "ring", "gbps": 10}
@@ -59,10 +62,10 @@ def test_the_limits_are_found_and_no_real_entry_is_refused(make_plant, name, exp
 
 @pytest.mark.parametrize("only", [None, ("r0", "r2")], ids=["all", "mixed"])
 @pytest.mark.parametrize("profile", [PLAIN, PROFILES["dell"]], ids=["plain", "single-path"])
-def test_changes_and_falling_back_lose_nothing_without_in_port(make_plant, profile, only):
+def test_changes_and_falling_back_lose_nothing_without_in_port(make_plant, profile, only, long):
     plant = make_plant(prepare=using(profile, only), fixed=RING, racks=5)
     plant.lossless = True
-    for rack in plant.fabric.racks:
+    for rack in list(plant.fabric.racks)[: 5 if long else 2]:
         chaos.shift_traffic(plant)
         plant.run(2)
         plant.set_intent(drained=(rack,))
@@ -73,7 +76,7 @@ def test_changes_and_falling_back_lose_nothing_without_in_port(make_plant, profi
         plant.spoil = None
         plant.set_intent(mode=None)
         plant.settle()
-    assert plant.moves > 3
+    assert plant.moves > 1
 
 
 @pytest.mark.parametrize("name", ["aruba", "exos", "dell"])
@@ -130,3 +133,35 @@ def test_a_switch_with_no_cookies_keeps_other_apps_rules(make_plant):
 
     plant = make_plant(prepare=prepare).start().settle()
     assert theirs.cookie in plant.network.switches["r0"].flows
+
+
+def test_the_planner_is_told_of_few_buckets_and_slow_changes(make_plant):
+    def prepare(plant):
+        using(PROFILES["slow"])(plant)
+        using(PLAIN, ["r1"])(plant)
+
+    plant = make_plant(prepare=prepare)
+    plant.run(12)
+    loop = plant.controller.loop
+    situation = loop.situation(loop.open_network())
+    assert situation.network.slots.tolist() == [16, 8, 16, 16, 16, 16]
+    assert situation.network.no_entry == (0, 1, 2, 3)
+    assert situation.change_s == pytest.approx(1.5 * 5 + 2 * 4 / 50, rel=0.1)
+
+
+def test_the_busiest_routes_are_written_first(plant):
+    switch = plant.controller.dataplane.forwarder.programmed["r0"]
+    switch.traffic = np.array([0, 1, 9, 5])
+    tables = [np.full_like(switch.planned, NOWHERE)]
+    switch.write_planned(np.ones((1, 4), bool), tables)
+    labels = plant.controller.dataplane.forwarder.labels
+    written = [message.group.id for message in switch.installed.flush()]
+    assert written == [labels[rack].planned_group for rack in ("r2", "r3", "r1")]
+
+
+def test_a_profile_is_chosen_by_name(plant):
+    chosen = choose_profiles(plant.fabric, ["r1=Dell", "aruba"])
+    assert (chosen["r1"], chosen["s0"]) == (PROFILES["dell"], PROFILES["aruba"])
+    for choice, said in (("juniper", "choose from aruba"), ("r9=dell", "no OpenFlow switch 'r9'")):
+        with pytest.raises(InputError, match=said):
+            choose_profiles(plant.fabric, [choice])

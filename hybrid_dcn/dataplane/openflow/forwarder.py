@@ -410,7 +410,7 @@ class Forwarder:
         self, switches: list[SwitchTables], change: Callable[[SwitchTables], None]
     ) -> Task[None]:
         """Send each switch its difference, and wait for the barriers."""
-        written, routes = [], 0
+        written, routes, started = [], 0, self._clock.now
         for switch in switches:
             name = switch.connection.name
             if self.programmed.get(name) is switch and self._is_current(switch):
@@ -424,6 +424,8 @@ class Forwarder:
                 routes = 0
                 yield YIELD_TURN
         confirmed = yield from self._switches.confirm(written, BARRIER_TIMEOUT_S)
+        for name in confirmed:
+            self._switches.note_speed(name, self.unconfirmed[name], self._clock.now - started)
         self.unconfirmed.clear()
         for name in written:
             if name not in confirmed and name in self._switches.online:

@@ -16,6 +16,7 @@ import numpy as np
 from hybrid_dcn.base.tasks import Task, Until
 from hybrid_dcn.dataplane.interface import Context
 from hybrid_dcn.dataplane.measurement import Measurement, PortFaults, Tally
+from hybrid_dcn.dataplane.openflow.capabilities import MOST_BUCKETS
 from hybrid_dcn.dataplane.openflow.counters import (
     FULL_BYTES,
     LIVE_WITHIN_S,
@@ -33,6 +34,7 @@ from hybrid_dcn.dataplane.openflow.switches import REPLY_TIMEOUT_S, Connection, 
 from hybrid_dcn.dataplane.samples import Samples
 from hybrid_dcn.domain.emulated import scale_of
 from hybrid_dcn.domain.network import GBIT_PER_BYTE
+from hybrid_dcn.domain.switch_limits import SwitchLimits
 from topologies import Port
 
 REFRESH_WAIT_S = 0.02
@@ -109,8 +111,27 @@ class TrafficMonitor:
         measured = self.latest.updated(self._trunks, tallies, self._loads(ports))
         exact = not self._samples and all(rules.counts_bytes for rules in self.rules.values())
         refresh_s = 0.0 if self.all_live and exact else np.inf  # estimates need a whole period
-        self.latest = replace(measured, refresh_s=refresh_s, port_faults=partial(_faults, replies))
+        faults, limits = partial(_faults, replies), self._limits()
+        self.latest = replace(measured, refresh_s=refresh_s, port_faults=faults, limits=limits)
         return self.latest
+
+    def _limits(self) -> SwitchLimits:
+        fabric, found = self._fabric, self._switches.capabilities
+        slots = [
+            found[name].buckets or 1 if name in found else MOST_BUCKETS for name in fabric.nodes
+        ]
+        programmed, racks = self._forwarder.programmed.values(), self._trunks.racks
+        slowest_per_s = min((able.rules_per_s or np.inf for able in found.values()), default=np.inf)
+        return SwitchLimits(
+            slots=np.array(slots),
+            no_entry=tuple(
+                sorted(s.node for s in programmed if s.node < racks and s.path_room <= 0)
+            ),
+            install_s=racks / slowest_per_s,
+            # The first refresh comes half an interval after the drain, and still shows traffic.
+            drain_s=1.5 * max(self.ports[name].refresh_s or 0 for name in fabric.racks),
+            measure_s=max(counters.refresh_s or 0 for counters in self.rules.values()),
+        )
 
     def _watch(
         self, connection: Connection, counters: Counters, look: Callable[[str], Task[None]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hybrid_dcn.base.clock import Clock
@@ -37,6 +37,8 @@ REPLY_TIMEOUT_S = 10.0
 # Between looks at a switch that is still making its changes: quick steps against its CPU's time.
 FIRST_LOOK_S, LAST_LOOK_S = 0.02, 0.25
 MARKER_PRIORITIES = range(100, 200)  # a marker differs from the last ones by its priority
+FEWEST_TIMED = 20  # changes; the barriers among fewer would flatter the switch
+QUICK_PER_S = 500  # changes; a switch that is quicker adds little to the time of the optics
 MOST_REPLY_ITEMS = 1 << 20
 # Shared, so that after a reload no reply to the old controller passes for one to the new.
 _questions = itertools.count()
@@ -143,6 +145,16 @@ class Switches:
             if (yield from self._await_marker(connection, marker, deadline)) is None:
                 done.discard(connection.name)
         return done
+
+    def note_speed(self, name: str, changes: int, seconds: float) -> None:
+        """A busy controller makes a switch seem slow, so the best that has been seen is kept."""
+        connection = self.online.get(name)
+        if connection and connection.capabilities.rules_per_s and changes >= FEWEST_TIMED:
+            best = max(connection.capabilities.rules_per_s, changes / max(seconds, 1e-3))
+            known = replace(
+                connection.capabilities, rules_per_s=best if best < QUICK_PER_S else None
+            )
+            connection.capabilities = self.capabilities[name] = known
 
     def attempt(
         self, connection: Connection, batches: Mapping[str, list[Message]]
