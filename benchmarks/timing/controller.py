@@ -114,7 +114,7 @@ def changes(racks, framework, count):
 
 
 def hosts(racks):
-    """Each sends its first ARP."""
+    """Each sends its first ARP, and answers when the controller checks it."""
     fabric = fabric_of(racks)
     with running(fabric, "ryu") as (controller, fleet):
         started = time.monotonic()
@@ -123,7 +123,9 @@ def hosts(racks):
             eventually(lambda nth=nth: nth * HOSTS_A_RACK - fleet.arp_answers < MOST_QUEUED / 2)
             fleet.ask_arp(name, list(rack.subnet.hosts())[:HOSTS_A_RACK])
         eventually(lambda: fleet.arp_answers == racks * HOSTS_A_RACK)
-        cost = Cost(fleet.answered_at - started, peak_mb(controller.process.pid))
+        last = f"/v1/hosts?offset={racks * HOSTS_A_RACK - 1}"
+        eventually(lambda: controller.request(last)["hosts"])
+        cost = Cost(time.monotonic() - started, peak_mb(controller.process.pid))
     size = f"{racks * HOSTS_A_RACK:,} hosts"
     return Row("learn and answer hosts", "live", size, cost)
 

@@ -84,7 +84,10 @@ class WireSwitch(asyncio.Protocol):
             if far := fleet.cables.get(near) or fleet.light.get(near):
                 fleet.switches[far.switch].punt(far.number, frame)
             elif frame[12:14] == b"\x08\x06" and frame[21] == 2:
-                fleet.arp_answers, fleet.answered_at = fleet.arp_answers + 1, time.monotonic()
+                fleet.arp_answers += 1
+            elif frame[12:14] == b"\x08\x06" and frame[:2] == b"\2\0":  # for one of `ask_arp`'s
+                ends = frame[:6] + frame[38:42] + frame[22:32]
+                self.punt(port, frame[6:12] + frame[:6] + frame[12:21] + b"\2" + ends)
 
     def punt(self, port, frame):
         header = struct.pack("!IH10xHHII6x", 2**32 - 1, len(frame), 1, 12, 0x80000004, port)
@@ -133,7 +136,7 @@ class Fleet:
         self.switches = {name: WireSwitch(self, name) for name in fabric.nodes}
         self.cables = {a: b for k in fabric.links for a, b in ((k.a, k.b), (k.b, k.a))}
         self.light, self.echoes_s, self.arp_answers = {}, [], 0
-        self.rerouted_at = self.answered_at = 0.0
+        self.rerouted_at = 0.0
         self._sent = self._rates = np.zeros((len(fabric.racks),) * 2)
         self._since = time.monotonic()
 

@@ -21,6 +21,11 @@ def test_a_silent_host_is_looked_for_and_gets_what_waited(site):
         assert [p.ttl for p in b.packets()] == [62]
 
 
+def test_two_subnets_behind_one_port_reach_each_other(make_site, profile):
+    site = make_site(profile, racks={"r0": {"extra_subnets": ["10.9.0.0/24"]}})
+    assert site.add("r0:2", "10.0.0.2").reaches(site.add("r0:2", "10.9.0.2"))
+
+
 def test_the_router_answers_and_explains(site):
     a, _ = site.add("r0:2", "10.0.0.2", "fd00::2"), site.add("r1:2", "10.0.1.2", "fd00:1::2")
     site.add("r1:3", "10.0.1.3", vlan=10)

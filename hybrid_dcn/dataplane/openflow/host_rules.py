@@ -93,6 +93,7 @@ class HostRules:
     one_table: bool
     enter: Callable[[str], tuple[Action, ...]]  # the actions that send a packet to a rack
     highest_meter: int = 0
+    in_port: bool = True
 
     @cached_property
     def meters(self) -> Meters:
@@ -272,7 +273,8 @@ class HostRules:
         """A switch sends nothing back out of the port that it came in on, except by IN_PORT."""
         yield self._by_mac(priority, vlan, _FOR_US + match, _delivery(host, vlan))
         hairpin = (("in_port", host.port), *_FOR_US, *match)
-        yield self._by_mac(priority + 1, vlan, hairpin, _delivery(host, vlan, IN_PORT))
+        back = _delivery(host, vlan, IN_PORT) if self.in_port else PUNT
+        yield self._by_mac(priority + 1, vlan, hairpin, back)
 
     def _by_mac(self, priority: int, vlan: int, match: Match, actions: tuple[Action, ...]) -> Rule:
         """No frame from the fabric has a host's or the router's MAC, so no port need be named."""

@@ -87,8 +87,8 @@ class Pipeline:
 
     @cached_property
     def hosts(self) -> HostRules:
-        meter = self.capabilities.highest_meter
-        return HostRules(self.fabric, self.labels, self.switch, self.one_table, self.enter, meter)
+        able = self.capabilities.highest_meter, self.capabilities.in_port
+        return HostRules(self.fabric, self.labels, self.switch, self.one_table, self.enter, *able)
 
     def base(self) -> Iterator[Entry]:
         """What changes with neither the hosts nor the routes."""
