@@ -14,10 +14,11 @@ def fixed_routes(
 ) -> np.ndarray:
     """One bucket for each trunk on a shortest path, using `last_resort` trunks only if it must.
 
+    `last_resort` may count how many such trunks each is as bad as.
     A switch with routes in `given` cannot be changed. It is as far from a rack as its worst hop.
     """
     unreachable = np.iinfo(np.int32).max // 2
-    length = np.where(last_resort, trunks.nodes, 1).astype(np.int32)[:, None]
+    length = np.maximum(last_resort * trunks.nodes, 1).astype(np.int32)[:, None]
     usable = trunks.usable(peers)
     distance = np.full((trunks.nodes, trunks.racks), unreachable, np.int32)
     np.fill_diagonal(distance, 0)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.domain.demand import FlowList
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.runtime.flow_replay import complete_under, split_matrices
@@ -78,4 +79,5 @@ def write_completions(
     columns = {"src": names[flows.src], "dst": names[flows.dst], "bytes": flows.bytes}
     frame = pd.DataFrame(columns | {"start_s": flows.start_s})
     frame = frame.assign(**dict(zip(as_cells(list(seconds)), seconds.values(), strict=True)))
-    frame.to_csv(path, index=False, float_format="%.12g", lineterminator="\n")
+    with whole_file(path) as partial:
+        frame.to_csv(partial, index=False, float_format="%.12g", lineterminator="\n")

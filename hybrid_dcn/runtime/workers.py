@@ -9,6 +9,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hybrid_dcn.base.database import DamagedDatabase, UnusableDatabase
+from hybrid_dcn.base.errors import RunError
+from hybrid_dcn.base.files import set_aside
 from topologies import Fabric
 
 if TYPE_CHECKING:
@@ -24,9 +27,15 @@ def planning(fabric: Fabric, folder: Path) -> PlanningWorker:
 
 
 def orchestrator(fabric: Fabric, folder: Path) -> Orchestrator:
+    from hybrid_dcn.orchestration import journal
     from hybrid_dcn.orchestration.orchestrator import Orchestrator
 
-    return Orchestrator(fabric, folder)
+    try:
+        return Orchestrator(fabric, folder)
+    except UnusableDatabase as trouble:  # no mistake of the user's, so it must not stop the start
+        if isinstance(trouble, DamagedDatabase):
+            set_aside(folder / journal.FILE_NAME)
+        raise RunError(str(trouble)) from None
 
 
 def online_trainer(fabric: Fabric, folder: Path) -> OnlineTrainer:

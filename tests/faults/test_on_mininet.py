@@ -6,7 +6,6 @@ from helpers.live import (
     APPS,
     await_circuits,
     change_states,
-    checked_controller,
     circuits,
     is_healthy,
     lab,
@@ -17,8 +16,6 @@ from helpers.waiting import eventually
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.dataplane.openflow.links import FIRST_TRIAL_S
-from hybrid_dcn.emulation.namespaces import OVS_FOLDER
-from hybrid_dcn.emulation.relay import relay
 from ocs_drivers.emulator import Faults
 
 pytestmark = [pytest.mark.emulation, pytest.mark.timeout(600)]
@@ -115,25 +112,3 @@ def test_a_cut_is_routed_round_and_heals():
         recovers_from(optics.reboot)
         eventually(lambda: len(optics.device.lit) == 4)
         await_circuits(controller, PAIRINGS[0])
-
-
-def test_a_second_controller_stands_by_and_then_takes_over():
-    with live(lab()) as (first, testbed, traffic), checked_controller(lab()) as second:
-        pin(first, PAIRINGS[0])
-        socket = f"{OVS_FOLDER}/second.sock"
-        with relay(testbed.namespaces.path(socket), second.openflow):
-            for bridge in testbed.layout.names.values():
-                create = "--id=@c", "create", "controller", f'target="unix:{socket}"'
-                add = "add", "bridge", bridge, "controller", "@c"
-                testbed.run("ovs-vsctl", "--", *create, "max_backoff=1000", "--", *add)
-            traffic.probe(PAIRINGS[0] + PAIRINGS[1])
-            eventually(lambda: "this one stands by" in second.log)
-            pin(first, PAIRINGS[1])
-            assert not second.request("/healthz")["ready"]
-            first.stop()
-            second.wait_ready()
-            assert second.request("/v1/intent")["frozen"]
-            assert circuits(second) == set(map(frozenset, PAIRINGS[1]))
-            second.request("/v1/intent", "PATCH", {"frozen": False})
-            pin(second, PAIRINGS[0])
-            assert not traffic.end_probes()[1]

@@ -37,8 +37,11 @@ def emulate(
         typer.Argument(metavar="[FABRIC]", help="Default: XWEAVER_FABRIC, or the demo fabric."),
     ] = None,
     controller: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="A controller that you start. Default: its own."),
+        list[str] | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="A controller that you start; repeat for more. Default: its own.",
+        ),
     ] = None,
     workload: Annotated[
         Workload | None, typer.Option(help="Run this in place of the Mininet prompt.")
@@ -61,6 +64,7 @@ def emulate(
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation import testbed
     from hybrid_dcn.emulation.layout import Layout
+    from hybrid_dcn.emulation.more_controllers import also_connect
     from hybrid_dcn.emulation.namespaces import check_machine
     from hybrid_dcn.emulation.own_controller import own_controller, with_control
     from hybrid_dcn.emulation.profiles import choose_profiles
@@ -70,9 +74,11 @@ def emulate(
         raise InputError("your controller takes its planner and model from its own fabric file")
     if as_json and not workload:
         raise InputError("--json needs a --workload to report on")
-    address = _address(controller) if controller else None
+    address, *others = list(dict.fromkeys(map(_address, controller or ()))) or [None]
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
     profiles = choose_profiles(layout.fabric, switch or ())
+    if others and layout.fabric.dataplane == "bgp":
+        raise InputError("emulated BGP routers take one --controller")
     check_machine(layout.fabric.dataplane)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
         signal.signal(stop, signal.default_int_handler)
@@ -86,6 +92,8 @@ def emulate(
             own = stack.enter_context(own_controller(fabric))
             layout, address = Layout(own.fabric), own.openflow
         bed = stack.enter_context(testbed.emulate(layout, address, profiles))
+        for nth, other in enumerate(filter(None, others), 2):
+            stack.enter_context(also_connect(bed, other, nth, profiles))
         notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
         for name, switch in bed.optics.items():
             notes.print(f"The optical switch {name} is at {switch.url}")

@@ -59,6 +59,8 @@ from topologies import Fabric, Port
 # After a restart, a switch that has not yet reconnected may know of a link that is down.
 GATHER_S = 10.0
 BARRIER_TIMEOUT_S = 60.0  # for a switch that is slow; the fence drops a silent one much sooner
+# In drained links: a way that surely works beats one that may, which beats one that loses probes.
+STUCK, SILENT = 16, 256
 YIELD_EVERY = 1024  # routes
 
 
@@ -310,12 +312,13 @@ class Forwarder:
                 s.node for s in switches if not s.complete and s.connection.name in self.problems
             ]
             avoided = self.links.on_trial | self.drained
-            conditions = self.links.failed, avoided, switches, doubted
+            silent = {port for link in self.cabling.problems for port in (link.a, link.b)}
+            conditions = self.links.failed, avoided, silent, switches, doubted
             if conditions == self._fixed_for:
                 return
             peers = trunks.peers(down=self.links.failed)
-            last_resort = np.array([port in avoided for port in trunks.ports]) | stuck[peers]
-            last_resort |= np.isin(peers, doubted)
+            last_resort = np.array([SILENT * (p in silent) + (p in avoided) for p in trunks.ports])
+            last_resort += STUCK * (stuck[peers] | np.isin(peers, doubted))
             known = [node for node in self._known_fixed if stuck[node]]
             given = np.zeros(trunks.shape, bool)
             for node in known:
