@@ -13,11 +13,11 @@ import typer
 
 from hybrid_dcn.experiments.kdno_orchestration_testbed import CONTENDERS, FABRIC, simulate
 from hybrid_dcn.orchestration import milp
-from hybrid_dcn.orchestration.agent import actor_of
+from hybrid_dcn.orchestration.agent import agent_of
 from hybrid_dcn.orchestration.cost import assess
 from hybrid_dcn.orchestration.deciders import Decider, warm_up
+from hybrid_dcn.orchestration.edit_training import train_edit_agent
 from hybrid_dcn.orchestration.hadoop import DAILY_JOBS, KINDS
-from hybrid_dcn.orchestration.learning import train_agent
 from hybrid_dcn.orchestration.scenarios import draw_problem, star
 from hybrid_dcn.training.run import Run
 
@@ -39,7 +39,7 @@ def small(states=50):
     problems = [draw_problem(rng, star(4), 8, 12) for _ in range(states)]
     deciders = {name: Decider(FABRIC, name) for name in (*PLANNERS, "milp")}
     deciders["ddpg, untrained"] = blank = Decider(FABRIC, "ddpg")
-    blank.actor = actor_of(train_agent(lambda _: problems[0], 0, Run()).tensors)
+    blank.agent = agent_of(train_edit_agent(lambda _: problems[0], 0, Run()))
     results = {name: costs(decider, problems) for name, decider in deciders.items()}
     still, optimum = results["static"], results["milp"]
     print(f"\n12 VMs on 8 servers in 4 racks, {states} states")

@@ -1,4 +1,4 @@
-"""The network of DDPG's actor and critic. It takes NumPy arrays as well as torch tensors."""
+"""The edit agent's network. It takes NumPy arrays as well as torch tensors."""
 
 from __future__ import annotations
 

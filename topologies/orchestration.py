@@ -26,6 +26,10 @@ class Rules(Strict):
     # Eq. 1 counts a degraded VM once however slow it is, so it would pile them on one server.
     max_overload: float | None = Field(None, ge=1, le=1e6)
     port_limit: float = Field(1, ge=0.001, le=1)  # the share of its rate that congests a port
+    # Eq. 1's alpha, beta and gamma, at the paper's values.
+    hot_spot_cost: float = Field(1.0, ge=1e-3, le=1e3)
+    move_cost: float = Field(0.5, ge=0, le=1e3)
+    rewire_cost: float = Field(0.05, ge=0, le=1e3)
 
 
 class Server(Strict):
@@ -42,7 +46,7 @@ class Orchestration(Rules):
     act: bool = False  # otherwise, moves are only advised
     planner: str = "kdno"
     model: str | None = None
-    learn: bool = True
+    learn: bool = False
     cycle_s: float = Field(120, ge=1, le=86_400)
     migration_timeout_s: float = Field(900, gt=0, le=86_400)
     vcpus_per_core: float = Field(4, gt=0, le=1000)

@@ -236,7 +236,7 @@ def cycle(vms):
     from hybrid_dcn.orchestration.deciders import Decider, warm_up
     from hybrid_dcn.orchestration.drivers.base import Guest, Hypervisor, Inventory
     from hybrid_dcn.orchestration.explain import explain
-    from hybrid_dcn.orchestration.forecast_state import Prospects, state_for
+    from hybrid_dcn.orchestration.forecast_state import SeriesForecasts, state_for
     from hybrid_dcn.orchestration.state import problem_of
 
     keys, made_up = cluster(vms)
@@ -260,11 +260,11 @@ def cycle(vms):
     median = np.concatenate([30 * made_up.load[:, 0], made_up.bytes / 60])[:, None] * rng.uniform(
         0.5, 1.5, (len(measured), 6)
     )
-    prospects, decider = Prospects(measured, median, 1.5 * median), Decider(fabric)
+    forecasts, decider = SeriesForecasts(measured, median, 1.5 * median), Decider(fabric)
     warm_up()
 
     def run():
-        state = state_for(fabric.orchestration, fabric.telemetry, inventory, prospects, {})
+        state = state_for(fabric.orchestration, fabric.telemetry, inventory, forecasts, {})
         problem = problem_of(state, made_up.network, made_up.circuits)
         explain(problem, decider.decide(problem), decider.name)
 

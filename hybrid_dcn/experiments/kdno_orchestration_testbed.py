@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,9 +16,11 @@ from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.forecasting.forecaster import Forecaster
 from hybrid_dcn.forecasting.jobs import DAY_PERIODS, DAY_S, PERIOD_S, Jobs
 from hybrid_dcn.orchestration import hadoop
+from hybrid_dcn.orchestration.agent import Agent
 from hybrid_dcn.orchestration.cost import assess, standing_still
+from hybrid_dcn.orchestration.cycles import Cycle
 from hybrid_dcn.orchestration.deciders import Decider, Decision
-from hybrid_dcn.orchestration.forecast_state import Prospects, state_for
+from hybrid_dcn.orchestration.forecast_state import SeriesForecasts, state_for
 from hybrid_dcn.orchestration.hadoop import (
     DAILY_JOBS,
     DATA_NODES,
@@ -45,6 +48,7 @@ KEYS = (
 class Contender(NamedTuple):
     planner: str
     forecasts: bool  # otherwise it is given the last minute's measurements
+    agent: Agent | None = None  # in place of the shipped one
 
 
 CONTENDERS = {
@@ -53,8 +57,8 @@ CONTENDERS = {
     "greedy": Contender("greedy", False),
     "reactive search": Contender("exhaustive", False),
     "search with forecasts": Contender("exhaustive", True),
-    "DDPG alone": Contender("ddpg", True),
-    "KD-NO": Contender("kdno", True),
+    "edit agent": Contender("ddpg", True),
+    "edit agent, refined": Contender("kdno", True),
 }
 
 
@@ -91,21 +95,21 @@ class Simulation:
         self._to_copy = MIGRATION_BYTES
         self._used = defaultdict[SeriesKey, float](float)
 
-    def problem(self, prospects: Prospects) -> Problem:
+    def problem(self, forecasts: SeriesForecasts) -> Problem:
         assert FABRIC.orchestration and FABRIC.telemetry
         inventory = hadoop.inventory_of(self.placement)
-        state = state_for(FABRIC.orchestration, FABRIC.telemetry, inventory, prospects, {})
+        state = state_for(FABRIC.orchestration, FABRIC.telemetry, inventory, forecasts, {})
         return problem_of(state, NETWORK, self.circuits)
 
-    def latest(self) -> Prospects:
+    def latest(self) -> SeriesForecasts:
         measured = np.array(self.samples[-1])[:, None]
-        return Prospects(KEYS, measured, measured)
+        return SeriesForecasts(KEYS, measured, measured)
 
-    def forecast(self, new_periods: int) -> Prospects:
+    def forecast(self, new_periods: int) -> SeriesForecasts:
         forecast = self.forecaster.observe(np.array(self.samples[-new_periods:]))
-        return Prospects(KEYS, forecast.median[-1], forecast.upper[-1])
+        return SeriesForecasts(KEYS, forecast.median[-1], forecast.upper[-1])
 
-    def carry_out(self, problem: Problem, decision: Decision) -> None:
+    def carry_out(self, problem: Problem, decision: Decision | Cycle) -> None:
         self.circuits = decision.action.circuits
         self._migrations += [(VMS[vm], problem.servers[to]) for vm, _, to in decision.steps]
         self.score.migrations += len(decision.steps)
@@ -162,9 +166,11 @@ class Simulation:
 
 
 @lru_cache(maxsize=1)
-def _after_history(kind: str, seed: int, daily: Jobs) -> tuple[Simulation, Prospects]:
+def _after_history(
+    kind: str, seed: int, daily: Jobs, cycles: int
+) -> tuple[Simulation, SeriesForecasts]:
     """The paper's Phase I: jobs run, and nothing is reconfigured."""
-    jobs = hadoop.draw_jobs(kind, seed, HISTORY_DAYS + CYCLES * CYCLE_S // DAY_S, daily)
+    jobs = hadoop.draw_jobs(kind, seed, HISTORY_DAYS + -(-cycles * CYCLE_S // DAY_S), daily)
     simulation = Simulation(jobs, hadoop.draw_placement(seed))
     for _ in range(HISTORY_DAYS * DAY_PERIODS):
         simulation.run_minute()
@@ -174,17 +180,30 @@ def _after_history(kind: str, seed: int, daily: Jobs) -> tuple[Simulation, Prosp
 
 def simulate(kind: str, seed: int, contender: Contender, daily: Jobs = DAILY_JOBS) -> Score:
     """The paper's 18 cycles."""
-    simulation, forecast = deepcopy(_after_history(kind, seed, daily))
-    score, decider = simulation.score, Decider(FABRIC, contender.planner)
+    decider = Decider(FABRIC, contender.planner)
+    decider.agent = contender.agent or decider.agent
+    return run_cycles(kind, seed, decider.decide, CYCLES, contender.forecasts, daily)
+
+
+def run_cycles(
+    kind: str,
+    seed: int,
+    decide: Callable[[Problem], Decision | Cycle],
+    cycles: int,
+    forecasts: bool = True,
+    daily: Jobs = DAILY_JOBS,
+) -> Score:
+    simulation, forecast = deepcopy(_after_history(kind, seed, daily, cycles))
+    score = simulation.score
     score.jobs = list(simulation.coming)
-    for _ in range(CYCLES):
-        problem = simulation.problem(forecast if contender.forecasts else simulation.latest())
+    for _ in range(cycles):
+        problem = simulation.problem(forecast if forecasts else simulation.latest())
         score.states.append(problem)
-        simulation.carry_out(problem, decider.decide(problem))
+        simulation.carry_out(problem, decide(problem))
         for _ in range(CYCLE_S // PERIOD_S):
             simulation.run_minute()
             simulation.count_hot_spots()
-        if contender.forecasts:
+        if forecasts:
             forecast = simulation.forecast(CYCLE_S // PERIOD_S)
     while simulation.running or simulation.coming:
         simulation.tick()

@@ -8,14 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hybrid_dcn.domain.network import Circuit
-from hybrid_dcn.orchestration.problem import (
-    HOT_SPOT_COST,
-    LEEWAY,
-    MOVE_COST,
-    REWIRE_COST,
-    Action,
-    Problem,
-)
+from hybrid_dcn.orchestration.problem import LEEWAY, Action, CostWeights, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +23,7 @@ class Assessment:
     budget: np.ndarray
     moves: int
     rewired: bool
+    weights: CostWeights
 
     @property
     def congested(self) -> np.ndarray:
@@ -41,11 +35,11 @@ class Assessment:
 
     @property
     def expenses(self) -> float:
-        return MOVE_COST * self.moves + REWIRE_COST * self.rewired
+        return self.weights.move * self.moves + self.weights.rewire * self.rewired
 
     @property
     def cost(self) -> float:
-        return round(HOT_SPOT_COST * self.hot_spots + self.expenses, 9)
+        return round(self.weights.hot_spot * self.hot_spots + self.expenses, 9)
 
 
 def assess(problem: Problem, action: Action) -> Assessment:
@@ -62,7 +56,9 @@ def assess(problem: Problem, action: Action) -> Assessment:
     np.fill_diagonal(budget, problem.electrical_budget)
     moves = int((action.placement != problem.home).sum())
     degraded = overloaded[action.placement]
-    return Assessment(load, overloaded, degraded, optical, sent, budget, moves, rewired)
+    return Assessment(
+        load, overloaded, degraded, optical, sent, budget, moves, rewired, problem.weights
+    )
 
 
 def standing_still(problem: Problem) -> Action:

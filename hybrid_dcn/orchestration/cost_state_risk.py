@@ -1,4 +1,8 @@
-"""The costs's running total of `risk.risk_of`, which each edit updates for what it touches."""
+"""The running total of `risk.risk_of`, for a `CostState` with forecasts of the periods ahead.
+
+Each server, rack and pair of racks keeps its summed forecasts and its own share of the risk. An
+edit updates the sums that it touches, works out those shares again, and adds the differences.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +19,10 @@ def load_ahead(totals: Record, server: Record, vm: Record, sign: int) -> None:
     _add(totals, server.ahead[1], vm.ahead[1], sign)
     risk = 0.0
     for period in range(totals.periods):
-        cpu, cpu_upper = _strain(server.ahead[0], period, server.limit[0])
-        io, io_upper = _strain(server.ahead[1], period, server.limit[1])
-        risk += totals.weights[period] * _weighed(max(cpu, io), max(cpu_upper, io_upper))
-    _restate(totals, server, server.count * risk)
+        cpu, cpu_upper = _utilisation(server.ahead[0], period, server.limit[0])
+        io, io_upper = _utilisation(server.ahead[1], period, server.limit[1])
+        risk += totals.weights[period] * _hot_spot_weight(max(cpu, io), max(cpu_upper, io_upper))
+    _set_risk(totals, server, server.count * risk)
 
 
 @kernel
@@ -28,10 +32,10 @@ def send_ahead(
     """A flow has joined the `sums` that one rack sends to another, or left them."""
     _add(totals, sums, flow, sign)
     if pair.lit:
-        _restate(totals, pair, _port_risk(totals, sums, pair.budget))
+        _set_risk(totals, pair, _port_risk(totals, sums, pair.budget))
     else:
         _add(totals, rack.ahead, flow, sign)
-        _restate(totals, rack, _port_risk(totals, rack.ahead, rack.budget))
+        _set_risk(totals, rack, _port_risk(totals, rack.ahead, rack.budget))
 
 
 @kernel
@@ -39,8 +43,8 @@ def switch_ahead(totals: Record, rack: Record, pair: Record, sums: np.ndarray, s
     """A circuit has been lit between two racks, or darkened."""
     if pair.lit == max(sign, 0):  # it is their first, or was their last
         _add(totals, rack.ahead, sums, -sign)
-        _restate(totals, rack, _port_risk(totals, rack.ahead, rack.budget))
-    _restate(totals, pair, _port_risk(totals, sums, pair.budget) if pair.lit else 0.0)
+        _set_risk(totals, rack, _port_risk(totals, rack.ahead, rack.budget))
+    _set_risk(totals, pair, _port_risk(totals, sums, pair.budget) if pair.lit else 0.0)
 
 
 @kernel
@@ -51,7 +55,7 @@ def _add(totals: Record, sums: np.ndarray, part: np.ndarray, sign: int) -> None:
 
 
 @kernel
-def _restate(totals: Record, holder: Record, risk: float) -> None:
+def _set_risk(totals: Record, holder: Record, risk: float) -> None:
     totals.risk += risk - holder.risk
     holder.risk = risk
 
@@ -60,18 +64,18 @@ def _restate(totals: Record, holder: Record, risk: float) -> None:
 def _port_risk(totals: Record, sums: np.ndarray, budget: float) -> float:
     risk = 0.0
     for period in range(totals.periods):
-        median, upper = _strain(sums, period, budget)
-        risk += totals.weights[period] * _weighed(median, upper)
+        median, upper = _utilisation(sums, period, budget)
+        risk += totals.weights[period] * _hot_spot_weight(median, upper)
     return risk
 
 
 @kernel
-def _strain(sums: np.ndarray, period: int, limit: float) -> tuple[float, float]:
+def _utilisation(sums: np.ndarray, period: int, limit: float) -> tuple[float, float]:
     median, scale = sums[period, 0], 1 / limit
     return median * scale, (median + np.sqrt(sums[period, 1])) * scale
 
 
 @kernel
-def _weighed(median: float, upper: float) -> float:
+def _hot_spot_weight(median: float, upper: float) -> float:
     at_median, at_upper = (median > 1) * min(median, WORST), (upper > 1) * min(upper, WORST)
     return (1 - UPPER_SHARE) * at_median + UPPER_SHARE * at_upper

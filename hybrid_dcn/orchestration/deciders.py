@@ -12,7 +12,8 @@ import numpy as np
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.orchestration import agent, peers, scenarios
 from hybrid_dcn.orchestration.anneal import refine
-from hybrid_dcn.orchestration.cost import Assessment, assess, standing_still, steer
+from hybrid_dcn.orchestration.cost import Assessment, standing_still
+from hybrid_dcn.orchestration.cycles import carry_out
 from hybrid_dcn.orchestration.exhaustive import exhaustive
 from hybrid_dcn.orchestration.legal import Step, breaches, legalise
 from hybrid_dcn.orchestration.problem import Action, Problem
@@ -53,13 +54,14 @@ class Decider:
         name: str = "kdno",
         model: Path | None = None,
         limit_s: float = MILP_LIMIT_S,
+        device: str | None = None,  # where torch runs the agent; see `agent_of`
     ) -> None:
         if name not in PLANNERS and not is_plugin(name):
             choices = f"{', '.join(PLANNERS)}, or your own as FILE.py:FUNCTION"
             raise InputError(f"there is no planner called {name!r}; choose {choices}")
         self._fabric, self.name, self._limit_s = fabric, name, limit_s
         self._function = load_function(name) if is_plugin(name) else None
-        self.actor = agent.actor_of(agent.load_agent(model).tensors)
+        self.agent = agent.agent_of(agent.load_agent(model), device)
 
     def decide(self, problem: Problem) -> Decision:
         started = time.perf_counter()
@@ -77,7 +79,7 @@ class Decider:
 
     def _propose(self, problem: Problem) -> Action:
         proposers: dict[str, Callable[[Problem], Action]] = {
-            "ddpg": lambda _: agent.act(self.actor, problem),
+            "ddpg": self.agent,
             "refine": lambda _: refine(problem, legalise(problem, standing_still(problem))[0]),
             "exhaustive": exhaustive,
             "greedy": peers.greedy,
@@ -90,7 +92,7 @@ class Decider:
         still = _finish(problem, standing_still(problem))
         if not still.expected_cost:
             return still
-        proposed = _best(problem, still, _finish(problem, agent.act(self.actor, problem)))
+        proposed = _best(problem, still, _finish(problem, self.agent(problem)))
         return _best(problem, _finish(problem, refine(problem, proposed.action)), proposed)
 
     def _milp(self, problem: Problem) -> Decision:
@@ -122,7 +124,7 @@ class Decider:
 def warm_up() -> None:
     """Compiles the kernels, or loads them, so that no deadline or timing has to."""
     problem = scenarios.small_problem(np.random.default_rng(0))
-    refine(problem, agent.act(agent.actor_of(agent.load_agent(None).tensors), problem), effort=0)
+    refine(problem, agent.agent_of(agent.load_agent(None))(problem), effort=0)
 
 
 def _action_of(fabric: Fabric, problem: Problem, answer: _Answer) -> Action:
@@ -140,12 +142,9 @@ def _action_of(fabric: Fabric, problem: Problem, answer: _Answer) -> Action:
 
 
 def _finish(problem: Problem, proposal: Action) -> Decision:
-    action, steps = legalise(problem, proposal)
-    if action.optical is None:
-        action = steer(problem, action)
-    outcome = assess(problem, action)
-    expected = expected_cost(problem, action.placement, outcome)
-    return Decision(replace(action, optical=outcome.optical), steps, outcome, expected)
+    cycle = carry_out(problem, proposal)
+    expected = expected_cost(problem, cycle.action.placement, cycle.outcome)
+    return Decision(cycle.action, cycle.steps, cycle.outcome, expected)
 
 
 def _best(problem: Problem, *decisions: Decision) -> Decision:

@@ -11,8 +11,8 @@ from hybrid_dcn.orchestration.cost_state import (
     NOWHERE,
     CostState,
     cost,
-    settled,
-    shift,
+    keeps_rules,
+    move_group,
 )
 from hybrid_dcn.orchestration.cost_state_setup import make_cost_state
 from hybrid_dcn.orchestration.legal import repair
@@ -53,7 +53,7 @@ def _search(
     """Depth first. Placing a VM never lowers the cost, so a part that reaches `bound` is left."""
     servers, tried, depth = len(costs.servers), np.zeros(len(order) + 1, np.int64), 0
     for vm in order:
-        shift(costs, vm, NOWHERE)
+        move_group(costs, vm, NOWHERE)
     while depth >= 0 and trials:
         if depth == len(order):
             if cost(costs) < bound - 1e-9:
@@ -62,13 +62,13 @@ def _search(
                     found[vm] = costs.vms[vm].server
             depth -= 1
         elif tried[depth] == servers:
-            shift(costs, order[depth], NOWHERE)
+            move_group(costs, order[depth], NOWHERE)
             tried[depth] = 0
             depth -= 1
         else:
             vm = order[depth]
-            shift(costs, vm, (costs.vms[vm].home + tried[depth]) % servers)
+            move_group(costs, vm, (costs.vms[vm].home + tried[depth]) % servers)
             tried[depth] += 1
             trials -= 1
-            depth += cost(costs) < bound - 1e-9 and settled(costs, vm)
+            depth += cost(costs) < bound - 1e-9 and keeps_rules(costs, vm)
     return bound, trials

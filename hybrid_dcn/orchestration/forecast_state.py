@@ -18,7 +18,7 @@ from topologies.telemetry import Telemetry
 LATER_WEIGHT = 0.35  # of a period beyond this cycle, which the next decision can still mend
 
 
-class Prospects(NamedTuple):
+class SeriesForecasts(NamedTuple):
     """In telemetry's units, as [series, periods] from the present one on."""
 
     keys: Sequence[SeriesKey]
@@ -31,16 +31,16 @@ def state_for(
     settings: Orchestration,
     telemetry: Telemetry,
     inventory: Inventory,
-    prospects: Prospects,
+    forecasts: SeriesForecasts,
     moved_s_ago: Mapping[str, float],
 ) -> State:
     """A VM's CPU load is its vCPUs times its level as a share of the top one.
 
     Eq. 1 gets each series' highest median within the cycle.
     """
-    series, vms = _usable(prospects, inventory), inventory.vms
+    series, vms = _usable(forecasts, inventory), inventory.vms
     within = math.ceil(settings.cycle_s / telemetry.period_s)
-    periods, levels = min(prospects.median.shape[1], MOST_AHEAD), telemetry.levels
+    periods, levels = min(forecasts.median.shape[1], MOST_AHEAD), telemetry.levels
 
     def amounts(name: str, ahead: np.ndarray) -> dict[str, Any]:
         peak = ahead[:within, 0].max()
@@ -68,15 +68,15 @@ def state_for(
             if key.metric == "traffic" and rates.any()
         ],
     }
-    known = {key.vm for key in series.keys() - prospects.silent if key.metric == "cpu"}
+    known = {key.vm for key in series.keys() - forecasts.silent if key.metric == "cpu"}
     return validated(State, described | _rules(settings, inventory, known))
 
 
-def _usable(prospects: Prospects, inventory: Inventory) -> dict[SeriesKey, np.ndarray]:
+def _usable(forecasts: SeriesForecasts, inventory: Inventory) -> dict[SeriesKey, np.ndarray]:
     """Each as [periods, (median, upper)]. A stopped VM's forecasts linger, and are left out."""
     running = {"", *(name for name, vm in inventory.vms.items() if not vm.stopped)}
-    both = np.stack([prospects.median, prospects.upper], -1, dtype=float).clip(0)
-    rows = zip(prospects.keys, both, np.isfinite(both).all((1, 2)), strict=True)
+    both = np.stack([forecasts.median, forecasts.upper], -1, dtype=float).clip(0)
+    rows = zip(forecasts.keys, both, np.isfinite(both).all((1, 2)), strict=True)
     return {key: row for key, row, finite in rows if finite and {key.vm, key.peer} <= running}
 
 

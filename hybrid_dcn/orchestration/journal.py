@@ -1,4 +1,4 @@
-"""What outlives the orchestrator, in SQLite: migrations, and experience (the paper's ED)."""
+"""The orchestrator's SQLite file: migrations, and each cycle's experience (the paper's ED)."""
 
 from __future__ import annotations
 
@@ -47,7 +47,19 @@ class Journal:
             self._db.execute("DELETE FROM experience WHERE id <= ?", [number - CYCLES_KEPT])
         return number
 
-    def instructive_states(self, count: int) -> list[State]:
+    def experience(self) -> list[tuple[State, Report, float]]:
+        """Each cycle's state, action and reward, oldest first."""
+        rows = self._db.execute("SELECT state, action, reward FROM experience ORDER BY id")
+        return [
+            (
+                State.model_validate_json(zlib.decompress(state)),
+                Report.model_validate_json(zlib.decompress(action)),
+                reward,
+            )
+            for state, action, reward in rows
+        ]
+
+    def states_with_cost(self, count: int) -> list[State]:
         """The latest in which there was something to decide."""
         query = "SELECT state FROM experience WHERE reward < 0 ORDER BY id DESC LIMIT ?"
         rows = self._db.execute(query, [count]).fetchall()

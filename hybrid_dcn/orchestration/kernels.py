@@ -1,4 +1,4 @@
-"""How the searches' inner loops are compiled.
+"""The decorator that compiles the searches' inner loops.
 
 They allocate nothing, so they run without Numba's reference counting, which would otherwise take
 most of their time.

@@ -40,7 +40,7 @@ class Occupancy:
             and len(self.steps) + len(movers) <= problem.max_moves
             and not problem.fixed[movers].any()
             and (problem.footprint[movers].sum(0) <= self.free[server]).all()
-            and all(placement[rival] != server for vm in unit for rival in problem.rivals[vm])
+            and all(placement[other] != server for vm in unit for other in problem.kept_apart[vm])
         )
 
     def go(self, unit: Group, server: int) -> None:
@@ -51,7 +51,7 @@ class Occupancy:
                 self.placement[vm] = server
                 self.steps.append(Step(vm, source, server))
 
-    def roomiest(self, unit: Group) -> int | None:
+    def emptiest_server(self, unit: Group) -> int | None:
         """Another server that can take the unit now."""
         here = set(self.placement[list(unit)].tolist())
         share = (self.free / self._problem.room)[:, : len(RESOURCES)].min(1)
@@ -81,7 +81,7 @@ def repair(problem: Problem) -> np.ndarray:
     broken = breaches(problem, problem.home)
     for vm in sorted(broken, key=lambda vm: (-problem.need[vm, 0], vm)):
         unit = problem.units[vm]
-        if vm in broken and (server := occupancy.roomiest(unit)) is not None:
+        if vm in broken and (server := occupancy.emptiest_server(unit)) is not None:
             occupancy.go(unit, server)
             broken = breaches(problem, occupancy.placement)
     return occupancy.placement
@@ -114,18 +114,18 @@ def _walk(problem: Problem, targets: dict[Group, int]) -> tuple[Occupancy, dict[
         for unit in sorted(pending, key=priority):
             if occupancy.may_go(unit, pending[unit]):
                 occupancy.go(unit, pending.pop(unit))
-        if len(occupancy.steps) == before and not _step_aside(problem, occupancy, pending):
+        if len(occupancy.steps) == before and not _break_cycle(problem, occupancy, pending):
             break
     return occupancy, pending
 
 
-def _step_aside(problem: Problem, occupancy: Occupancy, pending: dict[Group, int]) -> bool:
+def _break_cycle(problem: Problem, occupancy: Occupancy, pending: dict[Group, int]) -> bool:
     """Breaks a ring of moves that wait on each other, such as a swap, by way of a third server."""
     awaited = set(pending.values())
     for unit in sorted(pending, key=lambda unit: problem.need[list(unit), 0].sum()):
         home = problem.home[unit[0]]
         in_the_way = home in awaited and occupancy.placement[unit[0]] == home
-        if in_the_way and (spare := occupancy.roomiest(unit)) is not None:
+        if in_the_way and (spare := occupancy.emptiest_server(unit)) is not None:
             occupancy.go(unit, spare)
             return True
     return False

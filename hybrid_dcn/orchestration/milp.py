@@ -18,9 +18,6 @@ from hybrid_dcn.domain.network import Circuit
 from hybrid_dcn.orchestration.cost import circuit_budget
 from hybrid_dcn.orchestration.legal import breaches, repair
 from hybrid_dcn.orchestration.problem import (
-    HOT_SPOT_COST,
-    MOVE_COST,
-    REWIRE_COST,
     Action,
     Problem,
 )
@@ -125,7 +122,7 @@ def _placement(program: _Program, problem: Problem) -> np.ndarray:
     kept = np.eye(servers, dtype=bool)[repaired]
     away = problem.home[:, None] != np.arange(servers)
     free = ~(problem.fixed | stuck)[:, None] & ~np.where(away, problem.closed, problem.maintenance)
-    x = program.variables(vms, servers, cost=MOVE_COST * away, high=kept | free)
+    x = program.variables(vms, servers, cost=problem.weights.move * away, high=kept | free)
     program.add(program.rows(vms, 1, most=1, least=1), (1, x))
     room = np.maximum(problem.room, problem.per_server(repaired, problem.footprint))
     shares = np.minimum(problem.footprint[:, None] / room, 2)
@@ -144,7 +141,7 @@ def _overloads(program: _Program, problem: Problem, on_server: np.ndarray) -> No
     """Eqs. 12 to 14. Only VMs that are not degraded count against a limit, so no big M is due."""
     vms, servers = on_server.shape
     overloaded = program.variables(servers)
-    degraded = program.variables(vms, servers, cost=HOT_SPOT_COST, whole=False)
+    degraded = program.variables(vms, servers, cost=problem.weights.hot_spot, whole=False)
     program.add(program.rows(vms, servers), (1, degraded), (-1, on_server))
     program.add(program.rows(vms, servers), (1, degraded), (-1, overloaded))
     program.add(program.rows(vms, servers, most=1), (1, on_server), (-1, degraded), (1, overloaded))
@@ -172,7 +169,7 @@ def _circuits(
     old = np.array([now[option] for option in options])
     most = np.array([network.optics[ocs].ports[a] for a, _, ocs in options])
     lit = program.variables(len(options), low=[pinned[option] for option in options], high=most)
-    changed = program.variables(1, cost=REWIRE_COST, high=rewire)
+    changed = program.variables(1, cost=problem.weights.rewire, high=rewire)
     for sign in 1, -1:
         program.add(program.rows(len(options), most=sign * old), (sign, lit), (-most, changed))
     a, b, on = np.array(options, int).reshape(-1, 3).T
@@ -219,19 +216,21 @@ def _ports(
     program.add(rows, (1, in_rack[problem.src]), (-1, in_rack[problem.dst]), (-1, electrical))
     program.add(rows[:, ports[:, 0]], (-1, by_port))
     shares = np.minimum(problem.bytes[:, None] / problem.electrical_budget, 2)
-    _congestion(program, shares, electrical, most=1)
+    _congestion(program, problem, shares, electrical, most=1)
 
     budgets = np.array([circuit_budget(problem, [option])[option[:2]] for option in options])
     unit = budgets.max(initial=1)
     shares = problem.bytes[:, None] / unit
-    rows = _congestion(program, shares, by_port, most=0)
+    rows = _congestion(program, problem, shares, by_port, most=0)
     program.add(rows[port_of], (-budgets / unit, lit))
     return optical
 
 
-def _congestion(program: _Program, shares: np.ndarray, uses: np.ndarray, most: float) -> np.ndarray:
+def _congestion(
+    program: _Program, problem: Problem, shares: np.ndarray, uses: np.ndarray, most: float
+) -> np.ndarray:
     """One row a port. A congested port is excused its flows."""
-    congested = program.variables(uses.shape[1], cost=HOT_SPOT_COST)
+    congested = program.variables(uses.shape[1], cost=problem.weights.hot_spot)
     rows = program.rows(uses.shape[1], most=most)
     program.add(rows, (shares, uses), (-np.maximum(shares.sum(0) - most, 0), congested))
     return rows

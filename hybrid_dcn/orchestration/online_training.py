@@ -1,28 +1,38 @@
-"""Algorithm 1's background thread, in a process of its own. It never touches the cluster."""
+"""Algorithm 1's background thread, in a process of its own. It never touches the cluster.
+
+The paper's DDPG trains on the journal's transitions. The edit agent explores variations of the
+journal's states, in simulation. Either way, the acting agent takes the new weights only if they
+lower its cost on states that the training did not see.
+"""
 
 from __future__ import annotations
 
 import os
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from hybrid_dcn.base.checkpoint import save_checkpoint, tensors_of
+from hybrid_dcn.base.checkpoint import Checkpoint, save_checkpoint, tensors_of
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.orchestration import agent, scenarios
+from hybrid_dcn.orchestration.cycles import mean_cost
+from hybrid_dcn.orchestration.ddpg import DdpgLearner
+from hybrid_dcn.orchestration.edit_training import EditLearner
 from hybrid_dcn.orchestration.journal import Journal
-from hybrid_dcn.orchestration.learning import Learner, mean_cost
-from hybrid_dcn.orchestration.problem import Problem
-from hybrid_dcn.orchestration.state import named_circuits, problem_of
-from hybrid_dcn.training.run import Run
-from models.ddpg import Ddpg
+from hybrid_dcn.orchestration.problem import Action, Problem
+from hybrid_dcn.orchestration.state import State, named_circuits, problem_of
+from hybrid_dcn.training.run import Run, best_device
+from models.ddpg import soft_update
+from models.edit_agent import EditActorCritic
 from topologies import Fabric
 
-STATES, FEWEST_STATES, MADE_UP = 32, 8, 100
+STATES, FEWEST_STATES = 32, 8
+MADE_UP = 100  # held-out states besides the journal's, so that the edit agent stays general
 STEPS, RATE = 300, 0.001
-SOFT_UPDATE = 0.5  # Eq. 21: the learner's share in the acting agent's new weights
+BLEND = 0.5  # the share of the new weights in the edit agent's, which steadies it
 
 
 class OnlineTrainer:
@@ -32,34 +42,65 @@ class OnlineTrainer:
         self._fabric, self._network, self._journal = fabric, Network.of(fabric), Journal(folder)
         self._file = agent.learned_file(folder, self._model)
 
-    def give_way(self) -> None:
+    def lower_priority(self) -> None:
+        """Drops to the lowest CPU priority."""
         os.nice(19)
 
-    def study(self, seed: int, steps: int = STEPS) -> bool:
-        """Explores round the stored states. The acting agent changes only if it gains by it."""
-        problems = self._problems()
-        if len(problems) < FEWEST_STATES:
-            return False
+    def train(self, seed: int, steps: int = STEPS) -> bool:
+        """Trains once, and says whether the acting agent changed."""
         acting = agent.load_agent(self._file if self._file.exists() else self._model)
-        rng = np.random.default_rng(seed)
-        held_out = problems[::2] + [scenarios.small_problem(rng) for _ in range(MADE_UP)]
-        learner = Learner(scenarios.mixture(problems[1::2]), acting, seed)
-        learner.train(steps, held_out, Run(seed), RATE, checks=2)
-        blend = acting.load_into(Ddpg(learner.model.settings))
-        blend.follow(learner.model, SOFT_UPDATE)
-        tensors = tensors_of(blend)
-        old, new = (mean_cost(agent.actor_of(each), held_out) for each in (acting.tensors, tensors))
+        train = self._train_ddpg if acting.kind == agent.PAPER else self._train_edits
+        if not (result := train(acting, steps, Run(seed, device=best_device()))):
+            return False
+        trained, held_out = result
+        old, new = (mean_cost(agent.agent_of(each), held_out) for each in (acting, trained))
         if new < old:
             notes = {"lessons": acting.notes.get("lessons", 0) + 1, "cost": [old, new]}
-            save_checkpoint(self._file, replace(acting, tensors=tensors, notes=notes))
+            save_checkpoint(self._file, replace(trained, notes=notes))
         return new < old
 
-    def _problems(self) -> list[Problem]:
-        problems = []
-        for state in self._journal.instructive_states(STATES):
-            try:
-                circuits = named_circuits(self._fabric, self._network, state.circuits)
-                problems.append(problem_of(state, self._network, circuits))
-            except InputError:  # it dates from before the fabric was rewired
+    def _train_ddpg(
+        self, acting: Checkpoint, steps: int, run: Run
+    ) -> tuple[Checkpoint, list[Problem]] | None:
+        transitions = self._transitions()
+        if len(transitions) < FEWEST_STATES:
+            return None
+        learner, split = DdpgLearner(run, acting), len(transitions) * 3 // 4
+        for transition in transitions[:split]:
+            learner.remember(*transition)
+        learner.train(steps)
+        return learner.checkpoint(), [problem for problem, *_ in transitions[split:]]
+
+    def _transitions(self) -> list[tuple[Problem, Action, float, Problem]]:
+        """Those whose action the next state bears out: advice may wait, and a migration fail."""
+        found = []
+        cycles = [(self._problem(state), *rest) for state, *rest in self._journal.experience()]
+        for (problem, report, reward), (following, _, _) in pairwise(cycles):
+            if not (problem and following and problem.vms and problem.servers == following.servers):
                 continue
-        return problems
+            now = dict(zip(following.vms, np.take(following.servers, following.home), strict=True))
+            if problem.vms == following.vms and report.placement == now:
+                circuits = named_circuits(self._fabric, self._network, report.circuits)
+                found.append((problem, Action(following.home, circuits), reward, following))
+        return found
+
+    def _train_edits(
+        self, acting: Checkpoint, steps: int, run: Run
+    ) -> tuple[Checkpoint, list[Problem]] | None:
+        stored = map(self._problem, self._journal.states_with_cost(STATES))
+        problems, rng = [each for each in stored if each], np.random.default_rng(run.seed)
+        if len(problems) < FEWEST_STATES:
+            return None
+        held_out = problems[::2] + [scenarios.small_problem(rng) for _ in range(MADE_UP)]
+        learner = EditLearner(scenarios.mixture(problems[1::2]), acting, run.seed)
+        learner.train(steps, held_out, run, RATE, checks=2)
+        blend = acting.load_into(EditActorCritic(learner.model.settings))
+        soft_update(blend, learner.model.cpu(), BLEND)
+        return replace(acting, tensors=tensors_of(blend)), held_out
+
+    def _problem(self, state: State) -> Problem | None:
+        try:
+            circuits = named_circuits(self._fabric, self._network, state.circuits)
+            return problem_of(state, self._network, circuits)
+        except InputError:  # it dates from before the fabric was rewired
+            return None

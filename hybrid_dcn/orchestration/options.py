@@ -1,4 +1,4 @@
-"""What the agent sees: a window of the edits that it could make next, one row of features each.
+"""The edit agent's input: a window of the edits that it could make next, one row of features each.
 
 An edit moves a VM, joins two ports, or stops. A row tells how full the servers and ports that the
 edit touches are, before and after it, as shares of their limits. So its meaning is the same in a
@@ -14,10 +14,10 @@ from hybrid_dcn.orchestration.cost_state import (
     NOWHERE,
     CostState,
     is_degraded_or_congested,
+    keeps_rules,
+    move_group,
     overloaded,
-    rejoin,
-    settled,
-    shift,
+    reconnect,
 )
 from hybrid_dcn.orchestration.kernels import Record, kernel
 
@@ -34,7 +34,7 @@ FEATURES = _OTHERS_AT + _RACK
 
 
 @compiled()
-def survey(
+def list_edits(
     costs: CostState, cursor: int, span: int, edits: np.ndarray, rows: np.ndarray
 ) -> tuple[int, int]:
     """Fills `edits` (kind, VM or port, server or port) and `rows`, for `span` VMs from `cursor`.
@@ -67,16 +67,16 @@ def survey(
 def apply(costs: CostState, kind: int, what: int, where: int) -> None:
     """Each VM is moved, and each port joined, once at most, so that every episode ends."""
     if kind == MOVE:
-        shift(costs, what, where)
+        move_group(costs, what, where)
         costs.vms[what].fixed = True
     elif kind == JOIN:
         near, far = costs.ports[what], costs.ports[where]
-        rejoin(costs, what, where, near.mate, far.mate)
+        reconnect(costs, what, where, near.far_port, far.far_port)
         near.locked = far.locked = True
 
 
 @kernel
-def _strain(server: Record, vm: Record, sign: int) -> float:
+def _utilisation(server: Record, vm: Record, sign: int) -> float:
     """The larger of the server's two loads over its limit, with the VM added or taken away."""
     cpu = (server.load[0] + sign * vm.load[0]) / server.limit[0]
     return min(max(cpu, (server.load[1] + sign * vm.load[1]) / server.limit[1]), 3.0)
@@ -95,39 +95,41 @@ def _add_new(items: np.ndarray, count: int, item: int) -> int:
 
 @kernel
 def _choose_targets(costs: CostState, index: int, cursor: int, targets: np.ndarray) -> int:
-    """Every server if they are few; else the calmest of the racks that suit the VM's traffic."""
+    """Every server if they are few; else the lowest of the racks that suit the VM's traffic."""
     vm, count = costs.vms[index], 0
     if len(costs.servers) <= TARGETS + 1:
         for server in range(len(costs.servers)):
             count = _add_new(targets, count, server if server != vm.server else NOWHERE)
         return count
-    count = _add_new(targets, count, _calmest(costs, vm, costs.servers[vm.server].rack))
-    for nth in range(vm.peer_traffic, min(vm.peer_traffic_end, vm.peer_traffic + 4)):
-        rack = costs.servers[costs.vms[costs.peer_traffic[nth].peer].server].rack
-        count = _add_new(targets, count, _calmest(costs, vm, rack))
+    count = _add_new(targets, count, _least_loaded(costs, vm, costs.servers[vm.server].rack))
+    for nth in range(vm.flows, min(vm.flows_end, vm.flows + 4)):
+        rack = costs.servers[costs.vms[costs.flows[nth].peer].server].rack
+        count = _add_new(targets, count, _least_loaded(costs, vm, rack))
         for port in range(costs.racks[rack].ports, costs.racks[rack].ports_end):
-            mate = costs.ports[port].mate
-            if mate != NOWHERE and count < TARGETS - 2:
-                count = _add_new(targets, count, _calmest(costs, vm, costs.ports[mate].rack))
+            far_port = costs.ports[port].far_port
+            if far_port != NOWHERE and count < TARGETS - 2:
+                count = _add_new(
+                    targets, count, _least_loaded(costs, vm, costs.ports[far_port].rack)
+                )
     for nth in range(len(costs.racks)):
         if count < TARGETS:
             rack = (7 * index + cursor + nth) % len(costs.racks)
-            count = _add_new(targets, count, _calmest(costs, vm, rack))
+            count = _add_new(targets, count, _least_loaded(costs, vm, rack))
     return count
 
 
 @kernel
-def _calmest(costs: CostState, vm: Record, rack: int) -> int:
+def _least_loaded(costs: CostState, vm: Record, rack: int) -> int:
     best, least = NOWHERE, np.inf
     for nth in range(costs.racks[rack].servers, costs.racks[rack].servers_end):
-        index = costs.lists[nth]
+        index = costs.indices[nth]
         server = costs.servers[index]
         fits = index != vm.server and not server.closed
         for resource in range(len(vm.need)):
             fits &= vm.need[resource] <= server.free[resource]
-        strain = _strain(server, vm, 1)
-        if fits and strain < least:
-            best, least = index, strain
+        utilisation = _utilisation(server, vm, 1)
+        if fits and utilisation < least:
+            best, least = index, utilisation
     return best
 
 
@@ -137,18 +139,18 @@ def _describe_move(
 ) -> bool:
     vm, moved = costs.vms[index], costs.totals[0].moved
     source = vm.server
-    shift(costs, index, target)
-    legal = settled(costs, index)
+    move_group(costs, index, target)
+    legal = keeps_rules(costs, index)
     if legal:
         racks[0], racks[1], count = costs.servers[source].rack, costs.servers[target].rack, 2
-        for nth in range(vm.peer_traffic, vm.peer_traffic_end):
-            peer = costs.vms[costs.peer_traffic[nth].peer]
+        for nth in range(vm.flows, vm.flows_end):
+            peer = costs.vms[costs.flows[nth].peer]
             count = _add_new(racks, count, costs.servers[peer.server].rack)
         row[5], row[6] = costs.totals[0].moved - moved, racks[0] == racks[1]
         row[7] = costs.servers[target].free[0] >= vm.need[0]
         _view_racks(costs, racks[:count], row, 1)
         _view_servers(costs, source, target, row, 1)
-    shift(costs, index, source)
+    move_group(costs, index, source)
     if legal:
         _view_racks(costs, racks[:count], row, 0)
         _view_servers(costs, source, target, row, 0)
@@ -159,13 +161,13 @@ def _describe_move(
 def _view_servers(costs: CostState, source: int, target: int, row: np.ndarray, after: int) -> None:
     for nth, index in enumerate((source, target)):
         server, at = costs.servers[index], _SERVERS_AT + (2 * after + nth) * _SERVER
-        row[at] = _strain(server, costs.vms[0], 0) - 1
+        row[at] = _utilisation(server, costs.vms[0], 0) - 1
         row[at + 1], row[at + 2] = overloaded(server), min(server.count, 12) / 3
-        resident, calmest = server.first, 0.0 if server.count == 0 else 3.0
+        resident, lowest = server.first_vm, 0.0 if server.count == 0 else 3.0
         while resident != NOWHERE:  # how it would be if the right VM left
-            calmest = min(calmest, _strain(server, costs.vms[resident], -1))
-            resident = costs.vms[resident].neighbour
-        row[at + 3] = calmest > 1
+            lowest = min(lowest, _utilisation(server, costs.vms[resident], -1))
+            resident = costs.vms[resident].next_on_server
+        row[at + 3] = lowest > 1
 
 
 @kernel
@@ -200,15 +202,15 @@ def _offer_joins(
     """From each congested rack to the racks that it sends the most to without a circuit."""
     count = 1
     for nth in range(len(costs.racks)):
-        a, ceiling = (cursor + nth) % len(costs.racks), np.inf
+        a, threshold = (cursor + nth) % len(costs.racks), np.inf
         for _ in range(3 if costs.racks[a].sent > costs.racks[a].budget else 0):
             b, most = NOWHERE, 1e-3 * costs.racks[a].budget
             for other, pair in enumerate(costs.pairs[a]):
-                if not pair.lit and most < pair.sent < ceiling:
+                if not pair.lit and most < pair.sent < threshold:
                     b, most = other, pair.sent
             if b == NOWHERE or count > JOINS:
                 break
-            ceiling, near = most, _idlest_port(costs, a, NOWHERE)
+            threshold, near = most, _idlest_port(costs, a, NOWHERE)
             far = _idlest_port(costs, b, near)
             if NOWHERE not in (near, far) and _describe_join(costs, near, far, rows[count], racks):
                 edits[count, 0], edits[count, 1], edits[count, 2] = JOIN, near, far
@@ -221,8 +223,8 @@ def _idlest_port(costs: CostState, rack: int, facing: int) -> int:
     best, least = NOWHERE, np.inf
     for index in range(costs.racks[rack].ports, costs.racks[rack].ports_end):
         port, carried = costs.ports[index], -1.0
-        if port.mate != NOWHERE:
-            other = costs.ports[port.mate].rack
+        if port.far_port != NOWHERE:
+            other = costs.ports[port.far_port].rack
             carried = costs.pairs[rack, other].sent + costs.pairs[other, rack].sent
         fits = facing == NOWHERE or (
             port.ocs == costs.ports[facing].ocs and port.side == costs.ports[facing].far_side
@@ -236,13 +238,13 @@ def _idlest_port(costs: CostState, rack: int, facing: int) -> int:
 def _describe_join(
     costs: CostState, near: int, far: int, row: np.ndarray, racks: np.ndarray
 ) -> bool:
-    old_near, old_far, count = costs.ports[near].mate, costs.ports[far].mate, 0
+    old_near, old_far, count = costs.ports[near].far_port, costs.ports[far].far_port, 0
     for port in (near, far, old_near, old_far):
         count = _add_new(racks, count, NOWHERE if port == NOWHERE else costs.ports[port].rack)
-    legal = rejoin(costs, near, far, old_near, old_far)
+    legal = reconnect(costs, near, far, old_near, old_far)
     if legal:
         _view_racks(costs, racks[:count], row, 1)
-    rejoin(costs, near, old_near, far, old_far)
+    reconnect(costs, near, old_near, far, old_far)
     if legal:
         _view_racks(costs, racks[:count], row, 0)
     return legal

@@ -1,4 +1,10 @@
-"""Algorithm 1's online thread, in a process of its own: inventory, decisions and migrations."""
+"""Algorithm 1's online thread, in a process of its own.
+
+Each cycle it reads the inventory from the driver, joins it to the forecasts to make a state, and
+has the decider choose a legal action. The state and the action go into the journal. If the
+controller may act, the moves are queued there, and `advance` runs them one at a time. Otherwise
+they wait for `approve`, and the network's orders suit the VMs where they are now.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +24,7 @@ from hybrid_dcn.orchestration.deciders import Decider, warm_up
 from hybrid_dcn.orchestration.drivers import open_driver
 from hybrid_dcn.orchestration.drivers.base import Inventory
 from hybrid_dcn.orchestration.explain import explain
-from hybrid_dcn.orchestration.forecast_state import Prospects, state_for
+from hybrid_dcn.orchestration.forecast_state import SeriesForecasts, state_for
 from hybrid_dcn.orchestration.journal import Journal
 from hybrid_dcn.orchestration.mover import Mover
 from hybrid_dcn.orchestration.orders import Conditions, NetworkOrders
@@ -27,6 +33,7 @@ from hybrid_dcn.orchestration.report import Advice, Move, ServerView, Status
 from hybrid_dcn.orchestration.state import State, problem_of
 from hybrid_dcn.planning.decode import feasible_part
 from hybrid_dcn.telemetry.snapshot import Snapshot
+from hybrid_dcn.training.run import inference_device
 from topologies import Fabric
 
 MOST_STEERED = 1024  # VM pairs, each of which takes a rule
@@ -49,7 +56,8 @@ class Orchestrator:
         self._settings = settings = fabric.orchestration
         self._journal = Journal(folder)
         model = Path(settings.model) if settings.model else None
-        self._decider = Decider(fabric, settings.planner, model, limit_s=settings.cycle_s / 2)
+        self._device = inference_device() if settings.planner in ("kdno", "ddpg") else None
+        self._decider = Decider(fabric, settings.planner, model, settings.cycle_s / 2, self._device)
         self._learned = agent.learned_file(folder, model)
         self._driver = open_driver(settings)
         self._mover = Mover(self._driver, self._journal, settings.migration_timeout_s)
@@ -64,12 +72,12 @@ class Orchestrator:
         """When acting, the moves are queued. Otherwise the orders suit the VMs where they are."""
         inventory = self._reachable(self._driver.inventory(), conditions)
         inventory.problems += _unmatched(inventory, conditions.forecasts)
-        ages_s, prospects = self._journal.moved_s_ago(), self._prospects(conditions)
-        state = state_for(self._settings, self._telemetry, inventory, prospects, ages_s)
+        ages_s, forecasts = self._journal.moved_s_ago(), self._forecasts(conditions)
+        state = state_for(self._settings, self._telemetry, inventory, forecasts, ages_s)
         lit = feasible_part(conditions.network, conditions.lit)
         state = state.model_copy(update={"circuits": tuple(rack_pairs(self._fabric, lit))})
         problem = problem_of(state, conditions.network, lit)
-        self._take_up_lessons()
+        self._load_learned_agent()
         decision = self._decider.decide(problem)
         report = explain(problem, decision, self._decider.name)
         number = self._journal.remember(state, report)
@@ -119,7 +127,7 @@ class Orchestrator:
             status.problems += [f"{vm}: {why}" for vm, why in cycle.advice.breaches.items()]
         return status
 
-    def _prospects(self, conditions: Conditions) -> Prospects:
+    def _forecasts(self, conditions: Conditions) -> SeriesForecasts:
         seen = conditions.forecasts
         age_s = time.time() - seen.start_s
         if age_s > self._telemetry.lateness_s + STALE_PERIODS * seen.period_s:
@@ -127,7 +135,7 @@ class Orchestrator:
         present = np.clip(int(age_s // seen.period_s), 0, seen.median.shape[1] - 1)
         scale = np.array([conditions.scale if key.metric == "traffic" else 1 for key in seen.keys])
         median, upper = (part[:, present:] / scale[:, None] for part in (seen.median, seen.upper))
-        return Prospects(
+        return SeriesForecasts(
             seen.keys, median, upper, frozenset(compress(seen.keys, np.isnan(seen.latest)))
         )
 
@@ -140,10 +148,10 @@ class Orchestrator:
             vm.movable &= bool(linked[self._fabric.index[self._settings.servers[vm.server].rack]])
         return inventory
 
-    def _take_up_lessons(self) -> None:
+    def _load_learned_agent(self) -> None:
         if self._settings.learn and self._learned.exists():
             learned = agent.load_agent(self._learned)
-            self._decider.actor = agent.actor_of(learned.tensors)
+            self._decider.agent = agent.agent_of(learned, self._device)
             self._lessons = learned.notes["lessons"]
 
     def _orders(self, problem: Problem, action: Action) -> NetworkOrders:

@@ -12,9 +12,9 @@ from hybrid_dcn.orchestration.cost_state import (
     CostState,
     cost,
     is_degraded_or_congested,
+    keeps_rules,
+    move_group,
     overloaded,
-    settled,
-    shift,
 )
 from hybrid_dcn.orchestration.cost_state_setup import action_of, make_cost_state
 from hybrid_dcn.orchestration.kernels import kernel
@@ -58,10 +58,10 @@ def _offload(costs: CostState, order: np.ndarray) -> None:
             over = costs.servers[source].load[kind] > costs.servers[source].limit[kind]
             helps |= over and vm.load[kind] > 0
         for target in range(len(costs.servers) if helps else 0):
-            shift(costs, index, target)
-            if settled(costs, index) and not overloaded(costs.servers[target]):
+            move_group(costs, index, target)
+            if keeps_rules(costs, index) and not overloaded(costs.servers[target]):
                 break
-            shift(costs, index, source)
+            move_group(costs, index, source)
 
 
 @kernel
@@ -75,11 +75,11 @@ def _descend(costs: CostState) -> bool:
             if costs.vms[vm].fixed or not is_degraded_or_congested(costs, vm):
                 continue
             for target in range(len(costs.servers)):
-                shift(costs, vm, target)
-                if cost(costs) < least and settled(costs, vm):
+                move_group(costs, vm, target)
+                if cost(costs) < least and keeps_rules(costs, vm):
                     least, best_vm, best_target = cost(costs), vm, target
-            shift(costs, vm, source)
+            move_group(costs, vm, source)
         if best_vm == NOWHERE:
             return moved
-        shift(costs, best_vm, best_target)
+        move_group(costs, best_vm, best_target)
         moved = True

@@ -1,4 +1,4 @@
-"""One cycle's question and its answer, as arrays over VMs, servers and flows."""
+"""One cycle's problem and an action for it, as arrays over VMs, servers and flows."""
 
 from __future__ import annotations
 
@@ -11,13 +11,23 @@ import numpy as np
 
 from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
 
-HOT_SPOT_COST, MOVE_COST, REWIRE_COST = 1.0, 0.5, 0.05  # Eq. 1's alpha, beta and gamma
 RESOURCES = ("ram", "cpu", "disk")
 LOADS = ("cpu", "io")
 LEEWAY = 1 + 1e-9  # so that 0.1 + 0.2 does not exceed 0.3
 MOST_AHEAD = 6  # periods
 
 Group = tuple[int, ...]
+
+
+class CostWeights(NamedTuple):
+    """Eq. 1's alpha, beta and gamma."""
+
+    hot_spot: float = 1.0
+    move: float = 0.5
+    rewire: float = 0.05
+
+
+PAPER_WEIGHTS = CostWeights()
 
 
 class Ahead(NamedTuple):
@@ -56,6 +66,7 @@ class Problem:
     max_moves: int = 2**31
     max_overload: float | None = None  # no move takes a server past this many times its limits
     ahead: Ahead | None = None
+    weights: CostWeights = PAPER_WEIGHTS
 
     @cached_property
     def footprint(self) -> np.ndarray:
@@ -88,13 +99,13 @@ class Problem:
         return [grouped.get(vm, (vm,)) for vm in range(len(self.vms))]
 
     @cached_property
-    def rivals(self) -> list[list[int]]:
+    def kept_apart(self) -> list[list[int]]:
         """For each VM, those that may not share its server."""
-        rivals: list[list[int]] = [[] for _ in self.vms]
+        kept_apart: list[list[int]] = [[] for _ in self.vms]
         for group in self.apart:
             for vm, other in permutations(group, 2):
-                rivals[vm].append(other)
-        return rivals
+                kept_apart[vm].append(other)
+        return kept_apart
 
     def per_server(self, placement: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Sums [vms, n] into [servers, n]."""

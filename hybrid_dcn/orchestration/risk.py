@@ -44,14 +44,14 @@ def risk_of(problem: Problem, placement: np.ndarray, seen: Assessment) -> Risk:
     weights, racks = problem.ahead.weights, problem.network.racks
     load = np.zeros((len(problem.servers), *problem.ahead.load.shape[1:]))
     np.add.at(load, placement, summable(problem.ahead.load))
-    strain = _strain(load, problem.limit * LEEWAY + 1e-12).max(1)
-    servers = np.bincount(placement, minlength=len(load)) * _weighed(strain, weights)
+    utilisation = _utilisation(load, problem.limit * LEEWAY + 1e-12).max(1)
+    servers = np.bincount(placement, minlength=len(load)) * _hot_spot_weight(utilisation, weights)
 
     a, b = problem.flow_racks(placement)
     used, port = np.unique((a * racks + np.where(seen.optical, b, a))[a != b], return_inverse=True)
     sent, ports = np.zeros((len(used), len(weights), 2)), np.zeros((racks, racks))
     np.add.at(sent, port, summable(problem.ahead.bytes[a != b]))
-    ports.flat[used] = _weighed(_strain(sent, seen.budget.flat[used]), weights)
+    ports.flat[used] = _hot_spot_weight(_utilisation(sent, seen.budget.flat[used]), weights)
     return Risk(servers, ports)
 
 
@@ -59,14 +59,20 @@ def expected_cost(problem: Problem, placement: np.ndarray, seen: Assessment) -> 
     """Eq. 1 with the risk in place of its hot spots; or Eq. 1 itself, with no periods ahead."""
     if problem.ahead is None:
         return seen.cost
-    return round(seen.expenses + risk_of(problem, placement, seen).total, 9)
+    return round(
+        seen.expenses + problem.weights.hot_spot * risk_of(problem, placement, seen).total, 9
+    )
 
 
-def _strain(sums: np.ndarray, limit: np.ndarray) -> np.ndarray:
+def _utilisation(sums: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """[..., periods, (median, upper)] over the limit."""
     median, squares = np.moveaxis(sums, -1, 0)
     return np.stack([median, median + np.sqrt(squares)], -1) / limit[..., None, None]
 
 
-def _weighed(strain: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return ((strain > 1) * np.minimum(strain, WORST)) @ [1 - UPPER_SHARE, UPPER_SHARE] @ weights
+def _hot_spot_weight(utilisation: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (
+        ((utilisation > 1) * np.minimum(utilisation, WORST))
+        @ [1 - UPPER_SHARE, UPPER_SHARE]
+        @ weights
+    )

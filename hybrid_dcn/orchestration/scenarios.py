@@ -65,7 +65,7 @@ def draw_problem(
     filled = -(-vms // servers)
     slots = filled + int(rng.integers(1, 3))
     load = _loads(rng, vms)
-    src, dst = _talkers(rng, vms)
+    src, dst = _vm_pairs(rng, vms)
     port_bytes = network.fixed[racks].sum(1).mean() * PERIOD_S / GBIT_PER_BYTE
     share = rng.uniform(0.5, 2.5) * len(racks) / max(len(src), 1)
     sizes = rng.uniform(0.1, 1.9, len(src)) if rng.random() < 0.6 else rng.exponential(1, len(src))
@@ -98,7 +98,7 @@ def _loads(rng: np.random.Generator, vms: int) -> np.ndarray:
     return (busy * levels).astype(float)
 
 
-def _talkers(rng: np.random.Generator, vms: int) -> tuple[np.ndarray, np.ndarray]:
+def _vm_pairs(rng: np.random.Generator, vms: int) -> tuple[np.ndarray, np.ndarray]:
     workers, quiet = int(rng.choice([2, 2, 2, 3, 4])), int(rng.integers(2))
     starts = range(0, vms - workers + 1, workers + quiet)
     pairs = np.array([pair for n in starts for pair in permutations(range(n, n + workers), 2)])
@@ -120,5 +120,16 @@ def mixture(known: Sequence[Problem], network: Network | None = None) -> Draw:
         if known and rng.random() < 0.5:
             return varied(rng, known[int(rng.integers(len(known)))])
         return (crowded_problem if rng.random() < 0.25 else small_problem)(rng, network)
+
+    return draw
+
+
+def one_size(known: Sequence[Problem], network: Network) -> Draw:
+    """The known states if there are any; otherwise three VMs and two servers for each rack."""
+
+    def draw(rng: np.random.Generator) -> Problem:
+        if known:
+            return varied(rng, known[int(rng.integers(len(known)))])
+        return draw_problem(rng, network, 2 * network.racks, 3 * network.racks)
 
     return draw

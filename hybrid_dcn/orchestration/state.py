@@ -16,7 +16,15 @@ from pydantic import BaseModel, Field, ValidationError
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.intent import pin
 from hybrid_dcn.domain.network import Circuit, Network
-from hybrid_dcn.orchestration.problem import LOADS, MOST_AHEAD, RESOURCES, Ahead, Group, Problem
+from hybrid_dcn.orchestration.problem import (
+    LOADS,
+    MOST_AHEAD,
+    RESOURCES,
+    Ahead,
+    CostWeights,
+    Group,
+    Problem,
+)
 from topologies import Fabric
 from topologies.base import Name, Strict
 from topologies.orchestration import Amount, Rules
@@ -188,6 +196,7 @@ def problem_of(state: State, network: Network, circuits: tuple[Circuit, ...]) ->
         max_moves=Problem.max_moves if state.max_moves is None else state.max_moves,
         max_overload=state.max_overload,
         ahead=ahead if state.weights_ahead else None,
+        weights=CostWeights(state.hot_spot_cost, state.move_cost, state.rewire_cost),
     )
 
 
@@ -281,6 +290,7 @@ def state_of(problem: Problem) -> dict[str, Any]:
         "anti_affinity": [[vms[v] for v in group] for group in problem.apart if len(group) > 1],
         "max_moves": None if problem.max_moves == Problem.max_moves else problem.max_moves,
         "max_overload": problem.max_overload,
+        **{f"{name}_cost": weight for name, weight in problem.weights._asdict().items()},
     }
     if ahead := problem.ahead:
         state["weights_ahead"] = ahead.weights.tolist()

@@ -30,9 +30,9 @@ log = logging.getLogger(__name__)
 
 MODELS = {"xweaver": "fpnn", "kdno": "ddpg"}  # what proposes for each default planner
 TICKS_A_CYCLE, LONGEST_TICK_S = 40, 1.0
-CALL_TIMEOUT_S, STUDY_TIMEOUT_S = 120, 3600
+CALL_TIMEOUT_S, TRAINING_TIMEOUT_S = 120, 3600
 CIRCUIT_PATIENCE_S = 60
-CYCLES_A_LESSON = 16
+CYCLES_BETWEEN_TRAININGS = 16
 
 
 class OrchestrationService:
@@ -159,11 +159,11 @@ class OrchestrationService:
         self._order(orders)
         self._cycles += 1
         learning = self._settings.learn and self._settings.planner in ("kdno", "ddpg")
-        if learning and not self._cycles % CYCLES_A_LESSON and not self._trainer:
+        if learning and not self._cycles % CYCLES_BETWEEN_TRAININGS and not self._trainer:
             self._trainer = Worker(
                 workers.online_trainer, self._fabric, fabric_folder(self._fabric)
             )
-            threading.Thread(target=self._study, args=[self._trainer], daemon=True).start()
+            threading.Thread(target=self._train, args=[self._trainer], daemon=True).start()
 
     def _conditions(self, forecasts: Forecasts) -> Conditions:
         now, (network, lit) = self._runtime.snapshot(), operations.network_for_kdno(self._runtime)
@@ -177,10 +177,10 @@ class OrchestrationService:
         waiting = any(migration.state == "waiting" for migration in self._status.migrations)
         self._circuits_by = time.monotonic() + CIRCUIT_PATIENCE_S if waiting else 0
 
-    def _study(self, trainer: Worker[OnlineTrainer]) -> None:
+    def _train(self, trainer: Worker[OnlineTrainer]) -> None:
         try:
-            trainer.remote().give_way()
-            trainer.remote(STUDY_TIMEOUT_S).study(int(time.time()))
+            trainer.remote().lower_priority()
+            trainer.remote(TRAINING_TIMEOUT_S).train(int(time.time()))
         except (InputError, RunError) as error:
             if not self._stopping.is_set():
                 log.warning("the agent stays as it is: %s", error)

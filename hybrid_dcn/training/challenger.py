@@ -39,14 +39,14 @@ class Challenger:
         steps: int | None,
     ) -> Challenge:
         """Trains on the older half, picks weights on the next quarter, is judged on the last."""
-        from hybrid_dcn.training.policy_gradient import Course, fine_tuning, improve
+        from hybrid_dcn.training.policy_gradient import TrainingTask, fine_tuning, improve
         from hybrid_dcn.training.run import Run
 
         training, choosing, judging = np.split(matrices, np.array([2, 3]) * len(matrices) // 4)
         holder = load_fpnn(in_force, score.routing)
         start = holder if holder.kind == SIZE_FREE else load_fpnn(None, score.routing)
-        course = Course.on(network, training, choosing, score.routing, score)
-        weights = improve(start.tensors, course, fine_tuning(network, steps), Run())
+        task = TrainingTask.on(network, training, choosing, score.routing, score)
+        weights = improve(start.tensors, task, fine_tuning(network, steps), Run())
         model = Checkpoint(SIZE_FREE, weights, fits=identity(network) | {"routing": score.routing})
         rivals = proposer_of(holder), proposer_of(model)
         scores = [score(network, d, [rival(network, d) for rival in rivals]) for d in judging]

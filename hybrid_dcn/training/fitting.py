@@ -16,7 +16,7 @@ from hybrid_dcn.training.run import Curve, Run
 from hybrid_dcn.training.soap import Soap
 
 SAVE_EVERY_S = 5
-WARM_UP_STEPS = 20
+WARM_UP_STEPS = 20  # the learning rate rises over these, while SOAP's statistics fill
 COOLING = 0.7  # the share of the steps over which the learning rate falls to zero
 
 

@@ -31,7 +31,7 @@ from hybrid_dcn.planning.proposal.paper import Mapping, layout_of, listed
 from hybrid_dcn.planning.search import Beam
 from hybrid_dcn.training.fitting import Schedule, seeded
 from hybrid_dcn.training.labelling import label_by_search, label_listed
-from hybrid_dcn.training.policy_gradient import Course, fine_tuning, improve
+from hybrid_dcn.training.policy_gradient import TrainingTask, fine_tuning, improve
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.samples import BLOCK, Scored, read_measurements, simulate
@@ -57,7 +57,9 @@ SLOW_SCORE = 30  # any other score
 PROPOSING = 100  # the three proposals that are compared on a matrix
 LEAST_COMPARED = 16
 RATE = 0.005  # the learning rate at its peak
-OWN_REACH = 30  # so that a user's feature can outweigh the trained network within a few steps
+OWN_FEATURE_SCALE = (
+    30  # so that a user's feature can outweigh the trained network within a few steps
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,11 +202,11 @@ class TrainingStages:
     def train_size_free(self, score: Score, run: Run) -> Checkpoint:
         weights = dict(load_fpnn(None, self.recipe.routing).tensors)
         if len(self.own_features):
-            weights["own_links"] = OWN_REACH * self.own_features.transpose(1, 2, 0)
+            weights["own_links"] = OWN_FEATURE_SCALE * self.own_features.transpose(1, 2, 0)
             weights["own"] = np.zeros(len(self.own_features), np.float32)
         routing = self.recipe.routing
-        course = Course.on(self.network, self.training, self.held_out, routing, score)
-        weights = dict(improve(weights, course, fine_tuning(self.network, self.recipe.steps), run))
+        task = TrainingTask.on(self.network, self.training, self.held_out, routing, score)
+        weights = dict(improve(weights, task, fine_tuning(self.network, self.recipe.steps), run))
         return Checkpoint(SIZE_FREE, weights, fits=self._fits())
 
     def compare(self, fpnn: Checkpoint, score: Score) -> dict[str, float]:

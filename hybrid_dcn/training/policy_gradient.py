@@ -1,4 +1,8 @@
-"""Training the size-free FPNN: draw several topologies, score them, and favour the better ones.
+"""Training the size-free FPNN by policy gradient (REINFORCE, with the mean draw as its baseline).
+
+For each matrix, several topologies are drawn from the model and scored. The weights move to make
+those that beat the mean more likely. The draws run under NumPy, where the gradient of each round's
+log-probability in its logits has a closed form; torch then takes it through the network at once.
 
 Large fabrics have a great many near-optimal topologies, so one label each would teach mostly noise.
 """
@@ -25,8 +29,8 @@ from topologies.fabric import Routing
 
 DRAWS = 6  # topologies compared on each matrix
 JITTER = 0.05  # noise on a fabric's own matrices, so that a few are not learned by heart
-HUMILITY = 1e-4
-QUIET = 0.01  # scores that differ by less than this share teach less
+LOGIT_PENALTY = 1e-4  # a higher one keeps exploring for longer, and blurs the choices
+LEAST_SPREAD = 0.01  # scores that differ by less than this share teach less
 
 
 class Problem(NamedTuple):
@@ -35,7 +39,9 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingTask:
+    """Where problems come from, and how proposals for them are scored."""
+
     routing: Routing
     score: Score
     draw: Callable[[np.random.Generator], Problem]
@@ -49,7 +55,7 @@ class Course:
         held_out: np.ndarray,
         routing: Routing,
         score: Score,
-    ) -> Course:
+    ) -> TrainingTask:
         """One fabric and its own traffic."""
 
         def draw(rng: np.random.Generator) -> Problem:
@@ -69,48 +75,52 @@ def fine_tuning(network: Network, steps: int | None = None) -> Schedule:
     return Schedule(steps or int(np.clip(50_000 // network.racks, 40, 600)), 4, 0.005, checks=10)
 
 
-def improve(weights: Weights, course: Course, schedule: Schedule, run: Run) -> Weights:
+def improve(weights: Weights, task: TrainingTask, schedule: Schedule, run: Run) -> Weights:
     """The result is never worse than `weights` on the held-out problems."""
     model = SizeFreeFpnn(weights)
-    before = course.log_scores(weights, course.held_out).mean()
+    before = task.log_scores(weights, task.held_out).mean()
 
     def loss(rng: np.random.Generator, batch: int) -> Tensor:
         current = tensors_of(model)
-        lessons = (_lesson(current, course, course.draw(rng), rng) for _ in range(batch))
-        rounds, pulls = zip(*(part for lesson in lessons for part in lesson), strict=True)
+        samples = (_sampled_gradients(current, task, task.draw(rng), rng) for _ in range(batch))
+        rounds, pulls = zip(*(part for sample in samples for part in sample), strict=True)
 
         pull = np.concatenate(pulls, axis=1) / batch
         logits = model(_joined([each.shortlist for each in rounds], run.device))
         return -(logits * torch.from_numpy(pull).to(logits)).sum()
 
     def validate() -> dict[str, float]:
-        now = course.log_scores(tensors_of(model), course.held_out).mean()
+        now = task.log_scores(tensors_of(model), task.held_out).mean()
         return {"score against the start": float(np.exp(now - before))}
 
     fit("size-free FPNN", model, loss, validate, schedule, run)
     return tensors_of(model)
 
 
-def _lesson(
-    weights: Weights, course: Course, problem: Problem, rng: np.random.Generator
+def _sampled_gradients(
+    weights: Weights, task: TrainingTask, problem: Problem, rng: np.random.Generator
 ) -> list[tuple[Round, np.ndarray]]:
-    """The rounds of several draws, each with the pull on its logits."""
+    """The rounds of several draws, each with the gradient of the reward in its logits."""
     draws: list[list[Round]] = [[] for _ in range(DRAWS)]
-    drawn = [propose(weights, course.routing, *problem, rng, rounds.append) for rounds in draws]
-    teacher = course.score.smooth if isinstance(course.score, Exact) else course.score
-    costs = log_of(teacher(*problem, drawn))
-    advantages = (costs.mean() - costs) / (costs.std() + QUIET) / np.sqrt(1 + max(map(len, drawn)))
+    drawn = [propose(weights, task.routing, *problem, rng, rounds.append) for rounds in draws]
+    score = task.score.smooth if isinstance(task.score, Exact) else task.score
+    costs = log_of(score(*problem, drawn))
+    advantages = (
+        (costs.mean() - costs) / (costs.std() + LEAST_SPREAD) / np.sqrt(1 + max(map(len, drawn)))
+    )
     return [
-        (each, advantage * likelihood_gradient(each) - _boldness(each))
+        (each, advantage * likelihood_gradient(each) - _penalty_gradient(each))
         for advantage, rounds in zip(advantages, draws, strict=True)
         for each in rounds
     ]
 
 
-def _boldness(chosen: Round) -> np.ndarray:
+def _penalty_gradient(chosen: Round) -> np.ndarray:
     """The gradient of a penalty on the logits' variance: a model that is sure stops exploring."""
     gradient = np.zeros(chosen.counts.shape)
-    gradient[chosen.counts] = HUMILITY * (chosen.logits - chosen.logits.mean()) / len(chosen.logits)
+    gradient[chosen.counts] = (
+        LOGIT_PENALTY * (chosen.logits - chosen.logits.mean()) / len(chosen.logits)
+    )
     return gradient
 
 

@@ -73,6 +73,12 @@ def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def inference_device() -> str:
+    """Sets torch up for a worker of the controller, and says where its models should run."""
+    one_thread()
+    return best_device()
+
+
 @contextmanager
 def on_this_machine(run: Run) -> Iterator[Run]:
     """Takes a GPU if there is one, and joins the other ranks if `torchrun` started us."""

@@ -14,7 +14,7 @@ from hybrid_dcn.planning.proposal.features import LINK_FEATURES, RACK_FEATURES
 from hybrid_dcn.planning.proposal.folder import SIZE_FREE, shipped_file
 from hybrid_dcn.training.curriculum import ecmp_problem, random_problem
 from hybrid_dcn.training.fitting import Schedule
-from hybrid_dcn.training.policy_gradient import Course, improve
+from hybrid_dcn.training.policy_gradient import TrainingTask, improve
 from hybrid_dcn.training.run import Run, on_this_machine
 from hybrid_dcn.training.scoring import Exact
 from models.size_free import fresh_weights
@@ -32,11 +32,11 @@ def learn_from_nothing(routing: Routing, schedule: Schedule, run: Run) -> Checkp
     rng = np.random.default_rng(2**32 + run.seed)
     draw = ecmp_problem if routing == "ecmp" else random_problem
     held_out = [draw(rng) for _ in range(HELD_OUT)]
-    course = Course(routing, Exact(routing), draw, held_out)
+    task = TrainingTask(routing, Exact(routing), draw, held_out)
     fresh = fresh_weights(RACK_FEATURES, LINK_FEATURES[routing], run.seed)
     if routing == "ecmp":
         fresh["direct"][-1] = HEAD_START
-    weights = improve(fresh, course, schedule, run)
+    weights = improve(fresh, task, schedule, run)
     notes = {"schedule": asdict(schedule), "seed": run.seed, "curves": run.curves}
     return Checkpoint(SIZE_FREE, weights, fits={"routing": routing}, notes=notes)
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.95
-MEMORY = 0.99
-STEPS_PER_BASIS = 20
+DECAY = 0.99  # the decay of the second moments
+STEPS_PER_BASIS = 20  # a fresher basis needs fewer steps, and each refresh costs a QR
 
 
 class Soap(nn.Module):
@@ -26,7 +26,7 @@ class Soap(nn.Module):
     @torch.no_grad()
     def step(self, number: int, rate: float) -> None:
         """Take the `number`-th step, counted from 0."""
-        unbiased = (1 - MEMORY ** (number + 1)) ** 0.5 / (1 - MOMENTUM ** (number + 1))
+        unbiased = (1 - DECAY ** (number + 1)) ** 0.5 / (1 - MOMENTUM ** (number + 1))
         for weight, moments in zip(self._weights, self.moments, strict=True):
             if weight.grad is not None:
                 direction = moments(_as_matrix(weight.grad), number % STEPS_PER_BASIS == 1)
@@ -48,11 +48,11 @@ class _Moments(nn.Module):
     def forward(self, gradient: Tensor, refresh: bool) -> Tensor:
         if refresh:
             self._refresh()
-        self.left_spread.addmm_(gradient, gradient.T, beta=MEMORY)
-        self.right_spread.addmm_(gradient.T, gradient, beta=MEMORY)
+        self.left_spread.addmm_(gradient, gradient.T, beta=DECAY)
+        self.right_spread.addmm_(gradient.T, gradient, beta=DECAY)
         turned = self.left.T @ gradient @ self.right
         self.mean.lerp_(turned, 1 - MOMENTUM)
-        self.square.lerp_(turned.square(), 1 - MEMORY)
+        self.square.lerp_(turned.square(), 1 - DECAY)
         return self.left @ (self.mean / (self.square.sqrt() + 1e-8)) @ self.right.T
 
     def _refresh(self) -> None:

@@ -26,7 +26,7 @@ from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import shipped
 from hybrid_dcn.training.curriculum import SIZES, random_problem
 from hybrid_dcn.training.fitting import Schedule
-from hybrid_dcn.training.policy_gradient import Course, improve, likelihood_gradient
+from hybrid_dcn.training.policy_gradient import TrainingTask, improve, likelihood_gradient
 from hybrid_dcn.training.run import Run
 from hybrid_dcn.training.scoring import Exact
 from models.links import Shortlist
@@ -38,9 +38,9 @@ routings = pytest.mark.parametrize("routing", ["weighted", "ecmp"])
 @pytest.fixture(scope="module")
 def toy():
     demands, _ = hot_pairs(8, 60)
-    course = Course.on(ring(8), demands[:50], demands[50:], "ecmp", Exact("ecmp"))
+    task = TrainingTask.on(ring(8), demands[:50], demands[50:], "ecmp", Exact("ecmp"))
     start = contrary_weights()
-    return start, improve(start, course, Schedule(30, 2, 0.02, checks=2), Run())
+    return start, improve(start, task, Schedule(30, 2, 0.02, checks=2), Run())
 
 
 def test_the_same_seed_gives_the_same_weights(monkeypatch):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers.clusters import FABRIC, decide, problem, ruled_state
+from hybrid_dcn.orchestration.learning import mean_cost, train_agent
 
 from hybrid_dcn.base.checkpoint import save_checkpoint
 from hybrid_dcn.experiments.kdno_orchestration_testbed import CONTENDERS, simulate
@@ -10,7 +11,6 @@ from hybrid_dcn.orchestration.deciders import Decider
 from hybrid_dcn.orchestration.hadoop import KINDS
 from hybrid_dcn.orchestration.hadoop import testbed_fabric as paper_fabric
 from hybrid_dcn.orchestration.journal import Journal
-from hybrid_dcn.orchestration.learning import mean_cost, train_agent
 from hybrid_dcn.orchestration.online_training import OnlineTrainer
 from hybrid_dcn.orchestration.report import Report
 from hybrid_dcn.orchestration.scenarios import draw_problem, small_problem, star
@@ -67,12 +67,12 @@ def test_scores_follow_their_edits_and_agree_with_torch():
 def test_the_background_learner_improves_the_acting_agent_from_stored_experience(tmp_path):
     save_checkpoint(tmp_path / agent.AGENT_FILE, train_agent(small_problem, 0, Run()))
     fabric = paper_fabric({}, model=str(tmp_path))
-    assert not OnlineTrainer(fabric, tmp_path).study(seed=0)
+    assert not OnlineTrainer(fabric, tmp_path).train(seed=0)
     journal = Journal(tmp_path)
     for described in map(ruled_state, range(12)):
         journal.remember(State(**described), Report(**decide(described, "greedy")))
     journal.close()
-    assert OnlineTrainer(fabric, tmp_path).study(seed=0, steps=60)
+    assert OnlineTrainer(fabric, tmp_path).train(seed=0, steps=60)
     notes = agent.load_agent(agent.learned_file(tmp_path, tmp_path)).notes
     assert notes["lessons"] == 1 and notes["cost"][1] < notes["cost"][0]
     assert not agent.learned_file(tmp_path, None).exists()

@@ -3,7 +3,7 @@ import numpy as np
 from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.orchestration import hadoop
 from hybrid_dcn.orchestration.drivers.base import Guest
-from hybrid_dcn.orchestration.forecast_state import LATER_WEIGHT, Prospects, state_for
+from hybrid_dcn.orchestration.forecast_state import LATER_WEIGHT, SeriesForecasts, state_for
 
 BUSY, TRAFFIC = SeriesKey("cpu", "busy"), SeriesKey("traffic", "busy", "silent")
 
@@ -11,8 +11,8 @@ BUSY, TRAFFIC = SeriesKey("cpu", "busy"), SeriesKey("traffic", "busy", "silent")
 def state_of(inventory, rates, **settings):
     """The upper quantile is twice the median."""
     fabric, median = hadoop.testbed_fabric({}, **settings), np.array([*rates.values()])
-    prospects = Prospects(list(rates), *(k * median.reshape(len(rates), -1) for k in (1, 2)))
-    return state_for(fabric.orchestration, fabric.telemetry, inventory, prospects, {"busy": 5})
+    forecasts = SeriesForecasts(list(rates), *(k * median.reshape(len(rates), -1) for k in (1, 2)))
+    return state_for(fabric.orchestration, fabric.telemetry, inventory, forecasts, {"busy": 5})
 
 
 def test_the_peak_is_taken_over_the_cycle_and_a_missing_forecast_is_left_out():

@@ -16,7 +16,7 @@ from hybrid_dcn.orchestration.journal import FILE_NAME, Journal
 def test_a_journal_and_an_agent_of_format_1(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "old")
     journal = Journal(folder)
-    running, (state,) = journal.unfinished(), journal.instructive_states(10)
+    running, (state,) = journal.unfinished(), journal.states_with_cost(10)
     assert (running.vm, running.source, running.state) == ("web", "h0", "running")
     assert (state.pinned, state.vms["web"].cpu_ahead) == (("db",), ((2, 2),))
     decision = Decider(FABRIC, "ddpg", folder).decide(problem(state.model_dump()))

@@ -1,25 +1,27 @@
-"""The learner (NOSA): it explores in simulation, and trains actor and critic on what it finds."""
+"""Training the edit agent: it explores simulated states, and learns from a replay of its edits."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import torch
 
 from hybrid_dcn.base.checkpoint import Checkpoint, tensors_of
 from hybrid_dcn.orchestration import cost_state as costs
-from hybrid_dcn.orchestration.agent import KIND, Episode, Weights, act
-from hybrid_dcn.orchestration.cost import assess
+from hybrid_dcn.orchestration.agent import EDITS
+from hybrid_dcn.orchestration.cycles import mean_cost
+from hybrid_dcn.orchestration.edit_agent import Episode, Scorer, act, numpy_scorer
 from hybrid_dcn.orchestration.options import FEATURES
 from hybrid_dcn.orchestration.problem import Problem
 from hybrid_dcn.orchestration.scenarios import Draw
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
-from models.ddpg import Ddpg, DdpgSettings, Experience, Offer
-from models.edits import edit_scores
+from models.ddpg import soft_update
+from models.edit_agent import EditActorCritic, EditSettings, Experience, Offer
 
 WINDOW = 64
 REPLAY_STATES = 30_000
@@ -45,25 +47,28 @@ class Replay:
         self._count[at], self._edit[at], self._reward[at] = count, edit, reward
         self.added += 1
 
-    def sample(self, rng: np.random.Generator, size: int) -> Experience:
+    def sample(self, rng: np.random.Generator, size: int, device: torch.device) -> Experience:
+        def rows(array: np.ndarray, at: np.ndarray) -> torch.Tensor:
+            return torch.from_numpy(array[at]).to(device)
+
         at = rng.integers(min(self.added, REPLAY_STATES), size=size)
-        edit, reward = torch.from_numpy(self._edit[at]), torch.from_numpy(self._reward[at])
-        return Experience(self._offer(at), edit, reward, self._offer((at + 1) % REPLAY_STATES))
+        state, after = (
+            Offer(rows(self._rows, each).float(), rows(self._count, each))
+            for each in (at, (at + 1) % REPLAY_STATES)
+        )
+        return Experience(state, rows(self._edit, at), rows(self._reward, at), after)
 
-    def _offer(self, at: np.ndarray) -> Offer:
-        return Offer(torch.from_numpy(self._rows[at]).float(), torch.from_numpy(self._count[at]))
 
-
-class Learner:
+class EditLearner:
     def __init__(self, draw: Draw, start: Checkpoint | None = None, seed: int = 0) -> None:
-        self.model = Ddpg(DdpgSettings(FEATURES), seed)
+        self.model = EditActorCritic(EditSettings(FEATURES), seed)
         if start:
             start.load_into(self.model)
         self._draw, self._target, self._replay = draw, deepcopy(self.model), Replay()
 
     @property
-    def actor(self) -> Weights:
-        return {name: weight.detach().numpy() for name, weight in self.model.actor.items()}
+    def scorer(self) -> Scorer:
+        return numpy_scorer(tensors_of(self.model))
 
     def train(
         self,
@@ -76,23 +81,26 @@ class Learner:
         """Ends with the weights that did best on `held_out`, which may be those it began with."""
 
         def validate() -> dict[str, float]:
-            return {"cost": mean_cost(self.actor, held_out)}
+            return {"cost": mean_cost(partial(act, self.scorer), held_out)}
 
         schedule = Schedule(steps, BATCH, rate, checks)
-        fit("DDPG", self.model, self._loss, validate, schedule, run)
+        self._target.to(run.device)
+        fit("agent", self.model, self._loss, validate, schedule, run)
 
     def _loss(self, rng: np.random.Generator, size: int) -> torch.Tensor:
         enough = max(self._replay.added + EDITS_A_STEP, 4 * size)
+        score = self.scorer
         while self._replay.added < enough:
-            self._explore(rng)
-        self._target.follow(self.model, self.model.settings.target_rate)
-        return self.model.loss(self._replay.sample(rng, size), self._target)
+            self._explore(rng, score)
+        soft_update(self._target, self.model, self.model.settings.target_rate)
+        device = self.model.actor["first"].device
+        return self.model.loss(self._replay.sample(rng, size, device), self._target)
 
-    def _explore(self, rng: np.random.Generator) -> None:
+    def _explore(self, rng: np.random.Generator, score: Scorer) -> None:
         """Every episode ends with a stop, whose value needs no next state."""
-        episode, actor = Episode(self._draw(rng), WINDOW), self.actor
+        episode = Episode(self._draw(rng), WINDOW)
         for left in reversed(range(EDITS_AN_EPISODE)):
-            scores = edit_scores(np, actor, episode.look())
+            scores = score(episode.look())
             trust = rng.random() > RANDOM_EDITS
             edit = int((trust * scores + rng.gumbel(size=len(scores))).argmax()) if left else 0
             before = costs.cost(episode.costs)
@@ -103,13 +111,11 @@ class Learner:
                 return
 
 
-def mean_cost(actor: Weights, problems: Sequence[Problem]) -> float:
-    return float(np.mean([assess(problem, act(actor, problem)).cost for problem in problems]))
-
-
-def train_agent(draw: Draw, steps: int, run: Run, start: Checkpoint | None = None) -> Checkpoint:
-    learner, rng = Learner(draw, start, run.seed), np.random.default_rng(2**32 + run.seed)
+def train_edit_agent(
+    draw: Draw, steps: int, run: Run, start: Checkpoint | None = None
+) -> Checkpoint:
+    learner, rng = EditLearner(draw, start, run.seed), np.random.default_rng(2**32 + run.seed)
     if steps:
         learner.train(steps, [draw(rng) for _ in range(min(HELD_OUT, steps))], run)
     notes = {"steps": steps, "seed": run.seed, "curves": run.curves}
-    return Checkpoint(KIND, tensors_of(learner.model), asdict(learner.model.settings), notes=notes)
+    return Checkpoint(EDITS, tensors_of(learner.model), asdict(learner.model.settings), notes=notes)
