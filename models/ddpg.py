@@ -22,6 +22,7 @@ WIDTH = 32
 MOST = 4.0  # loads are cut off at this many times their limit
 PLACE_FEATURES = 12
 FORBIDDEN = -1e4
+STAY = 3.0  # added to the score of a VM's own server, so that an output of zero moves nothing
 
 
 class States(NamedTuple):
@@ -81,8 +82,11 @@ class Actor(nn.Module):
 
     def forward(self, choice: Choice) -> tuple[Tensor, Tensor]:
         """The log shares of each VM's servers, and of the topologies."""
-        servers = self.place(choice.places)[..., 0].masked_fill(~choice.legal, FORBIDDEN)
+        servers = self._scores(choice.places).masked_fill(~choice.legal, FORBIDDEN)
         return servers.log_softmax(-1), self.wire(choice.ports).sum((-2, -1)).log_softmax(-1)
+
+    def _scores(self, places: Tensor) -> Tensor:
+        return self.place(places)[..., 0] + STAY * places[..., PLACE_FEATURES - 1]
 
     @torch.no_grad()
     def choose(self, states: States, noise: tuple[Tensor, Tensor] | None = None) -> Choice:
@@ -91,7 +95,7 @@ class Actor(nn.Module):
         for vm in range(placement.shape[1]):
             placement[:, vm] = 0
             seen, may = _places_for(states, placement, vm)
-            scores = self.place(seen)[..., 0] + (noise[0][:, vm] if noise else 0)
+            scores = self._scores(seen) + (noise[0][:, vm] if noise else 0)
             server = scores.masked_fill(~may, FORBIDDEN).argmax(-1, keepdim=True)
             placement[:, vm].scatter_(1, server, 1.0)
             places.append(seen)

@@ -1,6 +1,7 @@
 """The size-free FPNN's forward pass. It takes NumPy arrays as well as torch tensors.
 
-Training runs it under torch and planning under NumPy, which spares `xweaver plan` torch's import.
+Training and the controller run it under torch. One-shot commands run it under NumPy, which spares
+them torch's import.
 """
 
 from __future__ import annotations

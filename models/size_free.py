@@ -12,7 +12,7 @@ from models.links import Shortlist, link_logits, weight_shapes
 
 
 class SizeFreeFpnn(nn.Module):
-    """Holds the weights of `link_logits` for training."""
+    """`link_logits` as a torch module, for training and for the controller."""
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         super().__init__()
@@ -22,6 +22,14 @@ class SizeFreeFpnn(nn.Module):
 
     def forward(self, shortlist: Shortlist) -> Tensor:
         return link_logits(torch, dict(self.named_parameters()), shortlist)
+
+    @torch.inference_mode()
+    def logits(self, shortlist: Shortlist) -> np.ndarray:
+        """From NumPy arrays and back, on whichever device the weights are."""
+        device = next(self.parameters()).device
+        racks, partners, *features = (torch.as_tensor(part, device=device) for part in shortlist)
+        given = Shortlist(racks.long(), partners.long(), *(part.float() for part in features))
+        return self.forward(given).cpu().numpy()
 
 
 def fresh_weights(rack_features: int, link_features: int, seed: int) -> dict[str, np.ndarray]:

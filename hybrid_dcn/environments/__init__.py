@@ -1,4 +1,4 @@
-"""Gymnasium environments. Importing this registers `xweaver/Circuits-v0` and `xweaver/VmMoves-v0`."""
+"""Gymnasium environments, which importing this registers under `xweaver/`."""
 
 try:
     import gymnasium

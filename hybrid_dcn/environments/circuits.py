@@ -58,7 +58,10 @@ class CircuitsEnv(Env[Observation, np.ndarray]):
         self._network = network = Network.of(fabric)
         self._routing, self._bound_s = routing, port_bound_s(network, self._series)
         self._ecmp = lru_cache(PLAN_CELLS_KEPT // network.racks**2)(partial(ecmp_plan, network))
-        self._drain_s, self._dark_s = fabric.control.drain_s, [o.dark_s for o in fabric.ocs.values()]
+        self._drain_s, self._dark_s = (
+            fabric.control.drain_s,
+            [o.dark_s for o in fabric.ocs.values()],
+        )
         square, ports = (network.racks,) * 2, max(int(Draft(network).free.max()), 1)
         self.action_space = spaces.Box(-1, 1, square)
         self.observation_space = spaces.Dict(

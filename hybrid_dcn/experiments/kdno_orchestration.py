@@ -31,7 +31,7 @@ from hybrid_dcn.orchestration.problem import Problem
 STATIC, REACTIVE, KDNO = "no reconfiguration", "reactive search", "KD-NO"
 DDPG, EDITS = "the paper's DDPG", "edit agent (shipped)"
 CPU, IO, MIXED = KINDS
-CHECKED_CYCLES = (0, 12, 25, 50, 75, 100, 150, 200, 300, 400, 500, 600)
+CHECKED_CYCLES = (0, 12, 25, 50, 75, 100, 150, 200, 250, 300)
 # The agent is trained, checked and compared on testbeds with different jobs and placements.
 TRAINING_SEEDS, UNSEEN_SEEDS = 2000, range(1000, 1004)
 NOTE = (
@@ -68,7 +68,7 @@ def _unseen_states() -> list[Problem]:
 @lru_cache(maxsize=16)
 def _trained(trial: Trial) -> _Training:
     """The paper's Phase II: Algorithm 1 runs the testbed, from random weights."""
-    learner, cycles, costs = DdpgLearner(trial.run()), trial.size(CHECKED_CYCLES[-1], 150), {}
+    learner, cycles, costs = DdpgLearner(trial.run()), trial.size(CHECKED_CYCLES[-1], 100), {}
     numbers, unseen = iter(range(cycles + 1)), _unseen_states()
 
     def decide(problem: Problem) -> Cycle:

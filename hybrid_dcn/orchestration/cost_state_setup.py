@@ -54,7 +54,7 @@ def make_cost_state(problem: Problem, action: Action) -> CostState:
     _delimit(costs.racks, "ports", np.bincount(costs.ports["rack"], minlength=racks))
     if len(rules.room):
         _delimit(
-            costs.pairs.ravel(), "limits", np.diff(rules.first_vm), len(by_rack) + len(kept_apart)
+            costs.pairs.ravel(), "limits", np.diff(rules.first), len(by_rack) + len(kept_apart)
         )
     costs.pairs["old_budget"] = circuit_budget(problem, problem.circuits)
     costs.totals["rewired"] = np.count_nonzero(costs.pairs["old_budget"])

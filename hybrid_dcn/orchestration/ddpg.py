@@ -37,9 +37,10 @@ TAU = 0.01  # Eq. 21: the share of its own weights that the NOA keeps
 ITERATIONS_AN_UPDATE = 10  # of the NOSA, between two updates of the NOA
 ITERATIONS_A_CYCLE = 2
 TARGET_SHARE = 0.02  # how far the target networks move in an iteration
-NOISE = 1.5  # on the actor's scores; once it is trained, this moves about one VM in 15 at random
+NOISE = 1.5  # on the actor's scores; more explores more, and makes more needless moves
 TEMPERATURE = 0.1  # the worth of entropy, without which the shares saturate and stop learning
-BATCH, FIRST_BATCH, RATE = 32, 4, 0.005
+BATCH, FIRST_BATCH = 32, 4
+ACTOR_RATE, CRITIC_RATE = 0.002, 0.01  # an actor that outruns its critic settles on its mistakes
 EXPERIENCE_KEPT = 10_000
 CYCLES_A_CLUSTER = 8  # in `train_ddpg`, before another cluster is drawn
 
@@ -105,7 +106,9 @@ class DdpgLearner:
         with seeded(run.seed):
             self.noa = (start.load_into(Ddpg()) if start else Ddpg()).to(run.device)
         self._nosa, self._target = deepcopy(self.noa), deepcopy(self.noa)
-        self._optimiser = torch.optim.Adam(self._nosa.parameters(), RATE, foreach=True)
+        rates = (self._nosa.actor, ACTOR_RATE), (self._nosa.critic, CRITIC_RATE)
+        groups = [{"params": part.parameters(), "lr": rate} for part, rate in rates]
+        self._optimiser = torch.optim.Adam(groups, foreach=True)
         self._rng, self._device = np.random.default_rng(run.seed), run.device
         self._experience: dict[object, deque[_Experience]] = defaultdict(
             lambda: deque(maxlen=EXPERIENCE_KEPT)

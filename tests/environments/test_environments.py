@@ -41,7 +41,13 @@ def test_a_step_is_charged_as_the_control_loop_charges_it(period_s):
         def plan(self, seen):
             return {"circuits": MATCHINGS[len(seen.history) % 5], "routing": "ecmp"}
 
-    fabric = xw.make_fabric({"racks": 4, "fixed": {"kind": "ring", "gbps": 10}, "optical": {"ports": 1, "gbps": 40, "dark_s": 0.02}})
+    fabric = xw.make_fabric(
+        {
+            "racks": 4,
+            "fixed": {"kind": "ring", "gbps": 10},
+            "optical": {"ports": 1, "gbps": 40, "dark_s": 0.02},
+        }
+    )
     looped = xw.replay(fabric, SERIES, [Scripted()], period_s=period_s, routing="ecmp").periods
     env, stepped = CircuitsEnv(fabric, SERIES, period_s), {}
     env.reset(seed=0)

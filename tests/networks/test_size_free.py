@@ -27,7 +27,7 @@ from hybrid_dcn.training import shipped
 from hybrid_dcn.training.curriculum import SIZES, random_problem
 from hybrid_dcn.training.fitting import Schedule
 from hybrid_dcn.training.policy_gradient import TrainingTask, improve, likelihood_gradient
-from hybrid_dcn.training.run import Run
+from hybrid_dcn.training.run import Run, best_device
 from hybrid_dcn.training.scoring import Exact
 from models.links import Shortlist
 from models.size_free import SizeFreeFpnn
@@ -176,3 +176,10 @@ def test_weights_for_other_features_are_refused(tmp_path):
     save_checkpoint(tmp_path / "model", Checkpoint(SIZE_FREE, weights, fits={"routing": "ecmp"}))
     with pytest.raises(InputError, match="model: not a usable size-free-fpnn"):
         load_proposer(tmp_path / "model", "ecmp")
+
+
+@pytest.mark.parametrize("routing", ["weighted", "ecmp"])
+def test_the_controllers_torch_module_proposes_what_numpy_does(routing):
+    network, demands = ring(24, ports=2), generate("skewed", 24, 5)
+    plain, module = (load_proposer(None, routing, device) for device in (None, best_device()))
+    assert [module(network, d) for d in demands] == [plain(network, d) for d in demands]

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-import torch
 from helpers.clusters import FABRIC, decide, problem, ruled_state
-from hybrid_dcn.orchestration.learning import mean_cost, train_agent
 
 from hybrid_dcn.base.checkpoint import save_checkpoint
 from hybrid_dcn.experiments.kdno_orchestration_testbed import CONTENDERS, simulate
-from hybrid_dcn.orchestration import agent
+from hybrid_dcn.orchestration import agent, edit_agent
+from hybrid_dcn.orchestration.cycles import mean_cost
 from hybrid_dcn.orchestration.deciders import Decider
+from hybrid_dcn.orchestration.edit_training import train_edit_agent as train_agent
 from hybrid_dcn.orchestration.hadoop import KINDS
 from hybrid_dcn.orchestration.hadoop import testbed_fabric as paper_fabric
 from hybrid_dcn.orchestration.journal import Journal
@@ -15,8 +15,7 @@ from hybrid_dcn.orchestration.online_training import OnlineTrainer
 from hybrid_dcn.orchestration.report import Report
 from hybrid_dcn.orchestration.scenarios import draw_problem, small_problem, star
 from hybrid_dcn.orchestration.state import State
-from hybrid_dcn.training.run import Run
-from models.edits import edit_scores
+from hybrid_dcn.training.run import Run, best_device
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +26,7 @@ def gap_closed():
         np.mean([Decider(FABRIC, name).decide(each).outcome.cost for each in problems])
         for name in ("static", "exhaustive")
     )
-    return lambda saved: (
-        (still - mean_cost(agent.actor_of(saved.tensors), problems)) / (still - best)
-    )
+    return lambda saved: (still - mean_cost(agent.agent_of(saved), problems)) / (still - best)
 
 
 def test_the_shipped_agent_closes_most_of_the_gap_alone(gap_closed):
@@ -49,19 +46,16 @@ def test_the_same_seed_gives_the_same_weights_and_they_survive_saving(tmp_path):
     assert not np.array_equal(loaded["actor.first"], other.tensors["actor.first"])
 
 
-def test_scores_follow_their_edits_and_agree_with_torch():
-    actor, rows = (
-        agent.actor_of(agent.load_agent(None).tensors),
-        agent.Episode(problem(ruled_state(1))).look(),
-    )
-    scores = edit_scores(np, actor, rows)
-    assert len(rows) > 2 and edit_scores(np, actor, rows[::-1]) == pytest.approx(
-        scores[::-1], abs=1e-3
-    )
-    tensors = {name: torch.tensor(weight) for name, weight in actor.items()}
-    assert edit_scores(torch, tensors, torch.tensor(rows)).numpy() == pytest.approx(
-        scores, abs=1e-3
-    )
+def test_scores_follow_their_edits():
+    score = edit_agent.numpy_scorer(agent.load_agent(None).tensors)
+    rows = edit_agent.Episode(problem(ruled_state(1))).look()
+    assert len(rows) > 2 and score(rows[::-1]) == pytest.approx(score(rows)[::-1], abs=1e-3)
+
+
+def test_the_torch_module_acts_as_numpy_does():
+    shipped, states = agent.load_agent(None), [problem(ruled_state(seed)) for seed in range(20)]
+    plain, module = (agent.agent_of(shipped, device) for device in (None, best_device()))
+    assert mean_cost(module, states) == pytest.approx(mean_cost(plain, states))
 
 
 def test_the_background_learner_improves_the_acting_agent_from_stored_experience(tmp_path):
@@ -80,7 +74,7 @@ def test_the_background_learner_improves_the_acting_agent_from_stored_experience
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_forecasts_prevent_hot_spots_on_the_simulated_testbed(kind):
-    names = "KD-NO", "reactive search", "no reconfiguration"
+    names = "edit agent, refined", "reactive search", "no reconfiguration"
     runs = [[simulate(kind, seed, CONTENDERS[name]) for name in names] for seed in range(2)]
     ours, reactive, static = np.mean([[(s.hot_spots, s.job_s()) for s in run] for run in runs], 0)
     assert ours[0] < reactive[0] < static[0] and ours[1] < static[1]

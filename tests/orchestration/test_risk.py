@@ -85,16 +85,19 @@ def test_forecasts_must_cover_the_periods():
 def test_the_running_total_is_exact_after_any_edits(seed):
     rng, network = np.random.default_rng(seed), random_network(seed)
     asked = with_periods_ahead(draw_problem(rng, network, network.racks, 2 * network.racks), rng)
-    books = make_cost_state(asked, Decider(FABRIC, "static").decide(asked).action)
+    totals = make_cost_state(asked, Decider(FABRIC, "static").decide(asked).action)
     for _ in range(20):
-        costs.shift(books, rng.integers(len(asked.vms)), rng.integers(network.racks))
-        if len(books.ports) > 1:
-            ends = rng.choice(len(books.ports), 2, replace=False)
-            if not books.ports["locked"][ends].any() and books.ports["mate"][ends[0]] != ends[1]:
-                costs.rejoin(books, *ends, *books.ports["mate"][ends])
-    action = action_of(asked, books.vms["server"], books.ports)
+        costs.move_group(totals, rng.integers(len(asked.vms)), rng.integers(network.racks))
+        if len(totals.ports) > 1:
+            ends = rng.choice(len(totals.ports), 2, replace=False)
+            if (
+                not totals.ports["locked"][ends].any()
+                and totals.ports["far_port"][ends[0]] != ends[1]
+            ):
+                costs.reconnect(totals, *ends, *totals.ports["far_port"][ends])
+    action = action_of(asked, totals.vms["server"], totals.ports)
     expected = expected_cost(asked, action.placement, assess(asked, action))
-    assert costs.cost(books) == pytest.approx(expected)
+    assert costs.cost(totals) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(15))

@@ -19,23 +19,32 @@ from topologies.fabric import Routing
 Proposer = Callable[[Network, np.ndarray], Topology]
 
 
-def load_proposer(model: Path | None, routing: Routing = "weighted") -> Proposer:
+def load_proposer(
+    model: Path | None, routing: Routing = "weighted", device: str | None = None
+) -> Proposer:
     """A function from a network and its demand in bytes to feasible circuits."""
-    return proposer_of(load_fpnn(model, routing))
+    return proposer_of(load_fpnn(model, routing), device)
 
 
-def proposer_of(checkpoint: Checkpoint) -> Proposer:
+def proposer_of(checkpoint: Checkpoint, device: str | None = None) -> Proposer:
+    """A torch module on `device`. With none, the size-free FPNN runs under NumPy."""
+
     @lru_cache(maxsize=4)
     def suited_to(network: Network) -> Proposer:
         checkpoint.require_fit(**identity(network))
         routing = checkpoint.fits["routing"]
+        if checkpoint.kind == SIZE_FREE and device:
+            from models.size_free import SizeFreeFpnn  # imports torch
+
+            module = SizeFreeFpnn(checkpoint.tensors).to(device)
+            return partial(rounds.propose, checkpoint.tensors, routing, forward=module.logits)
         if checkpoint.kind == SIZE_FREE:
             return partial(rounds.propose, checkpoint.tensors, routing)
         if _has_failures(checkpoint, network):  # which the paper's FPNN cannot see
-            return load_proposer(None, routing)
+            return load_proposer(None, routing, device)
         from hybrid_dcn.planning.proposal.paper import Mapping  # imports torch
 
-        return Mapping.load(checkpoint).propose
+        return Mapping.load(checkpoint).to(device or "cpu").propose
 
     return lambda network, demand: suited_to(network)(network, demand)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,13 @@ def propose(
     demand: np.ndarray,
     explore: np.random.Generator | None = None,
     record: Callable[[Round], None] | None = None,
+    forward: Callable[[Shortlist], np.ndarray] | None = None,
 ) -> Topology:
-    """The likeliest circuits; with `explore`, a draw from the model's distribution."""
+    """The likeliest circuits; with `explore`, a draw from the model's distribution.
+
+    The network runs under NumPy, unless `forward` runs it.
+    """
+    forward = forward or partial(link_logits, np, weights)
     wiring = Draft(network)
     if not (legal := wiring.open_pairs()).any():
         return wiring.circuits()
@@ -52,7 +58,7 @@ def propose(
     while legal.any():
         free = wiring.free
         shortlist, counts = shortlist_of(scene, legal, free, routing)
-        logits = link_logits(np, weights, shortlist)[counts]
+        logits = forward(shortlist)[counts]
         a, b = shortlist.racks[counts.nonzero()[1]], shortlist.racks[shortlist.partners[counts]]
         wanted, least = logits, stop
         if explore:
