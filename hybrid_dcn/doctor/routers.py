@@ -62,7 +62,7 @@ def _samples(fabric: Fabric, routers: Mapping[str, Facts]) -> Iterator[Finding]:
         if ifindex := facts["unknown_ifindex"]:
             text = f"{name} sends to other racks by ifIndex {ifindex}, which is no port in the file"
             remedy = f"list that link, or give its port's ifIndex in bgp.routers.{name}.ifindexes"
-            yield Finding("fault", text, remedy)
+            yield Finding("warning", text, remedy)
 
 
 def _cabling(routers: Mapping[str, Facts], optical_ports: Sequence[Facts]) -> Iterator[Finding]:

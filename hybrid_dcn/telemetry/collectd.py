@@ -87,7 +87,7 @@ def _unlocked(data: bytes, password: bytes) -> bytes:
 
 
 def _decrypted(body: bytes, password: bytes) -> bytes:
-    """After the user's name and a vector come the parts' SHA-1 and the parts, under AES-256."""
+    """The layout is a user name, an IV, and then, under AES-256, a SHA-1 and the parts."""
     rest = body[2 + int.from_bytes(body[:2]) :]
     if len(rest) > _VECTOR_BYTES:
         cipher = Cipher(

@@ -1,6 +1,7 @@
-"""The paper's VM workload and traffic monitor: it listens, and stores each period as it ends.
+"""Receives collectd and sFlow datagrams, and stores each period's samples when it ends.
 
-It has a process of its own, apart from the forecaster too, so that no training delays a socket.
+This is KD-NO's "VM workload and traffic monitor". It runs in a process of its own, so that
+neither the controller nor the forecaster's training can make it miss datagrams.
 """
 
 from __future__ import annotations
@@ -18,7 +19,6 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from ipaddress import IPv6Address, ip_address
 from pathlib import Path
-from typing import Any
 
 from hybrid_dcn.base.database import is_damage
 from hybrid_dcn.base.errors import InputError
@@ -26,6 +26,7 @@ from hybrid_dcn.base.files import set_aside
 from hybrid_dcn.domain.vm_series import MalformedError, SeriesKey
 from hybrid_dcn.telemetry import collectd, sflow
 from hybrid_dcn.telemetry.flows import Flows, RackTraffic
+from hybrid_dcn.telemetry.status import CollectorStatus, ReceiverStatus
 from hybrid_dcn.telemetry.store import SampleStore
 from hybrid_dcn.telemetry.usage import Usage
 from topologies import Fabric
@@ -41,7 +42,7 @@ _SO_MEMINFO = 55  # Linux's; the socket module has no name for it
 
 
 class Receiver:
-    """One source's socket, its known senders, and the counts of what became of its input."""
+    """One protocol's UDP socket, its allowed senders, and counts of accepted and dropped input."""
 
     def __init__(self, name: str, settings: Collectd | Sflow) -> None:
         self.name, self.counts = name, Counter[str]()
@@ -60,7 +61,7 @@ class Receiver:
         self.counts["received"] += 1
         return None
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> ReceiverStatus:
         counts, port = dict(self.counts), None
         if self.socket:
             port = self.socket.getsockname()[1]
@@ -102,12 +103,14 @@ class Collector:
         with self._lock:
             return self._flows.racks(time.time())
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> CollectorStatus:
+        error = self._store_error if self._thread.is_alive() else "it has stopped"
         with self._lock:
-            sources = {source.name: source.status() for source in (self._collectd, self._sflow)}
-        return sources | {
-            "error": self._store_error if self._thread.is_alive() else "it has stopped"
-        }
+            return {
+                "collectd": self._collectd.status(),
+                "sflow": self._sflow.status(),
+                "error": error,
+            }
 
     def close(self) -> None:
         self._stopping.set()

@@ -37,7 +37,7 @@ def long_page(store: SampleStore, selection: Selection, after_s: float) -> tuple
 
 
 def long_csv(next_page: Callable[[float], tuple[str, float] | None]) -> Iterator[str]:
-    """Joins the pages, wherever they are made."""
+    """The header, and then each page that `next_page` returns."""
     yield HEADER
     after_s = -np.inf
     while page := next_page(after_s):

@@ -1,6 +1,8 @@
 """The VM-to-VM and rack-to-rack matrices, from sFlow's sampled packets.
 
-Every switch on a path samples the same traffic, so a packet counts only where a host sent it in.
+Every switch on a path samples the same traffic, so a packet counts only at the port where it enters
+the fabric. Open vSwitch names its ports in its counter samples. Other agents are *configured*: the
+fabric file lists their host ports or their uplinks.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ from topologies.telemetry import Telemetry
 MAX_AGENTS = 16_384
 MAX_PORTS = 262_144
 MAX_PAIRS = 200_000
-MAX_LOST_IN_A_ROW = 8
+MAX_LOST_IN_A_ROW = 8  # up to this many are made up for by scaling; more count as an outage
 RESTART_S = 30.0  # an agent whose start time moves this much has restarted
 
 
@@ -65,15 +67,15 @@ class Flows:
         self._host_ports = {
             (rack.dpid, port): index for index, rack in enumerate(racks) for port in rack.host_ports
         }
-        self._described = {
+        self._configured = {
             address.packed: (agent, fabric.index[agent.rack])
             for address, agent in settings.sflow.agents.items()
         }
         self._names = {ip.packed: vm for vm, owned in settings.vms.items() for ip in owned}
         self._home = lru_cache(maxsize=65_536)(self._find_home)
         self._agents: dict[_AgentName, _Agent] = {}
-        self._entrances: dict[tuple[_AgentName, int], int] = {}  # by ifIndex: the rack
-        self._whereabouts: dict[bytes, int] = {}
+        self._ingress_racks: dict[tuple[_AgentName, int], int] = {}  # by ifIndex: the rack
+        self._source_racks: dict[bytes, int] = {}
         self._pairs: dict[SeriesKey, _Pair] = {}
         self._bytes: dict[int, Counter[SeriesKey]] = defaultdict(Counter)  # by period
         self._rack_bytes = np.zeros((len(racks), len(racks)))
@@ -82,30 +84,30 @@ class Flows:
 
     def add(self, datagram: Datagram, sender: str, now_s: float) -> None:
         name = sender, datagram.agent, datagram.sub_agent
-        weight = self._follow(name, datagram, now_s)
+        weight = self._track_sequence(name, datagram, now_s)
         if not weight:
             return
         agent = self._agents[name]
         self._learn_ports(name, datagram, now_s)
-        described, described_rack = self._described.get(datagram.agent, (None, None))
+        configured, configured_rack = self._configured.get(datagram.agent, (None, None))
         for packet in datagram.packets:
-            rack = self._entrances.get((name, packet.ifindex))
-            if described:
-                enters = packet.ifindex and described.faces_hosts(packet.ifindex)
-                rack = described_rack if enters else None
-                if self._uplinks and described_rack is not None:
-                    self._uplinks.count_ports(described_rack, packet, weight)
+            rack = self._ingress_racks.get((name, packet.ifindex))
+            if configured:
+                enters = packet.ifindex and configured.faces_hosts(packet.ifindex)
+                rack = configured_rack if enters else None
+                if self._uplinks and configured_rack is not None:
+                    self._uplinks.count_ports(configured_rack, packet, weight)
             if rack is None:
                 self._counts["packets_in_transit"] += 1
             else:
                 self._count(packet, weight, rack, agent, now_s)
-        if described:
-            agent.rack = described_rack
+        if configured:
+            agent.rack = configured_rack
         if agent.rack is not None:
             self._rack_heard_s[agent.rack] = now_s
 
     def close(self, period: int, now_s: float) -> dict[SeriesKey, float]:
-        """A quiet pair is zero only if its agent was there throughout; otherwise it is missing."""
+        """Ends a period. A pair whose agent was not heard throughout it is left out, not zero."""
         period_s, sent = self._settings.period_s, self._bytes.pop(period, Counter())
         start_s = period * period_s
         samples = {
@@ -124,7 +126,7 @@ class Flows:
             RackTraffic(*totals, *self._uplinks.take()) if self._uplinks else RackTraffic(*totals)
         )
 
-    def _follow(self, name: _AgentName, datagram: Datagram, now_s: float) -> int:
+    def _track_sequence(self, name: _AgentName, datagram: Datagram, now_s: float) -> int:
         """How many datagrams this one stands for: itself and those just lost. 0 for an old one."""
         booted_s, agent = now_s - datagram.uptime_ms / 1000, self._agents.get(name)
         if agent is None:
@@ -148,21 +150,24 @@ class Flows:
         for ifindex, dpid, port in datagram.ports:
             rack = self._host_ports.get((dpid, port))
             if rack is None:
-                self._entrances.pop((name, ifindex), None)
+                self._ingress_racks.pop((name, ifindex), None)
                 continue
             agent.rack = rack
-            if self._entrances.get((name, ifindex)) != rack and len(self._entrances) < MAX_PORTS:
-                self._entrances[name, ifindex] = rack
+            if (
+                self._ingress_racks.get((name, ifindex)) != rack
+                and len(self._ingress_racks) < MAX_PORTS
+            ):
+                self._ingress_racks[name, ifindex] = rack
                 agent.steady_since_s = now_s  # what came in here until now went uncounted
 
     def _count(self, packet: Packet, weight: int, rack: int, agent: _Agent, now_s: float) -> None:
         self._counts["packets"] += 1
         size = weight * packet.frame_bytes * packet.sampling_rate
         (source, _), (destination, home) = self._home(packet.source), self._home(packet.destination)
-        has_room = packet.source in self._whereabouts or len(self._whereabouts) < MAX_PAIRS
+        has_room = packet.source in self._source_racks or len(self._source_racks) < MAX_PAIRS
         if source and has_room and not self._uplinks:  # routers go by the subnet alone
-            self._whereabouts[packet.source] = rack  # a VM keeps its address when it moves
-        far_rack = self._whereabouts.get(packet.destination, home)
+            self._source_racks[packet.source] = rack  # a VM keeps its address when it moves
+        far_rack = self._source_racks.get(packet.destination, home)
         if far_rack is not None and far_rack != rack:
             self._rack_bytes[rack, far_rack] += size
             if self._uplinks:

@@ -1,4 +1,9 @@
-"""The paper's VM workload and traffic predictor: from the store's periods to forecasts."""
+"""Forecasts every stored series. This is KD-NO's "VM workload and traffic predictor".
+
+At the start, or after a long gap, the forecaster is rebuilt from the stored history (`_offline`).
+After that it takes each new period and learns from it (`_online`). Only the heaviest series are
+*tracked* by the forecaster; the rest are forecast to stay as they are.
+"""
 
 from __future__ import annotations
 
@@ -19,20 +24,20 @@ from hybrid_dcn.telemetry.snapshot import Snapshot
 from hybrid_dcn.telemetry.store import Period, SampleStore, as_row
 from topologies.telemetry import Telemetry
 
-STUDY_PERIODS = 30  # how often the series are screened and grouped again
+ANALYSIS_PERIODS = 30  # between screenings: fewer notice a new heavy series sooner, and cost CPU
 TRAINING_GAP = 288  # the fewest periods between two trainings, however short a day is
 MAX_BEHIND_PERIODS = 100  # after a longer gap, starting over from the store is quicker
 GONE_PERIODS = 120  # a series that has been missing this long is no longer forecast
 
 
 class VmForecasts:
-    """Holds nothing that the store cannot give back, so a restart loses no forecast."""
+    """All of its state can be rebuilt from the store, so a restart loses nothing."""
 
     def __init__(self, settings: Telemetry, store: SampleStore) -> None:
         self._settings, self._store = settings, store
         self._keys: dict[int, SeriesKey] = {}
         self._period: int | None = None  # the newest one taken in
-        self._start_over()
+        self._reset()
 
     def catch_up(self, now_s: float) -> Snapshot | None:
         """Takes in the periods stored since the last call. None when there were none."""
@@ -51,21 +56,21 @@ class VmForecasts:
         self._period = newest
         return self._snapshot(newest, forecast)
 
-    def _start_over(self) -> None:
+    def _reset(self) -> None:
         self._forecaster = Forecaster(0, self._settings.day_periods)
         self._ids = np.zeros(0, np.uint32)  # the series that the forecaster has, ascending
-        self._studied = self._trained = 0  # when, as period numbers
+        self._analysed = self._trained = 0  # when, as period numbers
 
     def _offline(self, newest: int) -> Forecast:
-        self._start_over()
-        history = self._study(newest)
+        self._reset()
+        history = self._analyse(newest)
         for at in range(0, len(history), 64):
             forecast = self._forecaster.observe(history[at : at + 64])
         return forecast
 
     def _online(self, previous: int, newest: int) -> Forecast:
-        if newest - self._studied >= STUDY_PERIODS:
-            self._study(newest)
+        if newest - self._analysed >= ANALYSIS_PERIODS:
+            self._analyse(newest)
         room = self._settings.max_forecast_series - len(self._ids)
         newcomers = np.setdiff1d(self._present(newest, newest - previous), self._ids)
         self._track(np.union1d(self._ids, newcomers[:room]))
@@ -73,7 +78,7 @@ class VmForecasts:
         self._forecaster.learn()
         return forecast
 
-    def _study(self, newest: int) -> NDArray:
+    def _analyse(self, newest: int) -> NDArray:
         """Screens, groups and, once a day, trains. Returns the history that it read."""
         self._track(self._screen(newest))
         day = self._settings.day_periods
@@ -81,7 +86,7 @@ class VmForecasts:
         filled = (row for row, period in self._stored(newest, most) if len(period.ids))
         history = self._table(self._ids, newest, most - next(filled, most - 1))
         self._forecaster.study(history, self._metrics(self._ids))
-        self._studied = newest
+        self._analysed = newest
         if len(history) >= MIN_TRAINING_PERIODS and newest - self._trained >= max(
             day, TRAINING_GAP
         ):
@@ -90,7 +95,7 @@ class VmForecasts:
         return history
 
     def _screen(self, newest: int) -> NDArray:
-        """The heaviest series that there is room for. One already tracked keeps a close place."""
+        """The heaviest series that fit. Those already tracked get a bonus, to limit churn."""
         ids = self._present(newest, GONE_PERIODS)
         share = relative_load(self._table(ids, newest, GONE_PERIODS), self._metrics(ids))
         share += np.isin(ids, self._ids) * (share + MINOR_SHARE) / 2
@@ -134,7 +139,7 @@ class VmForecasts:
         keys = [self._keys[number] for number in ids.tolist()]
         ceiling = np.array([100 if key.metric == "cpu" else np.inf for key in keys], np.float32)
 
-        def spread(values: NDArray, others: NDArray | float) -> NDArray:
+        def with_untracked(values: NDArray, others: NDArray | float) -> NDArray:
             whole = np.full((len(ids), *values.shape[1:]), others, values.dtype)
             whole[tracked] = values[begun]
             return whole
@@ -146,11 +151,13 @@ class VmForecasts:
             levels=self._settings.levels,
             keys=keys,
             latest=latest,
-            median=np.minimum(spread(forecast.median[-1], latest[:, None]), ceiling[:, None]),
-            upper=np.minimum(spread(forecast.upper[-1], latest[:, None]), ceiling[:, None]),
-            method=METHODS[spread(forecast.method[-1], 0)],
-            errors=spread(self._forecaster.errors, np.nan),
-            major=spread(analysis.major, False),
-            predictable=spread(analysis.predictable, False),
-            group=spread(analysis.group, 0),
+            median=np.minimum(
+                with_untracked(forecast.median[-1], latest[:, None]), ceiling[:, None]
+            ),
+            upper=np.minimum(with_untracked(forecast.upper[-1], latest[:, None]), ceiling[:, None]),
+            method=METHODS[with_untracked(forecast.method[-1], 0)],
+            errors=with_untracked(self._forecaster.errors, np.nan),
+            major=with_untracked(analysis.major, False),
+            predictable=with_untracked(analysis.predictable, False),
+            group=with_untracked(analysis.group, 0),
         )

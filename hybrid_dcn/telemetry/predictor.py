@@ -1,4 +1,4 @@
-"""The forecasting process: it follows the store, and answers from its latest snapshot."""
+"""The forecasting process: it forecasts each newly stored period, and serves the results."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import os
 import threading
 import time
 from pathlib import Path
-from typing import Any
 
 from hybrid_dcn.forecasting.forecaster import warm_up
 from hybrid_dcn.telemetry.export import long_page
 from hybrid_dcn.telemetry.forecasts import VmForecasts
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
+from hybrid_dcn.telemetry.status import PredictorStatus
 from hybrid_dcn.telemetry.store import SampleStore
 from topologies.telemetry import Telemetry
 
@@ -25,10 +25,10 @@ RETRY_S = 30.0
 class Predictor:
     def __init__(self, settings: Telemetry, store: Path) -> None:
         self._settings, self._exported = settings, SampleStore(store)
-        self._pipeline = VmForecasts(settings, SampleStore(store))
+        self._forecasts = VmForecasts(settings, SampleStore(store))
         self._path, self._inode = store, store.stat().st_ino
         self._snapshot: Snapshot | None = None
-        self._status: dict[str, Any] = {"series": 0, "update_s": None, "error": None}
+        self._status: PredictorStatus = {"series": 0, "update_s": None, "error": None}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="predictor", daemon=True)
         self._thread.start()
@@ -44,7 +44,7 @@ class Predictor:
     def export(self, selection: Selection, after_s: float) -> tuple[str, float] | None:
         return long_page(self._exported, selection, after_s)
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> PredictorStatus:
         return self._status
 
     def close(self) -> None:
@@ -59,8 +59,8 @@ class Predictor:
             try:
                 if (inode := self._path.stat().st_ino) != self._inode:  # a damaged one was replaced
                     self._exported, self._inode = SampleStore(self._path), inode
-                    self._pipeline = VmForecasts(self._settings, SampleStore(self._path))
-                fresh = self._pipeline.catch_up(time.time())
+                    self._forecasts = VmForecasts(self._settings, SampleStore(self._path))
+                fresh = self._forecasts.catch_up(time.time())
             except Exception as error:
                 log.exception("forecasting failed, and will start over")
                 self._status = self._status | {"error": f"{type(error).__name__}: {error}"}

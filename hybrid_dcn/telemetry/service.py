@@ -1,4 +1,4 @@
-"""KD-NO's IT controller, as the OpenFlow process sees it: two supervised processes."""
+"""Starts and supervises the collector's and the predictor's processes, and calls them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.worker import Worker
 from hybrid_dcn.telemetry.export import long_csv
 from hybrid_dcn.telemetry.flows import RackTraffic
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection, Snapshot
+from hybrid_dcn.telemetry.status import ProcessStatus
 from hybrid_dcn.telemetry.store import FILE_NAME
 from topologies import Fabric
 from topologies.telemetry import Telemetry
@@ -36,7 +37,7 @@ class TelemetryService:
         self._collector = Worker(_collector, fabric, settings, store)
         self._predictor = Worker(_predictor, settings, store)
         self._forecasting = store is not None
-        self._status: dict[str, Any] = {"collector": None, "predictor": None}
+        self._status: dict[str, ProcessStatus | None] = {"collector": None, "predictor": None}
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -52,8 +53,8 @@ class TelemetryService:
         self._collector.close()
         self._predictor.close()
 
-    def status(self) -> dict[str, Any]:
-        """What each process last said of itself, or the error that it gave."""
+    def status(self) -> dict[str, ProcessStatus | None]:
+        """Each process's last status, or the error from asking for it."""
         return dict(self._status)
 
     def problems(self) -> list[str]:
@@ -78,12 +79,12 @@ class TelemetryService:
         return long_csv(lambda after_s: self._predictor.remote().export(selection, after_s))
 
     def _supervise(self, name: str, worker: Worker[Collector] | Worker[Predictor]) -> None:
-        """Asking is enough: a worker that has died is started again by the next call."""
+        """Polls its status, which also restarts a worker that has died."""
         while not self._stopping.is_set():
             try:
                 self._status[name] = worker.remote().status()
             except (InputError, RunError) as error:
-                failure = {"error": str(error)}
+                failure: ProcessStatus = {"error": str(error)}
                 if failure != self._status[name] and not self._stopping.is_set():
                     log.error("the telemetry %s failed: %s", name, error)
                 self._status[name] = failure

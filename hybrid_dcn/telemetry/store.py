@@ -1,4 +1,4 @@
-"""The paper's IT resource and traffic database: one SQLite row for each period.
+"""The store of VM samples, with one SQLite row for each period.
 
 A row packs its samples into two arrays, so that 10,000 VMs are one small write and not 30,000.
 """

@@ -1,4 +1,4 @@
-"""Each VM's CPU and I/O in each period, from collectd's readings as they really arrive."""
+"""Each VM's CPU and I/O in each period, from collectd readings that may be late or repeated."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from topologies.telemetry import Telemetry
 
 MAX_STREAMS = 1_000_000
 MAX_NAME = 128
-FORGET_S = 600.0
+FORGET_S = 600.0  # a counter that is silent this long is dropped, to bound memory
 
 
-class Meaning(NamedTuple):
+class Conversion(NamedTuple):
     """A reading stands for `base + factor * x`, where x is its value or its rate of growth."""
 
     metric: Metric
@@ -28,15 +28,15 @@ class Meaning(NamedTuple):
     factor: float
 
 
-_MEANINGS = {
-    ("cpu", "cpu", "idle"): Meaning("cpu", True, 100, -1),  # 100 jiffies a second
-    ("cpu", "percent", "idle"): Meaning("cpu", False, 100, -1),
-    ("cpu", "cpu", "wait"): Meaning("cpu", True, 0, -1),  # a core that waits for a disk is idle too
-    ("cpu", "percent", "wait"): Meaning("cpu", False, 0, -1),
-    ("cpu", "percent", "active"): Meaning("cpu", False, 0, 1),
-    ("disk", "disk_octets", ""): Meaning("io", True, 0, 1),
-    ("virt", "virt_vcpu", ""): Meaning("cpu", True, 0, 1e-7),  # nanoseconds
-    ("virt", "disk_octets", ""): Meaning("io", True, 0, 1),
+_CONVERSIONS = {
+    ("cpu", "cpu", "idle"): Conversion("cpu", True, 100, -1),  # 100 jiffies a second
+    ("cpu", "percent", "idle"): Conversion("cpu", False, 100, -1),
+    ("cpu", "cpu", "wait"): Conversion("cpu", True, 0, -1),  # waiting for a disk is idle too
+    ("cpu", "percent", "wait"): Conversion("cpu", False, 0, -1),
+    ("cpu", "percent", "active"): Conversion("cpu", False, 0, 1),
+    ("disk", "disk_octets", ""): Conversion("io", True, 0, 1),
+    ("virt", "virt_vcpu", ""): Conversion("cpu", True, 0, 1e-7),  # nanoseconds
+    ("virt", "disk_octets", ""): Conversion("io", True, 0, 1),
 }
 # Beyond these, a counter has jumped. Short intervals carry a CPU somewhat past 0 and 100.
 _POSSIBLE = {"cpu": (-200, 200), "io": (0, 1e12)}
@@ -46,7 +46,7 @@ _NOT_A_DISK = re.compile(r"(sd|hd|vd|xvd)[a-z]+\d+|.*\dp\d+|(dm-|md|loop|ram|zra
 
 @dataclass(slots=True)
 class _Stream:
-    """One core's idle or waiting time, or one disk."""
+    """The readings of one counter: a core's idle or waiting time, or a disk's bytes."""
 
     metric: Metric
     time_s: float  # by the sender's clock
@@ -67,7 +67,7 @@ class _Clock:
 class Usage:
     def __init__(self, settings: Telemetry, counts: Counter[str]) -> None:
         self._period_s, self._lateness_s = settings.period_s, settings.lateness_s
-        self._patience_s = settings.period_s + settings.lateness_s
+        self._longest_gap_s = settings.period_s + settings.lateness_s
         self._counts = counts
         self._streams: dict[tuple[str, ...], _Stream] = {}
         self._clocks: dict[tuple[str, bool], _Clock] = {}
@@ -78,9 +78,11 @@ class Usage:
             state = reading.type_instance
             if reading.plugin == "virt":  # with PluginInstanceFormat, the host is the hypervisor
                 state, reading = "", reading._replace(host=reading.plugin_instance or reading.host)
-            meaning = _MEANINGS.get((reading.plugin, reading.type, state))
-            if meaning and not (reading.plugin == "disk" and _is_stacked(reading.plugin_instance)):
-                self._counts[self._add(reading, meaning, now_s)] += 1
+            conversion = _CONVERSIONS.get((reading.plugin, reading.type, state))
+            if conversion and not (
+                reading.plugin == "disk" and _is_stacked(reading.plugin_instance)
+            ):
+                self._counts[self._add(reading, conversion, now_s)] += 1
 
     def close(self, period: int, now_s: float) -> dict[SeriesKey, float]:
         """CPU is the mean of a VM's cores, and I/O the sum of its disks."""
@@ -102,10 +104,10 @@ class Usage:
             if parts[source] and not math.isnan(total):
                 value = total if metric == "io" else min(max(total / parts[source], 0), 100)
                 samples[SeriesKey(metric, host)] = value
-        self._forget(now_s - max(FORGET_S, 2 * self._patience_s))
+        self._forget(now_s - max(FORGET_S, 2 * self._longest_gap_s))
         return samples
 
-    def _add(self, reading: Reading, meaning: Meaning, now_s: float) -> str:
+    def _add(self, reading: Reading, conversion: Conversion, now_s: float) -> str:
         """Returns the name of the count that this reading adds to."""
         value, stream = sum(reading.values), self._streams.get(reading[:5])
         if not reading.values or not math.isfinite(value + reading.time_s):
@@ -113,21 +115,23 @@ class Usage:
         if stream is None:
             if len(self._streams) >= MAX_STREAMS or not _is_named(reading):
                 return "readings_refused"
-            stream = self._streams[reading[:5]] = _Stream(meaning.metric, -math.inf, value, now_s)
+            stream = self._streams[reading[:5]] = _Stream(
+                conversion.metric, -math.inf, value, now_s
+            )
         elapsed_s, growth = reading.time_s - stream.time_s, value - stream.total
         # Old times that go on for long are a clock that was set back, and not repeats.
-        if elapsed_s <= 0 and now_s - stream.heard_s <= self._patience_s:
+        if elapsed_s <= 0 and now_s - stream.heard_s <= self._longest_gap_s:
             return "readings_repeated"
         stream.time_s, stream.total, stream.heard_s = reading.time_s, value, now_s
         period = int(self._our_time(reading, now_s) // self._period_s)
-        if meaning.is_total:
-            if not 0 < elapsed_s <= 2 * self._patience_s:
+        if conversion.is_total:
+            if not 0 < elapsed_s <= 2 * self._longest_gap_s:
                 return "readings_starting"
             if growth < 0:
                 return "counter_resets"
             value = growth / elapsed_s
-        value = meaning.base + meaning.factor * value
-        least, most = _POSSIBLE[meaning.metric]
+        value = conversion.base + conversion.factor * value
+        least, most = _POSSIBLE[conversion.metric]
         if not least <= value <= most:
             return "counter_resets"
         if period <= self._closed:
@@ -139,7 +143,7 @@ class Usage:
     def _our_time(self, reading: Reading, now_s: float) -> float:
         sender = reading.host, reading.plugin == "virt"  # a guest's clock is not its hypervisor's
         delay_s, clock = now_s - reading.time_s, self._clocks.get(sender)
-        if clock is None or now_s - clock.confirmed_s > self._patience_s:
+        if clock is None or now_s - clock.confirmed_s > self._longest_gap_s:
             in_step = 0 <= delay_s <= self._lateness_s
             clock = self._clocks[sender] = _Clock(0 if in_step else delay_s, now_s)
         if delay_s <= clock.offset_s + self._lateness_s:
