@@ -1,6 +1,7 @@
 """A BGP fabric's file, its routers' lines, its samples, and what doctor makes of them."""
 
 from collections import Counter
+from dataclasses import astuple
 
 import pytest
 import yaml
@@ -46,7 +47,7 @@ def test_config_prints_one_routers_lines(tmp_path, capsys):
     (tmp_path / "site.yaml").write_text(yaml.safe_dump(spec))
 
     def config(rack):
-        return run_command(capsys, "config", str(tmp_path / "site.yaml"), rack)
+        return astuple(run_command(capsys, "config", tmp_path / "site.yaml", rack))
 
     (tmp_path / "key").write_text("secret\n")
     code, lines, _ = config("r1")
