@@ -12,16 +12,17 @@ from typing import NamedTuple
 from hybrid_dcn.dataplane.bgp.frr import FAMILIES
 from hybrid_dcn.domain.routers import Routers
 from topologies import Fabric, Port
+from topologies.addressing import Address
 
 FIRST_AS = 65_000
-FIRST_LINK = {4: IPv4Address("198.18.128.0"), 6: IPv6Address("2001:2:0:1::")}
+FIRST_LINK: dict[int, Address] = {4: IPv4Address("198.18.128.0"), 6: IPv6Address("2001:2:0:1::")}
 FIRST_ROUTER_ID = IPv4Address("198.18.64.1")
 
 
 class LinkEnd(NamedTuple):
     port: Port
-    own: IPv4Address | IPv6Address
-    neighbour: IPv4Address | IPv6Address
+    own: Address
+    neighbour: Address
 
 
 def link_ends(fabric: Fabric, name: str) -> Iterator[LinkEnd]:

@@ -88,6 +88,7 @@ class Runtime:
         self._sampler = make_sampler(fabric, self.store.folder)
         self.telemetry = self._sampler if fabric.telemetry else None
         self._speaker = BgpSpeaker(fabric, self.post) if fabric.dataplane == "bgp" else None
+        self._services = [service for service in (self._sampler, self._speaker) if service]
         self.dispatcher = Dispatcher(environment, fabric, self.store, self._sampler, self._halt)
         self.watchers: list[Callable[[], Iterable[str]]] = []  # each lists its problems
         self._connected: dict[int, Connected] = {}
@@ -140,7 +141,7 @@ class Runtime:
                 log.error("the worker did not start: %s", error)
 
         self._environment.submit("worker", start_worker)
-        for service in filter(None, (self._sampler, self._speaker)):
+        for service in self._services:
             service.start()
             self.watchers.append(service.problems)
         self._turned_at = self._environment.now()
@@ -155,7 +156,7 @@ class Runtime:
         if self.election:
             self.election.close()
         self.dispatcher.worker.close()
-        for service in filter(None, (self._sampler, self._speaker)):
+        for service in self._services:
             service.close()
         self.store.close()
 
