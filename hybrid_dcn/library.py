@@ -37,6 +37,12 @@ class Planned:
     _fabric: Fabric = field(repr=False)
     _plan: Plan = field(repr=False)
 
+    @property
+    def switches(self) -> list[str]:
+        """The optical switch of each of `circuits`."""
+        names = list(self._fabric.ocs)
+        return [names[circuit.ocs] for circuit in self._plan.circuits]
+
     @cached_property
     def forwarding(self) -> dict[str, dict[str, dict[str, int]]]:
         """Weights by switch, destination rack and next hop."""

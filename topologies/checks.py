@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 
-import rustworkx as rx
-
 from topologies.address_checks import check_addresses
 from topologies.bgp_checks import check_bgp
 from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port, check_routes
@@ -127,11 +125,23 @@ def _check_orchestration(fabric: Fabric) -> None:
 
 
 def _check_connected(fabric: Fabric) -> None:
-    graph, index = rx.PyGraph[str, None](), fabric.index
-    graph.add_nodes_from(list(index))
-    graph.add_edges_from_no_data([(index[k.a.switch], index[k.b.switch]) for k in fabric.links])
-    main = max(rx.connected_components(graph), key=lambda part: (len(part), -min(part)))
-    for name, node in index.items():
-        if node not in main:
-            cause = f"the fixed network is disconnected: no links lead here from {graph[min(main)]}"
-            raise FabricError(cause, _place(fabric, name))
+    """Either the fixed links join every switch, or there are optical ports enough to."""
+    islands = fabric.islands
+    if len(islands) == 1:
+        return
+    island_of = {name: nth for nth, island in enumerate(islands) for name in island}
+    reached = {name: set[int]() for name in fabric.ocs}
+    for port, name in fabric.circuit_ports.items():
+        reached[name].add(island_of[port.switch])
+    joined = {0}
+    while more := set().union(*(some for some in reached.values() if some & joined)) - joined:
+        joined |= more
+    for nth, island in enumerate(islands):
+        if nth not in joined:
+            cause = f"no links or optical switches lead here from {islands[0][0]}"
+            raise FabricError(f"the fabric is disconnected: {cause}", _place(fabric, island[0]))
+    if (ports := len(fabric.circuit_ports)) < 2 * (len(islands) - 1):
+        cause = (
+            f"its fixed links leave {len(islands)} parts, which {ports} optical ports cannot join"
+        )
+        raise FabricError(f"the fabric is disconnected: {cause}", _place(fabric, islands[1][0]))

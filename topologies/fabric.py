@@ -8,6 +8,7 @@ from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from typing import Annotated, Any, Literal, NamedTuple
 
+import rustworkx as rx
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -200,6 +201,7 @@ class Control(Strict):
     drain_s: float = Field(0.05, ge=0, le=60)
     max_moves_at_once: int | None = Field(None, ge=1)
     max_moves_per_hour: int | None = Field(None, ge=1)
+    max_drained_share: float | None = Field(None, gt=0, le=1)
     openflow_host: str = "127.0.0.1"
     api_host: str = "127.0.0.1"
     etcd: tuple[EtcdUrl, ...] = Field((), max_length=9)
@@ -264,6 +266,20 @@ class Fabric(Strict):
             for port in ocs.ports
             if port not in patched
         }
+
+    @cached_property
+    def islands(self) -> list[list[str]]:
+        """The groups of switches that fixed links join, largest first."""
+        graph, index = rx.PyGraph[str, None](), self.index
+        graph.add_nodes_from(list(index))
+        graph.add_edges_from_no_data([(index[k.a.switch], index[k.b.switch]) for k in self.links])
+        parts = sorted(rx.connected_components(graph), key=lambda part: (-len(part), min(part)))
+        return [[graph[node] for node in sorted(part)] for part in parts]
+
+    @property
+    def needs_circuits(self) -> bool:
+        """The fixed links alone do not join every switch, as in a fabric with no spines."""
+        return len(self.islands) > 1
 
     @cached_property
     def port_gbps(self) -> dict[Port, float]:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from topologies.checks import check
 from topologies.fabric import Fabric, FabricError, Place
@@ -21,6 +21,7 @@ from topologies.graph_import import import_graph
 
 log = logging.getLogger(__name__)
 
+_Settings = TypeVar("_Settings", bound=BaseModel)
 MAX_FILE_BYTES = 4 << 20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 32
@@ -94,11 +95,7 @@ def make_fabric(spec: Mapping[str, object]) -> Fabric:
     try:
         fabric = Fabric.model_validate(expand(dict(spec)))
     except ValidationError as invalid:
-        # A misspelt key also leaves one missing; the misspelling is the one to report.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        plain = {"extra_forbidden": "unknown key", "missing": "this key is missing"}
-        cause = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
-        raise FabricError(cause, tuple(key for key in error["loc"] if key != "[key]")) from None
+        raise _first_mistake(invalid) from None
     check(fabric)
     return fabric
 
@@ -110,14 +107,7 @@ def load_fabric(path: str | Path) -> Fabric:
     text = read_file(path)
     if graph_format(path, text):
         return import_graph(path, text, make_fabric)
-    try:
-        _check_expanded_size(text)
-        spec = yaml.load(text, _TextLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise FabricError(f"{path}, line {line}: {error.problem}{_hint(text, line)}") from None
-    except yaml.YAMLError as error:
-        raise FabricError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+    spec = _parsed(path, text)
     if not isinstance(spec, dict):
         raise FabricError(
             f"{path}: expected keys such as `racks` and `fixed`. What can be read: {READ}"
@@ -127,6 +117,37 @@ def load_fabric(path: str | Path) -> Fabric:
         return make_fabric({"name": path.stem[:64]} | spec)
     except FabricError as error:
         raise FabricError(f"{path}, line {_line_of(error.place, text)}: {error}") from None
+
+
+def load_settings(path: Path, model: type[_Settings]) -> _Settings:
+    """Another kind of YAML file, read by the same rules and with the same messages."""
+    text = read_file(path)
+    if not isinstance(spec := _parsed(path, text), dict):
+        raise FabricError(f"{path}: expected keys such as `{next(iter(model.model_fields))}`")
+    try:
+        return model.model_validate(spec)
+    except ValidationError as invalid:
+        error = _first_mistake(invalid)
+        raise FabricError(f"{path}, line {_line_of(error.place, text)}: {error}") from None
+
+
+def _parsed(path: Path, text: bytes) -> object:
+    try:
+        _check_expanded_size(text)
+        return yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise FabricError(f"{path}, line {line}: {error.problem}{_hint(text, line)}") from None
+    except yaml.YAMLError as error:
+        raise FabricError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+
+
+def _first_mistake(invalid: ValidationError) -> FabricError:
+    # A misspelt key also leaves one missing; the misspelling is the one to report.
+    error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    plain = {"extra_forbidden": "unknown key", "missing": "this key is missing"}
+    cause = plain.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return FabricError(cause, tuple(key for key in error["loc"] if key != "[key]"))
 
 
 def save_fabric(fabric: Fabric, path: str | Path) -> None:

@@ -12,6 +12,7 @@ from topologies.base import Strict
 from topologies.fabric import MAX_LINKS, MAX_RACKS, FabricError, Gbps, Port, check_routes
 
 Spec = dict[str, Any]
+MAX_OPTICAL_PORTS = 131_072
 
 
 class Fixed(Strict):
@@ -22,8 +23,9 @@ class Fixed(Strict):
 
 
 class Optical(Strict):
-    ports: int = Field(ge=0, le=64)
+    ports: int = Field(ge=0, le=512)  # of each rack, on all the switches together
     gbps: Gbps
+    switches: int = Field(1, ge=1, le=512)
     url: str | None = None
     dark_s: float | None = None
     timeout_s: float | None = None
@@ -59,13 +61,32 @@ def expand(spec: Spec) -> Spec:
     if short.optical and short.optical.ports:
         if ocs:
             raise FabricError("use either `optical` or `ocs`, not both", ("optical",))
-        ports = [free.take(name) for name in racks for _ in range(short.optical.ports)]
-        ocs["main"] = short.optical.model_dump(exclude_none=True)
-        ocs["main"]["ports"] = dict(zip(ports, count(1)))
+        ocs = _optical_switches(short.optical, list(racks), free)
     long = {"racks": racks, "switches": switches, "links": links, "ocs": ocs}
     if any(isinstance(switch, dict) and switch.get("url") for switch in ocs.values()):
         long["mode"] = "observe"
     return long | (short.model_extra or {})
+
+
+def _optical_switches(optical: Optical, racks: list[str], free: _FreePorts) -> Spec:
+    """Each rack's ports go to the switches in turn."""
+    if optical.ports * len(racks) > MAX_OPTICAL_PORTS:
+        cause = f"a fabric has at most {MAX_OPTICAL_PORTS} optical ports"
+        raise FabricError(cause, ("optical", "ports"))
+    if optical.switches > optical.ports:
+        cause = f"a rack's {optical.ports} ports cannot reach {optical.switches} switches"
+        raise FabricError(f"{cause}; `ports` counts those on all of them", ("optical", "switches"))
+    if optical.switches > 1 and optical.url:
+        cause = "each of several switches has its own URL, so list them under `ocs`"
+        raise FabricError(cause, ("optical", "url"))
+    ports = [[free.take(name) for _ in range(optical.ports)] for name in racks]
+    settings = optical.model_dump(exclude_none=True, exclude={"switches"})
+    names = [f"ocs{nth}" for nth in range(optical.switches)] if optical.switches > 1 else ["main"]
+    switches = {}
+    for nth, name in enumerate(names):
+        own = (port for of_rack in ports for port in of_rack[nth :: len(names)])
+        switches[name] = settings | {"ports": dict(zip(own, count(1)))}
+    return switches
 
 
 def _racks(short: ShortForm) -> dict[str, Spec]:

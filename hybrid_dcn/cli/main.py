@@ -16,7 +16,7 @@ from hybrid_dcn.cli import commands
 PANELS = {  # of the help, each with its modules
     "See it work": ("demo", "emulate", "reproduce"),
     "Set up a fabric": ("init", "check", "conformance", "config"),
-    "Plan from files": ("plan", "replay", "traffic", "train"),
+    "Plan from files": ("plan", "replay", "job", "traffic", "train"),
     "Look at a running controller": ("status", "hosts"),
     "Steer a running controller": ("control", "backup"),
     "Optical switches": ("ocs", "ocs_sim"),

@@ -36,6 +36,7 @@ from hybrid_dcn.base.text import some
 from hybrid_dcn.control import change
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
+from hybrid_dcn.domain import staging
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
 from hybrid_dcn.domain.demand import FlowState
 from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices, unordered
@@ -100,11 +101,13 @@ class ControlLoop:
         self.changes = changes  # how many were ever begun
         self.last_done: tuple[Change, Plan | None] | None = None  # with the plan that it replaced
         self.history: deque[np.ndarray] = deque(maxlen=HISTORY_PERIODS)
+        self._periods = 0
         self.optics = OpticalState(fabric, clock)
         self.limits = SwitchLimits()
         self.plan: Plan | None = None
         self.advice: Proposal | None = None
         self.order: Proposal | None = None
+        self._goal: tuple[Proposal | None, tuple[Circuit, ...]] = None, ()  # an order's switches
         self.unrecorded: deque[Change | Order] = deque(maxlen=MOST_UNRECORDED)  # for the log
         self.failures: list[Change] = []  # the last two, since a change last succeeded
         self.refused_answer: str | None = None  # what was wrong with the planner's last answer
@@ -134,9 +137,14 @@ class ControlLoop:
         return self.mode != "observe" and not self.intent.frozen
 
     @property
+    def _uses_circuits(self) -> bool:
+        """A fabric with no spines forwards over the circuits that it finds, even in `observe`."""
+        return self.mode != "observe" or self.fabric.needs_circuits
+
+    @property
     def wires(self) -> Wiring:
         """The circuits that work and may be used."""
-        if self.mode == "observe":
+        if not self._uses_circuits:
             return frozenset()
         forbidden = set(rack_indices(self.fabric, self.intent.forbidden))
         out = self._out_of_service()
@@ -161,6 +169,7 @@ class ControlLoop:
     def observe(self, demand: np.ndarray) -> None:
         """The bytes that each rack had for each other in the period just ended."""
         self.history.append(demand)
+        self._periods += 1
         self._news, self._quiet = True, False
 
     def reconsider(self) -> None:
@@ -221,19 +230,24 @@ class ControlLoop:
             self._news, self._retry_at = True, self._clock.now + RETRY_S
         self._flows_only = False
 
-    def open_network(self, pinned: tuple[RackPair, ...] | None = None) -> Network:
-        """What the planner may choose from, if the optics are free to move."""
+    def open_network(
+        self, pinned: tuple[RackPair, ...] | None = None, like: tuple[Circuit, ...] = ()
+    ) -> Network:
+        """What the planner may choose from, if the optics are free to move.
+
+        Pins keep to the optical switches that they have in `like`, or else to those that are lit.
+        """
         lit = circuits_of(self.fabric, self.wires)
         network = self.limits.fit(network_for(self.fabric, self.intent, self._unusable()))
         silent = [n for n, name in enumerate(self.fabric.ocs) if name in self.optics.report.errors]
-        if silent and self.mode != "observe":
+        if silent and self._uses_circuits:
             network = hold(network, lit, silent)
         already = Counter(rack_pairs(self.fabric, network.pinned))
         pairs = self.intent.pinned + self.reserved if pinned is None else pinned
         in_order = [
             (network.names[a], network.names[b]) for a, b in rack_indices(self.fabric, pairs)
         ]
-        return pin(self.fabric, network, (Counter(in_order) - already).elements(), lit)[0]
+        return pin(self.fabric, network, (Counter(in_order) - already).elements(), like or lit)[0]
 
     def situation(self, network: Network) -> Situation:
         lit = circuits_of(self.fabric, self.wires)
@@ -249,6 +263,7 @@ class ControlLoop:
             change_s=self.limits.change_s(self.optics.change_s),
             current=self.plan if fits else None,
             lit=lit,
+            periods=None if self._announced() else self._periods,
             flows=self.flow_state(self._unusable()) if self.flow_state else None,
             flows_only=self._flows_only,
         )
@@ -262,8 +277,10 @@ class ControlLoop:
         return np.asarray(np.maximum(np.pad(seen, ((padding, 0), (0, 0), (0, 0))), sum(coming)))
 
     def is_idle(self) -> bool:
-        announced = any(until > self._clock.now for _, until in self.expected.values())
-        return (self._quiet or not self.history) and not announced
+        return (self._quiet or not self.history) and not self._announced()
+
+    def _announced(self) -> bool:
+        return any(until > self._clock.now for _, until in self.expected.values())
 
     def _out_of_service(self) -> frozenset[Port]:
         return self._down | self.intent.drained_ports(self.fabric)
@@ -288,7 +305,7 @@ class ControlLoop:
         optics.take((yield ReadOptics()))
         if self.may_switch:
             yield from optics.mend_fixed_links()
-        if self.mode != "observe":
+        if self._uses_circuits:
             yield from optics.audit(absent=self._down)
         if self.plan and in_use - optics.proved:  # at once, since the planner may be slow
             self._planned_for = None
@@ -307,9 +324,17 @@ class ControlLoop:
         if self.order and not (self.may_switch and (room or self.order.id)):
             self.end_order("failed", self.why_still() or "")
         if self.order and room:
-            goal = self.open_network(self.order.circuits).pinned
+            aimed_at = self._goal[1] if self._goal[0] is self.order else lit
+            goal = self.open_network(self.order.circuits, like=aimed_at).pinned
+            self._goal = self.order, goal
             if sorted(goal) != list(lit):
-                step = self.pacing.step_towards(free, lit, goal)
+                if not (way := staging.steps(free, lit, goal)):
+                    self.end_order("failed", staging.NO_SAFE_WAY)
+                    log.warning("the circuits stay as they are: %s", staging.NO_SAFE_WAY)
+                    self.pacing.pause()
+                    self._capped = True
+                    return (yield from self._decide(self._exactly(free, lit), None))
+                step = self.pacing.step_towards(free, lit, way[0])
                 return (yield from self._decide(self._exactly(free, step), self.order))
             if unlit := unordered(self.order.circuits) - unordered(rack_pairs(self.fabric, lit)):
                 cause = "a forbidden circuit, a drain or a lost port is in the way"
@@ -356,8 +381,9 @@ class ControlLoop:
             return bool(done)
         pairs = tuple(rack_pairs(self.fabric, decision.plan.circuits))
         cause = order or Proposal(pairs, decision.reason, decision.gain, asker)
-        if not self.pacing.allows(situation.lit, decision.plan.circuits):
-            self.order = cause
+        safe = order or staging.is_one_step(network, situation.lit, decision.plan.circuits)
+        if not (safe and self.pacing.allows(situation.lit, decision.plan.circuits)):
+            self.order, self._goal = cause, (cause, decision.plan.circuits)
             return True
         return (yield from self._move(decision, decision.plan, cause, demand))
 

@@ -144,7 +144,9 @@ class OpticalState:
         self._accept(wires, proof)
 
     def _settled_hold_s(self) -> float:
-        return max(SHORTEST_HOLD_S, 2 * self._false_start_s)
+        """Optics that switch in microseconds are not watched for a thousand times as long."""
+        dark_s = max(ocs.dark_s for ocs in self._fabric.ocs.values()) or SHORTEST_HOLD_S
+        return max(min(SHORTEST_HOLD_S, dark_s), 2 * self._false_start_s)
 
     def _accept(self, asked: Wiring, proof: Proof) -> None:
         for sender, port in sorted(proof.strays.items()):

@@ -24,6 +24,7 @@ class Situation:
     measured: np.ndarray | None = None  # `history` as it was, when announced traffic is added to it
     flows: FlowState | None = None  # None: the traffic is taken to be a fluid
     flows_only: bool = False  # nothing but the flows has changed since the last decision
+    periods: int | None = None  # observed in all; None when `history` is not just what was seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.text import some
+from hybrid_dcn.domain.assignment import assign
 from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network
 from hybrid_dcn.domain.wiring import RackPair
 from topologies import Fabric, Port
@@ -112,18 +113,10 @@ def pin(
     fabric: Fabric, network: Network, pairs: Iterable[RackPair], lit: Collection[Circuit]
 ) -> tuple[Network, list[RackPair]]:
     """The network with these pairs pinned too, and the pairs that found no room."""
-    left_out, spare = [], Counter(lit) - Counter(network.pinned)
-    for a, b in rack_indices(fabric, pairs):
-        ways = [Circuit(a, b, ocs) for ocs in range(len(network.optics))]
-        ways += [Circuit(b, a, n) for n, o in enumerate(network.optics) if o.b_ports is not None]
-        ways.sort(key=lambda way: (spare[way] <= 0, -network.optics[way.ocs].gbps))
-        fitting = [way for way in ways if not network.violation((*network.pinned, way))]
-        if fitting:
-            spare[fitting[0]] -= 1
-            network = replace(network, pinned=(*network.pinned, fitting[0]))
-        else:
-            left_out.append((network.names[a], network.names[b]))
-    return network, left_out
+    circuits, left_out = assign(network, rack_indices(fabric, pairs), lit)
+    names = network.names
+    pinned = replace(network, pinned=(*network.pinned, *circuits))
+    return pinned, [(names[a], names[b]) for a, b in left_out]
 
 
 def hold(network: Network, circuits: Iterable[Circuit], switches: Collection[int]) -> Network:

@@ -12,6 +12,7 @@ import numpy as np
 from topologies import Fabric, Port
 
 GBIT_PER_BYTE = 8e-9
+DRAINED_SHARE = 0.25  # a larger share makes a change quicker, and slows the traffic more meanwhile
 
 
 class Circuit(NamedTuple):
@@ -55,6 +56,7 @@ class Network:
     limits: tuple[CircuitLimit, ...] = ()
     pinned: tuple[Circuit, ...] = ()  # every plan has these
     no_entry: tuple[int, ...] = ()  # racks whose switches have no groups for `Plan.entry`
+    drained_share: float | None = None  # of the capacity, the most that a change may take at once
 
     @classmethod
     def of(
@@ -81,7 +83,14 @@ class Network:
             limits=tuple(limits),
             pinned=tuple(pinned),
             no_entry=tuple(range(len(fabric.racks))) if fabric.dataplane == "bgp" else (),
+            drained_share=_drained_share(fabric),
         )
+
+    def circuit(self, a: int, b: int, ocs: int) -> Circuit:
+        """The circuit from `a` to `b`, with its ends in the order that `Circuit` asks for."""
+        if a > b and self.optics[ocs].b_ports is None:
+            a, b = b, a
+        return Circuit(a, b, ocs)
 
     def capacity(self, circuits: Iterable[Circuit]) -> np.ndarray:
         """Gbit/s between each two switches, over fixed links and these circuits together."""
@@ -111,6 +120,14 @@ class Network:
         if Counter(self.pinned) - Counter(circuits):
             return "a pinned circuit is missing"
         return None
+
+
+def _drained_share(fabric: Fabric) -> float | None:
+    """By default there is no limit if the fixed links can carry the traffic meanwhile."""
+    if fabric.control.max_drained_share or not fabric.needs_circuits:
+        return fabric.control.max_drained_share
+    smallest_exchange = 2 / max(len(fabric.circuit_ports) // 2, 2)
+    return max(DRAINED_SHARE, smallest_exchange)
 
 
 def _optics(fabric: Fabric, name: str, dead: Collection[Port]) -> Optics:

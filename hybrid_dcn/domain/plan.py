@@ -33,6 +33,15 @@ class Plan:
     entry: np.ndarray | None = None  # [arcs, racks] uint16
     placement: Placement | None = None  # None in a plan for many flows
 
+    def same_as(self, other: Plan | None) -> bool:
+        """The same circuits and weights. A plan that has crossed processes is another object."""
+        return (
+            other is not None
+            and self.circuits == other.circuits
+            and np.array_equal(self.weights, other.weights)
+            and np.array_equal(self.first_hops(), other.first_hops())
+        )
+
     def first_hops(self) -> np.ndarray:
         """[arcs, racks]: the weights that traffic takes at the rack where it enters."""
         if self.entry is None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.anneal import Schedule, anneal
+from hybrid_dcn.planning.connectivity import connected
 from hybrid_dcn.planning.decode import Topology, count_moves
 from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.pricing import Tuning
@@ -97,6 +98,8 @@ class JointSearch:
         return self._best[0].splits.bottleneck() < AT_BOUND
 
     def _trial(self, circuits: Topology) -> Candidate:
+        self._tried.add(circuits)
+        circuits = connected(self._network, circuits)
         splits = Splits.cold(graph_of(self._network, circuits), self._demand, self._tuning)
         splits.improve(TRIAL_ROUNDS)
         self._tried.add(circuits)

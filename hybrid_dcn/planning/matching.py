@@ -9,7 +9,8 @@ import numpy as np
 import rustworkx as rx
 
 from hybrid_dcn.domain.network import GBIT_PER_BYTE, Circuit, Network
-from hybrid_dcn.planning.decode import Draft, Topology, decode, rack_pairs
+from hybrid_dcn.planning import dense
+from hybrid_dcn.planning.decode import Draft, Topology, decode, movable, rack_pairs
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.score import port_bound_s
 
@@ -30,6 +31,8 @@ def greedy(network: Network, demand: np.ndarray) -> Topology:
 @lru_cache(maxsize=16)
 def mesh(network: Network, keep: Topology = ()) -> Topology:
     """Of several random draws, the one that puts the most racks within two hops of each other."""
+    if dense.is_dense(network) and not movable(network, keep):
+        return dense.from_pooled(network, dense.uniform(network))
     rng, racks = np.random.default_rng(0), network.racks
     wired = network.fixed[:racks, :racks] > 0
 

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hybrid_dcn.domain.assignment import reassigned
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.planning.connectivity import connected
 from hybrid_dcn.planning.decode import Topology, feasible_part
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
@@ -48,7 +50,7 @@ class Planner:
         self.name, self.routing, self.budget_s = name, routing, budget_s
         self.objective = load_objective(objective)
         self.spec = spec or planner_spec(name)
-        self._choose = self.spec.chooser(routing, model)
+        self._chooser = self.spec.chooser(routing, model)
 
     @classmethod
     def of(
@@ -69,7 +71,7 @@ class Planner:
         problem.score(self._complete(problem, start))
         even = self.problem(network, np.ones((1, network.racks, network.racks)))
         if self.spec.uses_model:
-            self._choose(even)
+            self.proposal(even)
         if self.spec.refines or self.spec.basis is Basis.PORTS:
             mesh(network)
         if self.spec.refines:
@@ -94,18 +96,25 @@ class Planner:
         """`demand` is bytes from rack to rack, and `start` the circuits that are lit now."""
         began = time.perf_counter()
         problem = self.problem(network, demand[None], start or ())
-        first = self._choose(problem)
+        first = self.proposal(problem)
         chosen = time.perf_counter()
         plan = self._complete(problem, first)
         return Result(plan, (chosen - began) * 1e3, (time.perf_counter() - began) * 1e3)
 
     def proposal(self, problem: PlanProblem) -> Topology:
         """The planner's own circuits, before any search refines them."""
-        return self._choose(problem)
+        circuits = self._chooser(problem)
+        return circuits if self.spec.as_given else connected(problem.network, circuits)
 
     def circuits(self, problem: PlanProblem) -> Topology:
-        first = self._choose(problem)
-        return problem.refined_circuits(_starts(problem, first)) if self.spec.refines else first
+        first = self.proposal(problem)
+        if self.spec.refines:
+            first = problem.refined_circuits(_starts(problem, first))
+        return (
+            reassigned(problem.network, first, problem.lit)
+            if len(problem.network.optics) > 1
+            else first
+        )
 
     def _complete(self, problem: PlanProblem, first: Topology) -> Plan:
         if self.spec.refines:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,6 +13,8 @@ import rustworkx as rx
 
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.planning import dense
+from hybrid_dcn.planning.connectivity import connected
 from hybrid_dcn.planning.decode import Draft, Topology, count_moves
 from hybrid_dcn.planning.ecmp import ecmp_bottlenecks_s, ecmp_plan, pack
 from hybrid_dcn.planning.graph import FAR, fixed_graph
@@ -35,6 +37,10 @@ FINISH_ROUNDS = 170  # finishing a plan takes about as long as this many rounds
 CHEAP_ROUNDS_S = 0.01  # below this a plan gets twice its rounds, which gains up to 1%
 CLOSE_SECOND = 1.03
 NEAR_BOUND = 1.01
+HEDGED = Tuning(sharpness=40.0, toll=0.03)  # for uncertain traffic: flatter loads, shorter paths
+EVEN_SHARES = (3.0, 0.7, 0.0)  # of a dense topology's targets: even capacity for each unit of need
+PART_WAY = (0.25, 0.5)  # from the lit capacities to the best target, which moves fewer circuits
+AT_BOUND = 1.005
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
 
 
@@ -86,17 +92,23 @@ class PlanProblem:
 
     def refine(self, starts: Iterable[Topology]) -> Plan:
         """The best plan that a search from these topologies finds within the budget."""
+        if dense.is_dense(self.network):
+            return self._best_dense()
         if self.routing == "ecmp":
-            return self.route(self._climb(list(dict.fromkeys(starts))))
+            return self.route(connected(self.network, self._climb(list(dict.fromkeys(starts)))))
         if self.objective is bottleneck:
             return self.best(self._joint_plans(starts))
         starts = list(dict.fromkeys(starts))
         best = self.best([*self._joint_plans(starts), *map(self.route, starts)])
-        return self.best([best, self.route(self._climb([best.circuits]))])
+        return self.best([best, self.route(connected(self.network, self._climb([best.circuits])))])
 
     def refined_circuits(self, starts: Iterable[Topology]) -> Topology:
         """As `refine`, for a caller that will route them anew."""
-        if self.routing == "ecmp" or self.objective is not bottleneck:
+        if (
+            self.routing == "ecmp"
+            or self.objective is not bottleneck
+            or dense.is_dense(self.network)
+        ):
             return self.refine(starts).circuits
         return self._search(starts, self._budget())[0].circuits
 
@@ -108,6 +120,36 @@ class PlanProblem:
                 if found and len(found) <= self._affordable_scores():
                     return found
         return ()
+
+    def _best_dense(self) -> Plan:
+        """Routes a few targets for the capacities in full, and assigns the best to the switches."""
+        network, lit = self.network, dense.to_pooled(self.network, self.lit)
+        pool = replace(self, network=dense.pooled(network))
+        bound_s = port_bound_s(network, self.demands).mean() if self.objective is bottleneck else 0
+        scored: list[tuple[float, Plan]] = []
+
+        def attempt(circuits: Topology) -> None:
+            plan = pool.route(connected(pool.network, circuits))
+            moves = count_moves(lit, plan.circuits) if self.move_cost else 0
+            scored.append((pool.score(plan) * (1 + self.move_cost * moves), plan))
+            scored.sort(key=lambda each: each[0])
+
+        if len(lit) > len(network.pinned):
+            attempt(lit)
+        attempt(dense.uniform(network))
+        need = dense.direct_first(network, self.demand)
+        for share in EVEN_SHARES:
+            if scored[0][0] > bound_s * AT_BOUND and time.perf_counter() < self.deadline:
+                attempt(dense.lit_for(network, need + share * need.mean()))
+        if self.move_cost and len(lit) > len(network.pinned) and scored[0][1].circuits != lit:
+            now, best = (dense.wired(pool.network, c) for c in (lit, scored[0][1].circuits))
+            for part in PART_WAY:
+                attempt(dense.lit_for(network, now + part * (best - now)))
+        plan = scored[0][1]
+        circuits = dense.from_pooled(network, plan.circuits, self.lit)
+        if dense.to_pooled(network, circuits) == plan.circuits:
+            return replace(plan, circuits=circuits)
+        return self.route(connected(network, circuits))
 
     def _round_s(self) -> float:
         """As if every port were lit."""

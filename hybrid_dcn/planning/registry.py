@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,8 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.assignment import assign
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Draft, Topology
+from hybrid_dcn.planning.dense import is_dense
 from hybrid_dcn.planning.matching import edmonds, greedy, mesh
 from hybrid_dcn.planning.plugins import is_plugin, load_function
 from hybrid_dcn.planning.problem import PlanProblem
@@ -40,6 +43,7 @@ class PlannerSpec:
     basis: Basis = Basis.LAST_MATRIX
     refines: bool = False  # the joint search improves on those circuits
     lp_routed: bool = False  # `plan` routes by the exact LP
+    as_given: bool = False  # its circuits are not exchanged to connect a fabric with no spines
 
     @property
     def uses_model(self) -> bool:
@@ -51,7 +55,13 @@ class PlannerSpec:
         from hybrid_dcn.planning.proposal import load_proposer
 
         propose = load_proposer(model, routing)
-        return lambda problem: tuple(sorted(propose(problem.network, problem.demand)))
+
+        def choose(problem: PlanProblem) -> Topology:
+            if self.refines and is_dense(problem.network):  # where the search needs no proposal
+                return mesh(problem.network)
+            return tuple(sorted(propose(problem.network, problem.demand)))
+
+        return choose
 
 
 def _optimal(problem: PlanProblem) -> Topology:
@@ -84,7 +94,9 @@ PLANNERS = {
     "greedy": PlannerSpec(lambda problem: greedy(problem.network, problem.demand)),
     "mesh": PlannerSpec(_mesh, Basis.PORTS),
     "optimal": PlannerSpec(_optimal),
-    "static": PlannerSpec(lambda problem: tuple(sorted(problem.network.pinned)), Basis.PINS),
+    "static": PlannerSpec(
+        lambda problem: tuple(sorted(problem.network.pinned)), Basis.PINS, as_given=True
+    ),
     "edmonds-lp": PlannerSpec(_edmonds, lp_routed=True),
     "mesh-lp": PlannerSpec(_mesh, Basis.PORTS, lp_routed=True),
 }
@@ -93,7 +105,7 @@ PLANNERS = {
 def planner_spec(name: str) -> PlannerSpec:
     """A planner of `PLANNERS`, or the user's own as FILE.py:FUNCTION."""
     if is_plugin(name):
-        return PlannerSpec(partial(_users_circuits, name, load_function(name)))
+        return PlannerSpec(partial(users_circuits, name, load_function(name)), as_given=True)
     if name not in PLANNERS:
         known = ", ".join(PLANNERS)
         raise InputError(f"there is no planner {name!r}; use one of {known}, or FILE.py:FUNCTION")
@@ -104,7 +116,7 @@ def uses_model(name: str) -> bool:
     return name in PLANNERS and PLANNERS[name].uses_model
 
 
-def _users_circuits(name: str, function: UsersPlanner, problem: PlanProblem) -> Topology:
+def users_circuits(name: str, function: UsersPlanner, problem: PlanProblem) -> Topology:
     """The user names pairs of racks; this finds them ports. Beside pins, it lights what fits."""
     network, draft = problem.network, Draft(problem.network)
     if not draft.open_pairs().any():
@@ -119,11 +131,10 @@ def _users_circuits(name: str, function: UsersPlanner, problem: PlanProblem) -> 
     except (KeyError, TypeError, ValueError) as error:
         cause = f"{error} is not a rack" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{name} must return pairs of racks, by name or index: {cause}") from None
-    pinned = [sorted(circuit[:2]) for circuit in network.pinned]
-    for a, b in wanted:
-        if sorted((a, b)) in pinned:
-            pinned.remove(sorted((a, b)))
-        elif not len(draft.take(np.array([a]), np.array([b]))) and not network.pinned:
-            ends = f"{network.names[a]} and {network.names[b]}"
-            raise InputError(f"{name} joins {ends}, but the optical ports and conflicts forbid it")
-    return draft.circuits()
+    pinned = Counter((min(a, b), max(a, b)) for a, b, _ in network.pinned)
+    new = Counter((min(pair), max(pair)) for pair in wanted) - pinned
+    circuits, left_out = assign(network, new.elements(), problem.lit)
+    if left_out and not network.pinned:
+        ends = " and ".join(network.names[rack] for rack in left_out[0])
+        raise InputError(f"{name} joins {ends}, but the optical ports and conflicts forbid it")
+    return tuple(sorted([*network.pinned, *circuits]))

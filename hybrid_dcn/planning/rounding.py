@@ -24,6 +24,7 @@ from hybrid_dcn.planning.splits import TRICKLE, Splits
 
 NEGLIGIBLE = 0.002  # a split too small for a bucket does not count toward a loop
 HEAVY = 0.04  # of a rack's traffic: a switch that holds more rounds by price, and others by chance
+WIDE = 20  # next hops: a rack with this many has few buckets for each, so it rounds by price too
 GOLDEN = 0.6180339887  # its multiples spread evenly over 0 to 1
 NEVER = F32(1e30)
 STIFFNESS = 40.0  # log price for a change of a link's use, as a share of the bottleneck's
@@ -226,10 +227,14 @@ def _round_rack(
         held[node] = before[node] = rounding.demand[rack, node]
         volume += held[node]
 
-    def next_bucket(arc: int, bucket: float) -> float:
+    def next_bucket(arc: int, bucket: float, wide: bool) -> float:
         middle, own = moved[arc] + bucket / 2, stiffness[arc]
         here = price[arc] * _growth(own * middle) * (1 + (own * bucket) ** 2 / 24)
-        return here + cost[head[arc]] * _growth(curve[head[arc]] * middle)
+        onward = curve[head[arc]] * middle
+        if wide:  # the farther switches' errors have already changed what the next hop holds
+            surplus = curve[head[arc]] * (held[head[arc]] - before[head[arc]])
+            onward += min(max(surplus, -3.0), 3.0)
+        return here + cost[head[arc]] * _growth(onward)
 
     for place in range(reached - 1, 0, -1):
         node, count = rounding.order[rack, place], 0
@@ -238,19 +243,21 @@ def _round_rack(
             count += split[arc] > 0
         total = graph.slots[node] if graph.managed[node] else count
         left, bucket = total, held[node] / total
-        if graph.managed[node] and held[node] > HEAVY * volume and _takes_part(node, turn):
+        wide = node < len(rounding.order) and graph.start[node + 1] - graph.start[node] >= WIDE
+        by_price = wide or held[node] > HEAVY * volume
+        if graph.managed[node] and by_price and _takes_part(node, turn):
             for nth in range(count):
                 arc = arcs[nth]
                 weight[arc] = max(int(split[arc] * total - 0.01), 0)
                 moved[arc] = weight[arc] * bucket - split[arc] * before[node]
-                margin[nth], left = next_bucket(arc, bucket), left - weight[arc]
+                margin[nth], left = next_bucket(arc, bucket, wide), left - weight[arc]
             for _ in range(left):
                 best = 0
                 for nth in range(1, count):
                     best = nth if margin[nth] < margin[best] else best
                 weight[arcs[best]] += 1
                 moved[arcs[best]] += bucket
-                margin[best] = next_bucket(arcs[best], bucket)
+                margin[best] = next_bucket(arcs[best], bucket, wide)
         else:
             owed = 0.01 + 0.98 * ((node * GOLDEN + rack * 0.4142135624) % 1)
             for nth in range(count):

@@ -1,6 +1,15 @@
 """The matrices that the next period might bring, judged from the last ones.
 
-Traffic is taken to hold a pattern for a while, with noise round it, and then to shift to another.
+Traffic is modelled as holding a pattern for a while, with noise round it, and then shifting to
+another. From the last 32 matrices, `Scenarios.of` estimates three things:
+
+- the *pattern*: a weighted mean of the matrices that correlate well with the last one;
+- the *noise*: the share of the bytes that changes pairs from one period to the next;
+- the chance of a *surprise*: how often the pattern has failed to hold for one more period.
+
+A scenario is the pattern times log-normal noise or, with the chance of a surprise, an old matrix
+with its racks shuffled. Where `steady.py` has found a long window of like matrices, the scenarios
+are real matrices from that window instead.
 """
 
 from __future__ import annotations
@@ -15,17 +24,23 @@ import numpy as np
 from hybrid_dcn.domain.network import GBIT_PER_BYTE, Network
 from hybrid_dcn.planning.problem import deliverable
 from hybrid_dcn.planning.score import port_bound_s
+from hybrid_dcn.planning.simd import VECTOR_SIZE
+from hybrid_dcn.planning.steady import Window
 
 LULL = 0.1  # a period with under this share of the recent load says nothing about the pattern
 PATTERN = 0.5  # matrices that correlate less than this have no pattern in common
-FAINT_PATTERN, CLEAR_PATTERN = 0.1, 0.8
-BLIND_NOISE, LEAST_NOISE = 0.5, 0.1
+FAINT_PATTERN = 0.1  # correlation that, if it lasts, shows a pattern under heavy noise
+CLEAR_PATTERN = 0.8  # correlation at which two steps are enough to trust a new pattern
+BLIND_NOISE, LEAST_NOISE = 0.5, 0.1  # before any is measured, and the least that is hedged for
 RARE = 0.15  # a scenario or two cannot stand for all surprises, so rarer ones get none
 LEAST_SURPRISE = 0.05
 RECENT = 8  # periods that the noise is measured over
 DECAYS = (0.9, 0.7, 0.4)  # each period's weight in the pattern, relative to the next one's
 JUDGED_PAIRS = 4096  # enough to choose among those
 BACKGROUND = 0.01  # of the bytes, spread over every pair, so that idle pairs get good paths too
+JUDGING_SEED = 1  # its scenarios share no real matrix with those of any other seed
+EXACT_NOISE = 0.02  # below this, a phase is planned for as one matrix
+COPY_CELLS = 140_000  # scenarios times racks squared; large fabrics hedge over fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +52,7 @@ class Scenarios:
     alike: np.ndarray  # those of its matrices that share the last one's pattern, oldest first
     noise: float  # the standard deviation of a pair's log round that pattern
     surprise: float  # the chance that the next matrix has another pattern
+    window: Window | None = None
 
     @classmethod
     def of(cls, network: Network, history: np.ndarray) -> Scenarios:
@@ -86,26 +102,49 @@ class Scenarios:
         doubt = math.sqrt(1 + best @ best)
         return (best @ pairs).reshape(self.alike[0].shape), max(self.noise * doubt, LEAST_NOISE)
 
-    def scenarios(self, count: int, seed: int, wary: bool = False) -> np.ndarray:
+    def scenarios(self, count: int, seed: int, rare_surprises: bool = False) -> np.ndarray:
         """Noisy copies of the pattern and, for the surprises, old matrices moved to other racks.
 
-        Where surprises are rare there are none, unless `wary`.
+        Where surprises are rare there are none, unless `rare_surprises`.
         """
         rng, racks = np.random.default_rng(seed), self.network.racks
+        if self.window:
+            real = self.window.judging if seed == JUDGING_SEED else self.window.fitting
+            drawn = real[np.resize(rng.permutation(len(real)), count)]
+            return _levelled(self.network, drawn + BACKGROUND * drawn.mean())
         if not len(self.past):
             return _levelled(self.network, rng.lognormal(0, self.noise, (count, racks, racks)))
         pattern, noise = self._forecast
         spread = np.exp(noise * rng.standard_normal((-(-count // 2), racks, racks), np.float32))
         drawn = pattern * np.stack((spread, 1 / spread), axis=1).reshape(-1, racks, racks)[:count]
         chance = max(self.surprise, LEAST_SURPRISE)
-        surprises = round(count * chance) if wary or chance > RARE else 0
+        surprises = round(count * chance) if rare_surprises or chance > RARE else 0
         for nth in range(1, surprises + 1):
             order = rng.permutation(racks)
             drawn[-nth] = self.past[-nth % len(self.past)][np.ix_(order, order)]
         return _levelled(self.network, drawn + BACKGROUND * drawn.mean((1, 2), keepdims=True))
 
 
+def scenario_count(racks: int, most: int) -> int:
+    """The router is quickest on a multiple of its vector size."""
+    count = max(min(COPY_CELLS // racks**2, most), 3)
+    return count // VECTOR_SIZE * VECTOR_SIZE or count
+
+
+def noisy_copies(samples: np.ndarray) -> np.ndarray:
+    """Matrices, in bytes, that vary round the mean of these as much as these do."""
+    mean = samples.mean(axis=0, dtype=float)
+    noise = _noise(samples, np.arange(len(samples) - 1)) if len(samples) > 1 else 0.0
+    if noise < EXACT_NOISE:
+        return mean[None]
+    noise *= math.sqrt(1 + 1 / len(samples))
+    shape = scenario_count(len(mean), VECTOR_SIZE), *mean.shape
+    drawn = mean * np.random.default_rng(0).lognormal(-(noise**2) / 2, noise, shape)
+    return np.asarray(drawn + BACKGROUND * mean.mean())
+
+
 def _levelled(network: Network, matrices: np.ndarray) -> np.ndarray:
+    """Each scaled to a port bound of one second."""
     matrices = deliverable(network, matrices)
     bound_s = port_bound_s(network, matrices)[:, None, None]
     return matrices / np.where(bound_s > 0, bound_s, 1)

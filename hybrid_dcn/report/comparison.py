@@ -87,7 +87,7 @@ def planner_entrant(fabric: Fabric, planner: object, name: str | None = None) ->
     if isinstance(planner, str) and not is_plugin(planner):
         policy = Policy(fabric.control.model_copy(update={"planner": planner}))
         policy.warm_up(Network.of(fabric))
-        return Entrant(name, "changes only when it pays, hedged", fabric, policy.decide)
+        return Entrant(name, "changes only when it pays, hedged", fabric, policy)
     users = UserPlanner(planner, fabric.control, name)
     about = "yours, as given" if users.as_given else "yours, where a change pays"
     return Entrant(name, about, fabric, users)

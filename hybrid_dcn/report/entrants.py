@@ -61,7 +61,7 @@ def _policy(name: str, about: str, fabric: Fabric, planner: str) -> Entrant:
     """Every network gets the fabric's kind of routing, so that only the wiring differs."""
     policy = Policy(Control(planner=planner, routing=fabric.control.routing))
     policy.warm_up(Network.of(fabric))
-    return Entrant(name, about, fabric, policy.decide)
+    return Entrant(name, about, fabric, policy)
 
 
 def flow_networks(fabric: Fabric, patches: Topology, peers: bool) -> dict[str, Fabric]:

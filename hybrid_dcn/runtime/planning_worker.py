@@ -12,17 +12,20 @@ from hybrid_dcn.domain.decision import Decision, Situation
 from hybrid_dcn.domain.intent import Intent, network_for
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.flows.policy import FlowPolicy
+from hybrid_dcn.planning.history import History
+from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.training.adaptation import Adapter
 from topologies import Fabric, Port
 
 
 class PlanningWorker:
-    """Adapted models are kept under `state_folder`."""
+    """Adapted models and the traffic history are kept under `state_folder`."""
 
     def __init__(self, fabric: Fabric, state_folder: Path) -> None:
         self._fabric, self._network = fabric, network_for(fabric, Intent(), ())
         self._adapter = Adapter(state_folder / "adaptation", self._network, fabric.control)
+        self._history = History(state_folder / "traffic-history.npz")
         self._load_model()
 
     def decide(self, situation: Situation) -> Decision:
@@ -47,6 +50,7 @@ class PlanningWorker:
         return self._adapter.status()
 
     def close(self) -> None:
+        self._history.save()
         self._adapter.close()
 
     def _load_model(self) -> None:
@@ -61,5 +65,6 @@ class PlanningWorker:
     def _load_policy(self) -> None:
         self._model = self._adapter.model
         model = {"model": self._model and str(self._model)}
-        self._policy = FlowPolicy(self._fabric.control.model_copy(update=model))
+        control = self._fabric.control.model_copy(update=model)
+        self._policy = FlowPolicy(control, Policy(control, history=self._history))
         self._policy.warm_up(self._network)

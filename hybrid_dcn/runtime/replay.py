@@ -145,6 +145,12 @@ class World:
         self.timeline = Timeline(self._idle)
 
     def run(self) -> None:
+        """One decision, and every step of any change that it begins."""
+        self._cycle()
+        while self.loop.order and self.loop.pacing.room() and self.loop.due():
+            self._cycle()
+
+    def _cycle(self) -> None:
         cycle, answer = self.loop.cycle(), None
         with suppress(StopIteration):
             while True:

@@ -22,7 +22,7 @@ from hybrid_dcn.planning.graph import arc_keys, fixed_graph
 from hybrid_dcn.planning.plugins import is_plugin, load_object, running
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.problem import PlanProblem
-from hybrid_dcn.planning.registry import PlannerSpec, _users_circuits
+from hybrid_dcn.planning.registry import PlannerSpec, users_circuits
 from hybrid_dcn.runtime.replay import Step
 from topologies import Control
 
@@ -97,7 +97,7 @@ class UserPlanner:
         if answer is not None:
             answer = self._as_mapping(answer)
             problem = PlanProblem(network, np.ones((1, network.racks, network.racks)), lit=circuits)
-            circuits = _users_circuits(self._name, lambda *_: answer["circuits"], problem)
+            circuits = users_circuits(self._name, lambda *_: answer["circuits"], problem)
         if not self.as_given:
             self._circuits = circuits
             decision = self._policy.decide(situation)

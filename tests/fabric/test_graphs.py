@@ -136,7 +136,7 @@ def linked(*links, **keys):
         ("f.json", linked(("x", "y", 1), ("x", "y", 1), multigraph=False), "listed twice"),
         ("f.dot", "graph { a -- }", "cannot be read as DOT"),
         ("f.yml", "topology:\n  nodes: {}\n", "a containerlab topology. What can be read"),
-        ("f.json", linked(), "disconnected"),
+        ("f.json", linked(graph={"optical_ports": 0}), "disconnected"),
     ],
     ids=range(17),
 )

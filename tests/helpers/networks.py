@@ -27,6 +27,11 @@ def ring(racks, ports=2):
     return make_fabric({"racks": racks, "fixed": fixed, "optical": optical})
 
 
+def no_spines(racks, ports, switches=1, gbps=100, **keys):
+    optical = {"ports": ports, "switches": switches, "gbps": gbps}
+    return make_fabric({"racks": racks, "optical": optical, **keys})
+
+
 def hot(racks, *pairs, size=1e9):
     demand = np.zeros((racks, racks))
     for a, b in pairs:
@@ -67,6 +72,30 @@ def random_network(seed):
     return Network(
         *parts, pinned=() if rng.random() < 0.5 or Network(*parts).violation(pin) else pin
     )
+
+
+def optical_network(racks, switches, ports, sided=False):
+    """No fixed links. `ports` is what a rack has on each switch, and on each side if `sided`."""
+    counts = np.broadcast_to(ports, (switches, racks))
+    optics = tuple(Optics(100.0, own, own[::-1] if sided else None) for own in counts)
+    names, slots = tuple(f"r{rack}" for rack in range(racks)), np.full(racks, 256)
+    return Network(names, racks, np.zeros((racks, racks)), slots, np.ones(racks, bool), optics)
+
+
+def random_circuits(network, rng):
+    """Each switch's ports are paired at random. It leaves out the pinned circuits."""
+    circuits = list(network.pinned)
+    for ocs, optics in enumerate(network.optics):
+        near = rng.permutation(np.repeat(np.arange(network.racks), optics.ports)).tolist()
+        if optics.b_ports is None:
+            near, far = near[::2], near[1::2]
+        else:
+            far = rng.permutation(np.repeat(np.arange(network.racks), optics.b_ports)).tolist()
+        for a, b in zip(near, far, strict=False):
+            circuit, constrained = network.circuit(a, b, ocs), network.limits or network.pinned
+            if a != b and not (constrained and network.violation([*circuits, circuit])):
+                circuits.append(circuit)
+    return circuits[len(network.pinned) :]
 
 
 @st.composite

@@ -53,6 +53,8 @@ def plan(
         planner.warm_up(network)
     for nth, demand in enumerate(series.matrices):
         chosen, figures = _planned(planner, network, demand)
+        if fabric.needs_circuits:  # without them, its traffic would never arrive
+            del figures["no_circuits_s"]
         if series.times is not None:
             figures["time"] = float(series.times[nth])
         if fabric.control.objective != "bottleneck":
@@ -87,12 +89,12 @@ def _in_words(heading: str, pairs: list[str], figures: dict[str, float]) -> str:
     lines = [f"{heading}, planned in {figures['decision_ms']:.1f} ms"]
     lines.append(f"  circuits     {listed or 'none'}")
     if seconds:
-        lines += [
-            f"  bottleneck   {seconds:.4g} s",
-            f"  no circuits  {figures['no_circuits_s']:.4g} s with ECMP, "
-            f"{figures['no_circuits_s'] / seconds:.2f}x as long",
-            f"  port bound   {figures['port_bound_s']:.4g} s, which no plan can beat",
-        ]
+        lines.append(f"  bottleneck   {seconds:.4g} s")
+        if unlit_s := figures.get("no_circuits_s"):
+            lines.append(
+                f"  no circuits  {unlit_s:.4g} s with ECMP, {unlit_s / seconds:.2f}x as long"
+            )
+        lines.append(f"  port bound   {figures['port_bound_s']:.4g} s, which no plan can beat")
     else:
         lines.append("  no bytes pass between racks")
     if "objective" in figures:

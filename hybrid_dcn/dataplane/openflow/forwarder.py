@@ -125,6 +125,8 @@ class Forwarder:
             self._stale, self._urgent = True, self._urgent or not up
         elif not up:
             self._darkened.add(port)
+            if any(port in ends for ends in self.links.circuits):
+                self._stale = self._urgent = True
             self._stale |= not self._wanted or any(port in ends for ends in self._wanted.wires)
 
     def install(self, wanted: Install) -> Task[bool]:
@@ -313,12 +315,13 @@ class Forwarder:
             ]
             avoided = self.links.on_trial | self.drained
             silent = {port for link in self.cabling.problems for port in (link.a, link.b)}
-            conditions = self.links.failed, avoided, silent, switches, doubted
+            self._review_circuits()
+            conditions = self.links.failed, self.links.circuits, avoided, silent, switches, doubted
             if conditions == self._fixed_for:
                 return
-            peers = trunks.peers(down=self.links.failed)
+            peers = trunks.peers(self.links.circuits, self.links.failed)
             last_resort = np.array([SILENT * (p in silent) + (p in avoided) for p in trunks.ports])
-            last_resort += STUCK * (stuck[peers] | np.isin(peers, doubted))
+            last_resort += STUCK * (stuck[peers] | np.isin(peers, doubted)) + trunks.optical
             known = [node for node in self._known_fixed if stuck[node]]
             given = np.zeros(trunks.shape, bool)
             for node in known:
@@ -335,6 +338,20 @@ class Forwarder:
             if (yield from self._play(rounds, switches, "write_fixed", routes, hurry=urgent)):
                 self._fixed_for = conditions
                 self._known_fixed |= {s.node: s.fixed > 0 for s in switches if s.complete}
+
+    def _review_circuits(self) -> None:
+        """Where fixed links cannot join the racks, the fixed-only routes use circuits too.
+
+        Those are the plan's, which a change drains first, and the ones that a stuck switch had.
+        """
+        if self._fabric.needs_circuits and self._wanted:
+            able = {switch.connection.name for switch in self._able()}
+            held = {ends for ends in self.links.circuits if not able >= {p.switch for p in ends}}
+            self.links.circuits = frozenset(
+                ends
+                for ends in self._wanted.wires | held
+                if self._darkened.isdisjoint(ends) and not any(map(self._switches.is_down, ends))
+            )
 
     def _update_steering(self) -> Task[None]:
         """A steered pair takes one hop or the fixed links, so no order can make it loop."""
@@ -375,7 +392,8 @@ class Forwarder:
 
     def _withdraw(self, switches: list[SwitchTables], trunks: list[int]) -> Task[bool]:
         """What these trunks had a share of goes by the fixed links."""
-        held, peers = self._planned_tables(switches), self.trunks.peers(down=self.links.failed)
+        held = self._planned_tables(switches)
+        peers = self.trunks.peers(self.links.circuits, self.links.failed)
         stage = withdrawal(
             self.trunks, peers, switches, held, rows_using(self.trunks, held, trunks)
         )

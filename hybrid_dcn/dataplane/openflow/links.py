@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.dataplane.openflow.cabling import Cabling
 from hybrid_dcn.dataplane.openflow.switches import Switches
+from hybrid_dcn.domain.wiring import Wiring
 from topologies import Fabric, Link, Port
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Links:
         self.on_trial: frozenset[Port] = frozenset()  # used only for want of another
         self.gone: frozenset[str] = frozenset()  # disconnected, with no light on any fixed link
         self.down: frozenset[Port] = frozenset()  # `failed`, and the optical ports of those gone
+        self.circuits: Wiring = frozenset()  # that stand in for fixed links, with no spines
         self.wake_at = math.inf
 
     def problems(self) -> dict[Link, str]:
@@ -63,5 +65,7 @@ class Links:
         linked = {
             p.switch for k in self._fabric.links if k.a not in self.failed for p in (k.a, k.b)
         }
+        lit = (ends for ends in self.circuits if not any(map(self._switches.is_down, ends)))
+        linked |= {port.switch for ends in lit for port in ends}
         self.gone = frozenset(self._switches.names.values()) - linked - set(self._switches.online)
         self.down = self.failed | {p for p in self._fabric.circuit_ports if p.switch in self.gone}

@@ -21,6 +21,8 @@ from hybrid_dcn.domain.intent import hold
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.placement import Placement
 from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.planning.changes import LEAST_HORIZON_PERIODS, Change
+from hybrid_dcn.planning.connectivity import connected
 from hybrid_dcn.planning.decode import Draft, Topology, common, decode, feasible_part
 from hybrid_dcn.planning.flows.placing import Placer
 from hybrid_dcn.planning.flows.routes import safe_plan
@@ -28,7 +30,7 @@ from hybrid_dcn.planning.flows.search import best_circuits
 from hybrid_dcn.planning.matching import greedy, mesh
 from hybrid_dcn.planning.objectives import bottleneck
 from hybrid_dcn.planning.planners import small_problem
-from hybrid_dcn.planning.policy import LEAST_HORIZON_PERIODS, Policy
+from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.registry import Basis
 from topologies import Control
 
@@ -116,17 +118,15 @@ class FlowPolicy:
         network, flows = situation.network, state.large
         if not Draft(network).open_pairs().any():
             return lit, "the pins or the ports have changed", 1.0
-        filled = mesh(network, lit)
+        filled = connected(network, mesh(network, lit))
         if state.congested and len(flows.src):
-            best = self._search(plans, filled)
-            now, then, meanwhile = (
-                plans.placer.slowness(c)[0] for c in (lit, best, common(lit, best))
-            )
+            best = connected(network, self._search(plans, filled))
+            change = Change.of(network, lit, best, situation.change_s) or Change(lit, (lit,), 0)
+            now, then = (plans.placer.slowness(c)[0] for c in (lit, change.goal))
+            meanwhile = change.mean_over_steps(lambda kept: plans.placer.slowness(kept)[0])
             # A pattern is expected to last as long again as it has so far.
             age_s = np.average(flows.age_s, weights=flows.weight)
-            dark = min(
-                situation.change_s / max(age_s, LEAST_HORIZON_PERIODS * situation.period_s), 1
-            )
+            dark = min(change.seconds / max(age_s, LEAST_HORIZON_PERIODS * situation.period_s), 1)
             pays = dark * now / meanwhile + (1 - dark) * now / then >= MOVE_GAIN
             if pays and now / then >= state.least_gain:
                 return best, "other circuits suit the large flows better", now / then
