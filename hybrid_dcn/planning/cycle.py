@@ -6,9 +6,10 @@ the run `n` before, in phase and, within a tolerance, in length. The next period
 present phase until that has lasted as long as it did last time, and then to the phase that
 followed.
 
-A cycle of three or more runs is believed as soon as its first phase comes round again, since every
-period spent in doubt is lost. Each wrong forecast doubles the number of matching runs that is asked
-for, and each right one lowers it again, so traffic that only switches at random is soon ignored.
+A cycle is believed once it has gone round twice. One of three or more short phases is believed as
+soon as its first phase comes round again, since every period spent in doubt is then lost. Each
+wrong forecast doubles the number of matching runs that is asked for, and each right one lowers it
+again, so traffic that only switches at random is soon ignored.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ SAME_PHASE = 0.8  # correlation; lower merges similar phases, and higher splits 
 DISTINCT = 0.5  # unless two phases correlate less than this, one hedged plan serves them all
 IDLE_SHARE = 0.002  # of the recent peak: a period with fewer bytes is a pause between phases
 MOST_PHASES, MOST_RUNS = 8, 32  # in a cycle; each phase costs a search for circuits
+SHORT_PERIODS = 2  # a longer phase is mostly served well enough by reacting to its first period
 SAMPLES = 16  # matrices kept of each phase
 MOST_DOUBT = 2 * MOST_RUNS
 REMEMBERED_PERIODS = 512
@@ -96,8 +98,10 @@ class CycleFinder:
         runs, best, most = list(self._runs), 0, 0
         for length in range(2, min(len(runs), MOST_RUNS + 1)):
             matched = _matching_runs(runs, length)
-            busy = sum(run.phase is not None for run in runs[-length:]) if matched else 0
-            if matched >= max(self._doubt, 2 if busy < 3 else 1) and matched + length > most:
+            if matched < self._doubt or matched + length <= most:
+                continue
+            busy = [run.periods for run in runs[-length - 1 : -1] if run.phase]
+            if matched > length or (len(busy) >= 3 and max(busy) <= SHORT_PERIODS):
                 best, most = length, matched + length
         if not best:
             return None

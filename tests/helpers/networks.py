@@ -165,3 +165,14 @@ def _check_groups(network, plan, groups, rack, hops):
             nearer = {n for n in hops if linked[node, n] and hops[n] < hops[node]}
             assert next_hops == nearer and total == len(nearer)
     assert not groups[rack]
+
+
+def connected_pins(fabric, count):
+    """So many random topologies, by rack name, that each use every port and join every rack."""
+    network, rng, found = Network.of(fabric), np.random.default_rng(0), []
+    while len(found) < count:
+        circuits = random_circuits(network, rng)
+        joined = nx.is_connected(nx.from_numpy_array(network.capacity(circuits)))
+        if joined and 2 * len(circuits) == len(fabric.circuit_ports):
+            found.append(tuple((network.names[a], network.names[b]) for a, b, _ in circuits))
+    return found
