@@ -129,6 +129,12 @@ def _check_connected(fabric: Fabric) -> None:
     islands = fabric.islands
     if len(islands) == 1:
         return
+    if fabric.dataplane == "bgp" or fabric.orchestration:
+        what = "orchestration" if fabric.orchestration else "BGP"
+        cause = f"no links lead here from {islands[0][0]}, and {what} needs them to"
+        raise FabricError(
+            f"the fixed network is disconnected: {cause}", _place(fabric, islands[1][0])
+        )
     island_of = {name: nth for nth, island in enumerate(islands) for name in island}
     reached = {name: set[int]() for name in fabric.ocs}
     for port, name in fabric.circuit_ports.items():

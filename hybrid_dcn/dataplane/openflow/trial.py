@@ -186,6 +186,9 @@ class Trials:
         self._ports: dict[str, list[int]] = {name: [] for name in fabric.nodes}
         for port in (end for link in fabric.links for end in (link.a, link.b)):
             self._ports[port.switch].append(port.number)
+        unlinked = {name for name, ports in self._ports.items() if not ports}
+        for port in (port for port in fabric.circuit_ports if port.switch in unlinked):
+            self._ports[port.switch].append(port.number)
 
     def run(self, connection: Connection) -> Task[None]:
         """Only while the switch takes our writes."""
