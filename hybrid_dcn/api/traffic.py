@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 import numpy as np
 from apiflask import APIBlueprint, HTTPError
@@ -14,6 +15,7 @@ from hybrid_dcn.api.context import runtime, snapshot
 from hybrid_dcn.api.past import LenientWhen, When, utc
 from hybrid_dcn.api.places import locate
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from hybrid_dcn.runtime import announcements
 from hybrid_dcn.runtime.snapshot import Snapshot
 from topologies.base import Strict
@@ -44,8 +46,19 @@ class Transfer(Strict):
     bytes: float = Field(ge=0, le=1e18)
 
 
+class Collective(Strict):
+    kind: Literal["ring", "all-to-all"]
+    hosts: list[str] = Field(min_length=1, max_length=MOST_TRANSFERS, description="In rank order.")
+    bytes: float | None = Field(
+        None, gt=0, le=1e18, description="From each host to each partner. Default: it never ends."
+    )
+
+
 class Announcement(Strict):
-    traffic: list[Transfer] = Field(min_length=1, max_length=MOST_TRANSFERS)
+    """It needs `traffic`, a `collective`, or both."""
+
+    traffic: list[Transfer] = Field([], max_length=MOST_TRANSFERS)
+    collective: Collective | None = None
     seconds: float = Field(ge=0.1, le=86_400, description="From now until it should be done.")
 
 
@@ -92,7 +105,11 @@ def announce(name: str, json_data: Announcement) -> Announcements:
     if len(name) > LONGEST_NAME or not name.isprintable():
         raise InputError(f"a name is 1 to {LONGEST_NAME} printable characters")
     now = snapshot()
+    if not (json_data.traffic or json_data.collective):
+        raise InputError("an announcement needs traffic, or a collective")
     sent = matrix_of(now, json_data.traffic)
+    if json_data.collective:
+        sent += _collective_matrix(now, json_data.collective, json_data.seconds)
     try:
         announcements.announce(runtime(), now.fabric, name, sent, json_data.seconds)
     except announcements.TooManyAnnouncements as error:
@@ -120,6 +137,21 @@ def matrix_of(now: Snapshot, transfers: Sequence[Transfer]) -> np.ndarray:
         demand[fabric.index[src], fabric.index[dst]] += transfer.bytes
     np.fill_diagonal(demand, 0)
     return demand
+
+
+def _collective_matrix(now: Snapshot, job: Collective, seconds: float) -> np.ndarray:
+    fabric = now.fabric
+    places = (locate(now, host, f"collective.hosts.{nth}") for nth, host in enumerate(job.hosts))
+    racks, count = np.array([fabric.index[rack] for rack, _ in places]), len(fabric.racks)
+    hosts = np.bincount(racks, minlength=count)
+    flows = np.outer(hosts, hosts)
+    if job.kind == "ring":
+        flows = np.bincount(racks * count + np.roll(racks, -1), minlength=count**2).reshape(
+            flows.shape
+        )
+    np.fill_diagonal(flows, 0)
+    line_rate = max(fabric.port_gbps.values()) / GBIT_PER_BYTE
+    return np.asarray(flows * (job.bytes or line_rate * seconds / max(flows.max(), 1)))
 
 
 def _announced(now: Snapshot) -> Announcements:

@@ -18,7 +18,7 @@ PANELS = {  # of the help, each with its modules
     "Set up a fabric": ("init", "check", "conformance", "config"),
     "Plan from files": ("plan", "replay", "job", "traffic", "train"),
     "Look at a running controller": ("status", "hosts"),
-    "Steer a running controller": ("control", "backup"),
+    "Steer a running controller": ("control", "announce", "backup"),
     "Optical switches": ("ocs", "ocs_sim"),
     "Virtual machines (KD-NO)": ("telemetry", "forecast", "orchestrate", "train_agent"),
 }

@@ -8,8 +8,9 @@ import numpy as np
 
 from hybrid_dcn.domain.demand import ANY_BUCKET, LargeFlows
 
-LEAST_SHARE = 0.02  # of the largest transfer; smaller ones are left to the plan's splits
+LEAST_SHARE = 0.02  # of its largest transfer; smaller ones are left to the plan's splits
 LEAST_WEIGHT = 0.1
+HORIZON_PERIODS = 30
 
 
 class Backlog:
@@ -19,9 +20,17 @@ class Backlog:
         self._ends: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def left(
-        self, now: float, expected: Mapping[str, tuple[np.ndarray, float]], sent: np.ndarray
+        self,
+        now: float,
+        expected: Mapping[str, tuple[np.ndarray, float]],
+        sent: np.ndarray,
+        rate: float,
     ) -> np.ndarray:
-        """[racks, racks] bytes; `sent` counts from the controller's start."""
+        """[racks, racks] bytes; `sent` counts from the controller's start.
+
+        An announcement is scaled down to what `rate` carries in `HORIZON_PERIODS`, so that a job
+        that runs for a day does not outweigh every transfer.
+        """
         ends, left = {}, np.zeros_like(sent)
         for source, (demand, until) in expected.items():
             if until > now:
@@ -29,9 +38,11 @@ class Backlog:
                 if known is not demand:
                     end = sent + demand * (until - now) / self._period_s
                 ends[source] = demand, end
-                left += np.maximum(end - sent, 0)
+                own = np.maximum(end - sent, 0)
+                own *= min(rate * HORIZON_PERIODS * self._period_s / (own.max() or 1), 1)
+                left += own * (own > LEAST_SHARE * own.max())
         self._ends = ends
-        return np.where(left > LEAST_SHARE * left.max(), left, 0)
+        return left
 
 
 def with_announced(flows: LargeFlows, left: np.ndarray) -> LargeFlows:

@@ -61,6 +61,7 @@ class DemandEstimator:
         self._polls: list[tuple[float, Measurement, np.ndarray]] = []  # spans, and pairs held back
         self._polled_at = self._period_began = self._few_at = self._active_at = clock.now
         self._busy_at = self._flows_at = -np.inf
+        self._scale = 1.0
         if self._control.routing != "ecmp":
             loop.flow_state = self._flow_state
 
@@ -68,6 +69,7 @@ class DemandEstimator:
         """Gives the period's demand if this poll ends one, and there was more than a trickle."""
         now, loop = self._clock.now, self._loop
         span_s, self._polled_at, self._last_poll = max(now - self._polled_at, 1e-3), now, measured
+        self._scale = scale
         if loop.flow_state:
             self._follow_flows(measured, scale, span_s)
         self._polls.append((span_s, measured, self.check.held_pairs))
@@ -139,7 +141,9 @@ class DemandEstimator:
         fixed_links = np.zeros((trunks.nodes, trunks.nodes), np.int16)
         np.add.at(fixed_links, (trunks.node[peers != NOWHERE], peers[peers != NOWHERE]), 1)
         now, flows, poll = self._clock.now, self.flows, self._last_poll
-        left = self._backlog.left(now, self._loop.expected, poll.total_bytes)
+        left = self._backlog.left(
+            now, self._loop.expected, poll.total_bytes, self._rack_limit.max() * self._scale
+        )
         many = self.many or np.count_nonzero(left, axis=1).max() >= MANY_PAIRS
         if many:
             few = self._tracker.counted & ~self._tracker.many

@@ -1,5 +1,6 @@
 """Runs on an emulated host, to send and receive traffic. It needs only the standard library.
 
+Its senders are plain TCP sockets: each carries the bytes that it was given, however slow its path.
 A line of standard input is `[id, method, arguments]`, and is answered with `[id, result, error]`.
 """
 
@@ -8,28 +9,22 @@ from __future__ import annotations
 import asyncio
 import json
 import socket
+import struct
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-PORT = 5201
+PORT = 5201  # a stream is read to its end here
+MESSAGE_PORT = 5202  # here each message begins with its length, and is answered with one byte
 PROBE_TOS = 0xC0
-CHUNK_BYTES = 8192
+CHUNK_BYTES = 1 << 16
 CONNECT_TIMEOUT_S = 2.0
-HANDSHAKE_S = 0.5
-TCP_THIN_LINEAR_TIMEOUTS = 16
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
-
-class _Quota:
-    def __init__(self, size: int) -> None:
-        self.bytes = size
-
-    def take(self, most: int) -> int:
-        taken = min(most, self.bytes)
-        self.bytes -= taken
-        return taken
+Server = Callable[[socket.socket, str], Coroutine[None, None, None]]
 
 
 class Agent:
@@ -38,16 +33,16 @@ class Agent:
         self._counts = {key: Counter[str]() for key in ("bytes", "probes_sent", "probes_heard")}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._probing: asyncio.Task[None] | None = None
-        self._stopped = False
-        self._listener = socket.create_server(("", PORT), backlog=1024)
+        self._sending: set[asyncio.Task[None]] = set()
+        self._kept: dict[int, socket.socket] = {}
         self._udp = socket.socket(type=socket.SOCK_DGRAM)
         self._udp.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, PROBE_TOS)
         self._udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
         self._udp.bind(("", PORT))
-        for each in (self._listener, self._udp):
-            each.setblocking(False)
+        self._udp.setblocking(False)
         self._loop.add_reader(self._udp, self._hear)
-        self.spawn(self._accept())
+        for port, serve in ((PORT, self._read_stream), (MESSAGE_PORT, self._read_messages)):
+            self.spawn(self._accept(socket.create_server(("", port), backlog=1024), serve))
 
     def spawn(self, work: Any) -> asyncio.Task[Any]:
         task = asyncio.ensure_future(work)
@@ -61,22 +56,26 @@ class Agent:
             return True
         return False
 
-    async def transfer(self, address: str, size: int, flows: int, flow_bytes: int | None) -> float:
-        """Seconds until the last byte has arrived, with `flows` connections at a time.
+    async def transfer(
+        self, address: str, size: int, flows: int, connection: int | None = None
+    ) -> float:
+        """Seconds until all has arrived, in `flows` equal messages that each have a connection.
 
-        Each carries `flow_bytes`; with None, they last throughout and take work as they are free.
+        A numbered `connection` is kept for the next message that has its number.
         """
-        started, self._stopped, left = time.monotonic(), False, _Quota(size)
-
-        async def send() -> None:
-            while left.bytes and not self._stopped:
-                await self._pour(address, _Quota(left.take(flow_bytes)) if flow_bytes else left)
-
-        await asyncio.gather(*(send() for _ in range(flows)))
+        started = time.monotonic()
+        sends = [self.spawn(self._send(address, size // flows, connection)) for _ in range(flows)]
+        self._sending.update(sends)
+        await asyncio.wait(sends)
+        self._sending.difference_update(sends)
+        for send in sends:
+            if not send.cancelled():
+                send.result()
         return time.monotonic() - started
 
     async def stop_transfers(self) -> None:
-        self._stopped = True
+        for send in self._sending:
+            send.cancel()
 
     async def probe(self, addresses: list[str], per_s: float) -> None:
         """Until it is called again."""
@@ -91,41 +90,57 @@ class Agent:
     async def _connect(self, address: str) -> socket.socket:
         connection = socket.socket()
         connection.setblocking(False)
-        # Little waits in a slow flow's buffer, so the fast ones can take the work.
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, CHUNK_BYTES)
-        # At emulated rates a flow has a few packets in flight, and back-off would swamp all else.
-        connection.setsockopt(socket.IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 1)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            await self._loop.sock_connect(connection, (address, PORT))
+            await self._loop.sock_connect(connection, (address, MESSAGE_PORT))
         except BaseException:
             connection.close()
             raise
         return connection
 
-    async def _pour(self, address: str, quota: _Quota) -> None:
-        connection = None
-        while connection is None:  # the kernel would wait ever longer after a lost handshake
-            if not quota.bytes or self._stopped:
-                return
-            with suppress(TimeoutError):
-                connection = await asyncio.wait_for(self._connect(address), HANDSHAKE_S)
-        with connection:
-            while quota.bytes and not self._stopped:
-                await self._loop.sock_sendall(connection, bytes(quota.take(CHUNK_BYTES)))
-                await asyncio.sleep(0)
-            connection.shutdown(socket.SHUT_WR)
-            await self._loop.sock_recv(connection, 1)
+    async def _send(self, address: str, size: int, number: int | None) -> None:
+        kept = None if number is None else self._kept.pop(number, None)
+        connection = kept or await self._connect(address)
+        try:
+            await self._loop.sock_sendall(connection, size.to_bytes(8))
+            for start in range(0, size, CHUNK_BYTES):
+                await self._loop.sock_sendall(connection, bytes(min(size - start, CHUNK_BYTES)))
+            if not await self._loop.sock_recv(connection, 1):
+                raise ConnectionError("the other end closed the connection")
+        except BaseException:  # what is still in its buffer is not to be sent
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
+            connection.close()
+            raise
+        if number is None:
+            connection.close()
+        else:
+            self._kept[number] = connection
 
-    async def _accept(self) -> None:
+    async def _accept(self, listener: socket.socket, serve: Server) -> None:
+        listener.setblocking(False)
         while True:
-            connection, (address, _) = await self._loop.sock_accept(self._listener)
-            self.spawn(self._sink(connection, address))
+            connection, (address, _) = await self._loop.sock_accept(listener)
+            self.spawn(serve(connection, address))
 
-    async def _sink(self, connection: socket.socket, address: str) -> None:
+    async def _read_stream(self, connection: socket.socket, address: str) -> None:
         with connection, suppress(OSError):
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 4 * CHUNK_BYTES)
-            while data := await self._loop.sock_recv(connection, 1 << 18):
+            while data := await self._loop.sock_recv(connection, CHUNK_BYTES):
                 self._counts["bytes"][address] += len(data)
+
+    async def _read_messages(self, connection: socket.socket, address: str) -> None:
+        with connection, suppress(OSError):
+            while header := await self._loop.sock_recv(connection, 8):
+                left = int.from_bytes(header)
+                while left:
+                    # Waking for every frame would take the emulation's share of the machine.
+                    wanted = min(left, CHUNK_BYTES // 2)
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, wanted)
+                    if not (data := await self._loop.sock_recv(connection, min(left, CHUNK_BYTES))):
+                        return
+                    left -= len(data)
+                    self._counts["bytes"][address] += len(data)
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+                await self._loop.sock_sendall(connection, b".")
 
     async def _send_probes(self, addresses: list[str], per_s: float) -> None:
         while True:

@@ -1,4 +1,4 @@
-"""The demo: the same shifting hot spots with no circuits, with fixed ones, and under xWeaver."""
+"""The demo: the same ordinary applications under xWeaver, and under three peers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.base.files import whole_file
@@ -15,11 +15,41 @@ from hybrid_dcn.emulation.layout import Layout
 from hybrid_dcn.emulation.own_controller import own_controller, with_control
 from hybrid_dcn.emulation.testbed import emulate
 from hybrid_dcn.emulation.traffic import traffic_on
-from hybrid_dcn.emulation.workloads import Phase, Run, run_phases
+from hybrid_dcn.emulation.workloads import Run, run_with_probes
+from hybrid_dcn.traffic.jobs import Phase, phases_of
+from topologies import Fabric, make_fabric
+from topologies.fabric import Routing
 
-PHASES = 5
-CONTENDERS = {"xweaver": "xWeaver", "mesh": "circuits that never move", "static": "no circuits"}
-COLOURS = {"xweaver": "#0072b2", "mesh": "#e69f00", "static": "#777777"}
+APPLICATIONS = "copy", "shuffle", "experts", "striped"  # one phase of each, in a row
+SIZE = 0.5  # of their usual bytes, so that even the slowest peer is done in about a minute
+
+
+class Contender(NamedTuple):
+    title: str
+    colour: str
+    routing: Routing = "weighted"
+
+
+CONTENDERS = {  # by planner
+    "xweaver": Contender("xWeaver", "#0072b2"),
+    "edmonds": Contender("Edmonds matching with ECMP", "#009e73", "ecmp"),
+    "mesh": Contender("circuits that never move", "#e69f00"),
+    "static": Contender("no circuits", "#777777"),
+}
+
+
+def race_fabric() -> Fabric:
+    fixed, optical = {"kind": "leaf-spine", "spines": 2, "gbps": 25}, {"ports": 2, "gbps": 100}
+    return make_fabric({"name": "demo", "racks": 8, "fixed": fixed, "optical": optical})
+
+
+def phases_for(layout: Layout, seed: int) -> list[Phase]:
+    workloads = enumerate(APPLICATIONS, seed * len(APPLICATIONS))
+    return [next(phases_of(name, layout.fabric, layout.scale * SIZE, n)) for n, name in workloads]
+
+
+def fabric_for(layout: Layout, planner: str) -> Fabric:
+    return with_control(layout.fabric, planner=planner, routing=CONTENDERS[planner].routing)
 
 
 @dataclass(frozen=True)
@@ -45,7 +75,7 @@ def race(
     on_progress: Callable[[Run], None],
 ) -> RaceResult:
     """A fresh controller and a fresh network. The controller is told nothing of the phases."""
-    fabric = with_control(layout.fabric, planner=planner)
+    fabric = fabric_for(layout, planner)
     with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
         controller.wait_ready()
         with traffic_on(testbed) as traffic:
@@ -53,7 +83,7 @@ def race(
                 raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
             on_start(controller.dashboard)
             started = time()
-            run = run_phases(traffic, phases, on_progress=on_progress)
+            run = run_with_probes(traffic, phases, on_progress=on_progress)
         changes = [c for c in controller.request("/v1/changes")["changes"] if c["state"] == "done"]
     times = (datetime.fromisoformat(change["time"]).timestamp() - started for change in changes)
     return RaceResult.of(run, times)
@@ -68,6 +98,7 @@ def summary(layout: Layout, outcomes: dict[str, RaceResult]) -> dict[str, Any]:
         "probe_on_circuits": ours.run.probe_on_circuits,
         "completion_s": {name: round(o.completion_s, 2) for name, o in outcomes.items()},
         "phases_s": {name: [round(s, 2) for s in o.run.phases_s] for name, o in outcomes.items()},
+        "applications": APPLICATIONS,
         "link_rates": layout.describe_rates(),
     }
 
@@ -80,19 +111,21 @@ def plot(layout: Layout, outcomes: dict[str, RaceResult], path: Path, how: str) 
     unit, unit_bytes = ("MB", 1e6) if layout.scale < 1 else ("GB", 1e9)
     for name, outcome in outcomes.items():
         seconds, delivered = zip(*outcome.run.delivered, strict=True)
-        label = f"{CONTENDERS[name]}: {outcome.completion_s:.1f} s"
+        label = f"{CONTENDERS[name].title}: {outcome.completion_s:.1f} s"
         axes.plot(
             seconds,
             [size / unit_bytes for size in delivered],
-            color=COLOURS[name],
+            color=CONTENDERS[name].colour,
             label=label,
             lw=2,
         )
     for nth, at_s in enumerate(outcomes["xweaver"].changes_at_s):
         label = "_" if nth else "xWeaver moves the optics"
-        axes.axvline(at_s, color=COLOURS["xweaver"], linestyle=":", linewidth=1, label=label)
+        axes.axvline(
+            at_s, color=CONTENDERS["xweaver"].colour, linestyle=":", linewidth=1, label=label
+        )
     axes.set(xlabel="seconds", ylabel=f"{unit} delivered", xlim=0, ylim=0)
-    axes.set_title(f"The same transfers, {how}: {layout.describe_rates()}", fontsize=10)
+    axes.set_title(f"The same applications, {how}: {layout.describe_rates()}", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     with whole_file(path) as partial:

@@ -23,11 +23,11 @@ from hybrid_dcn.emulation import agent
 from hybrid_dcn.emulation.layout import EmulatedHost
 from hybrid_dcn.emulation.shaping import PROBE_CLASS
 from hybrid_dcn.emulation.testbed import Testbed
+from hybrid_dcn.traffic.jobs import Message
 
 ANSWER_TIMEOUT_S = 60
 PROBES_PER_S = 200
 IN_FLIGHT_S = 2.0
-SHORT_FLOW_BYTES = 40_000
 
 Pair = tuple[str, str]  # racks, or hosts by name
 
@@ -38,6 +38,7 @@ class Traffic:
     def __init__(self, testbed: Testbed, hosts: Sequence[EmulatedHost]) -> None:
         self._testbed, self._hosts = testbed, {host.name: host for host in hosts}
         self._by_name = {h.port.switch: h for h in reversed(hosts)} | self._hosts
+        self.racks, self._asking = list(testbed.layout.fabric.racks), threading.Lock()
         self._waiting: dict[int, Future[Any]] = {}
         self._numbers = itertools.count()
         self._taken: dict[str, Counter[Pair]] = {}
@@ -62,26 +63,26 @@ class Traffic:
         tries = [self._ask(a, "reach", self._by_name[b].address) for a, b in ring]
         return all(attempt.result(ANSWER_TIMEOUT_S) for attempt in tries)
 
-    def start(
-        self, sizes: Mapping[Pair, float], flows: int = 8, flow_bytes: int | None = None
-    ) -> dict[Pair, Future[float]]:
-        """Each future gives its transfer's seconds. See `Agent.transfer`."""
+    def start(self, sizes: Mapping[Pair, float], flows: int = 8) -> dict[Pair, Future[float]]:
+        """Each pair's bytes in equal flows. Each future gives its transfer's seconds."""
         return {
-            (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows, flow_bytes)
+            (a, b): self._ask(a, "transfer", self._by_name[b].address, int(size), flows)
             for (a, b), size in sizes.items()
         }
 
-    def shuffle_s(self, demand: np.ndarray, bytes_a_sender: float, timeout_s: float) -> list[float]:
-        """Each rack pair's seconds for its bytes, in short flows that follow the plan's weights.
+    def send(self, message: Message) -> Future[float]:
+        sender, address = self.racks[message.src], self._by_name[self.racks[message.dst]].address
+        return self._ask(sender, "transfer", address, int(message.bytes), 1, message.connection)
 
-        A pair with more to send has more senders at once, as with the tasks of a shuffle.
-        """
-        racks, transfers = list(self._testbed.layout.fabric.racks), list[Future[float]]()
+    def delivered_bytes(self) -> int:
+        return self.counts("bytes").total()
+
+    def shuffle_s(self, demand: np.ndarray, bytes_a_sender: float, timeout_s: float) -> list[float]:
+        """Each rack pair's seconds. One with more to send has more flows, as in a shuffle."""
+        transfers = list[Future[float]]()
         for a, b in np.argwhere(demand):
-            senders = math.ceil(demand[a, b] / bytes_a_sender)
-            transfers += self.start(
-                {(racks[a], racks[b]): demand[a, b]}, senders, SHORT_FLOW_BYTES
-            ).values()
+            senders, pair = math.ceil(demand[a, b] / bytes_a_sender), (self.racks[a], self.racks[b])
+            transfers += self.start({pair: demand[a, b]}, senders).values()
         if futures.wait(transfers, timeout_s).not_done:
             raise RunError(f"the transfers took over {timeout_s:g} s")
         return [transfer.result() for transfer in transfers]
@@ -135,10 +136,9 @@ class Traffic:
     def _ask(self, name: str, method: str, *arguments: Any) -> Future[Any]:
         number = next(self._numbers)
         future = self._waiting[number] = Future[Any]()
-        print(
-            json.dumps([number, method, arguments]),
-            file=self._agents[self._by_name[name].name].stdin,
-        )
+        with self._asking:  # each job has a thread
+            stdin = self._agents[self._by_name[name].name].stdin
+            print(json.dumps([number, method, arguments]), file=stdin)
         return future
 
     def _listen(self, process: Any) -> None:

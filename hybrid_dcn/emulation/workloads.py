@@ -1,50 +1,29 @@
-"""Workloads: phases of transfers between racks, each starting when the one before has ended."""
+"""Runs a workload's jobs over a network, and records what arrives when."""
 
 from __future__ import annotations
 
 import math
-import random
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from hybrid_dcn.base.errors import RunError
-from hybrid_dcn.emulation.layout import Layout
-from hybrid_dcn.emulation.traffic import ANSWER_TIMEOUT_S, Pair, Traffic
+from hybrid_dcn.emulation.traffic import PROBES_PER_S, Pair, Traffic
+from hybrid_dcn.traffic.jobs import Job, Message, Phase, messages_of
 
 SAMPLE_S = 0.25
 STALL_S = 60.0
-DRAWS = 100
-
-Phase = dict[Pair, float]  # bytes from rack to rack
+MOST_PROBED = 8  # pairs at the full rate; more would load the slow links and the machine
 
 
-def hot_spots(layout: Layout, seed: int = 0, fixed_s: float = 12.0) -> Iterator[Phase]:
-    """Racks pair up anew in every phase. A transfer would take `fixed_s` on the fixed links."""
-    rng, racks = random.Random(seed), list(layout.fabric.racks)
-    last: set[frozenset[str]] = set()
-    while True:
-        for _ in range(DRAWS):
-            rng.shuffle(racks)
-            pairs = list(zip(racks[::2], racks[1::2], strict=False))
-            if last.isdisjoint(map(frozenset, pairs)):
-                break
-        last = set(map(frozenset, pairs))
-        yield {(a, b): layout.fixed_mbps(a) * 1e6 / 8 * fixed_s for a, b in sorted(pairs)}
-
-
-def steady(layout: Layout, seed: int = 0) -> Iterator[Phase]:
-    """The same pairs throughout."""
-    phase = next(hot_spots(layout, seed, fixed_s=86_400))
-    while True:
-        yield phase
-
-
-WORKLOADS: dict[str, Callable[[Layout, int], Iterator[Phase]]] = {
-    "hot-spots": hot_spots,
-    "steady": steady,
-}
+class Hosts(Protocol):
+    def send(self, message: Message) -> Future[float]: ...
+    def delivered_bytes(self) -> int: ...
+    def stop_transfers(self) -> None: ...
 
 
 @dataclass
@@ -57,35 +36,72 @@ class Run:
 
 
 def run_phases(
+    hosts: Hosts,
+    phases: Iterable[Phase],
+    seconds: float = math.inf,
+    on_progress: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """A phase that is still running after `seconds` is cut short, and is not listed."""
+    run, started, already = Run(delivered=[(0.0, 0)]), time.monotonic(), hosts.delivered_bytes()
+    stopping, moved = threading.Event(), started
+
+    def run_job(job: Job) -> None:
+        for step in job:
+            if stopping.wait(step if isinstance(step, float) else 0):
+                return
+            for sent in [] if isinstance(step, float) else list(map(hosts.send, step)):
+                sent.result()
+
+    def sample() -> None:
+        nonlocal moved
+        delivered, now = hosts.delivered_bytes() - already, time.monotonic()
+        moved = now if delivered > run.delivered[-1][1] else moved
+        if now > moved + STALL_S:
+            raise RunError(f"no byte has arrived for {STALL_S:.0f} s; is the controller there?")
+        run.delivered.append((now - started, delivered))
+        on_progress(run)
+
+    for phase in phases:
+        began, pool = time.monotonic(), ThreadPoolExecutor(len(phase))
+        jobs = [pool.submit(run_job, job) for job in phase]
+        pool.shutdown(wait=False)
+        try:
+            while futures.wait(jobs, SAMPLE_S).not_done and time.monotonic() < started + seconds:
+                sample()
+        finally:
+            if not all(job.done() for job in jobs):
+                stopping.set()
+        if stopping.is_set():
+            hosts.stop_transfers()
+            break
+        run.phases_s.append(time.monotonic() - began)
+        for job in jobs:
+            job.result()
+    sample()
+    return run
+
+
+def run_with_probes(
     traffic: Traffic,
     phases: Iterable[Phase],
     seconds: float = math.inf,
     on_progress: Callable[[Run], None] = lambda run: None,
 ) -> Run:
     """Probes follow each phase's pairs and the last one's, whose circuits are about to move."""
-    run, started, before = Run(delivered=[(0.0, 0)]), time.monotonic(), list[Pair]()
-    already = traffic.counts("bytes").total()
-    for phase in phases:
-        traffic.probe([*phase, *before])
-        began = moved = time.monotonic()
-        transfers = traffic.start(phase).values()
-        while futures.wait(transfers, SAMPLE_S).not_done and time.monotonic() < started + seconds:
-            delivered, now = traffic.counts("bytes").total() - already, time.monotonic()
-            moved = now if delivered > run.delivered[-1][1] else moved
-            if now > moved + STALL_S:
-                raise RunError(f"no byte has arrived for {STALL_S:.0f} s; is the controller there?")
-            run.delivered.append((now - started, delivered))
-            on_progress(run)
-        whole, took_s = all(transfer.done() for transfer in transfers), time.monotonic() - began
-        traffic.stop_transfers()
-        for transfer in transfers:
-            transfer.result(ANSWER_TIMEOUT_S)
-        if not whole:
-            break
-        run.phases_s.append(took_s)
-        before = list(phase)
-    run.delivered.append((time.monotonic() - started, traffic.counts("bytes").total() - already))
+    before: list[Pair] = []
+
+    def probed(phase: Phase) -> Phase:
+        nonlocal before
+        pairs = pairs_of(phase, traffic.racks)
+        both, before = {(min(pair), max(pair)) for pair in (*pairs, *before)}, pairs
+        traffic.probe(both, PROBES_PER_S * min(MOST_PROBED / len(both), 1))
+        return phase
+
+    run = run_phases(traffic, map(probed, phases), seconds, on_progress)
     run.probe_sent, lost = traffic.end_probes()
     run.probe_lost, run.probe_on_circuits = lost.total(), traffic.probes_on_circuits()
-    on_progress(run)
     return run
+
+
+def pairs_of(phase: Phase, racks: Sequence[str]) -> list[Pair]:
+    return [(racks[a], racks[b]) for a, b in sorted({m[:2] for m in messages_of(phase)})]

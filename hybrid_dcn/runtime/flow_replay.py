@@ -144,6 +144,6 @@ class _FlowWorld(World):
         answer = super().answer(request)
         if isinstance(request, requests.Install):
             self._model.install(self.timeline.latest, request.wires)
-        elif isinstance(request, requests.Record):
-            self._estimator.judge.note(self.clock.now, request.change)
+        elif isinstance(request, requests.Record) and isinstance(request.entry, requests.Change):
+            self._estimator.judge.note(self.clock.now, request.entry)
         return answer

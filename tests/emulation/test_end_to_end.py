@@ -16,7 +16,8 @@ from helpers.live import (
 from helpers.waiting import eventually
 
 from hybrid_dcn.emulation.own_controller import free_port
-from hybrid_dcn.emulation.workloads import hot_spots
+from hybrid_dcn.emulation.workloads import pairs_of
+from hybrid_dcn.traffic.jobs import phases_of
 from topologies import demo_fabric, make_fabric
 
 pytestmark = pytest.mark.emulation
@@ -27,7 +28,8 @@ ENDLESS = 1e12
 def follow_hot_spots(controller, testbed, traffic, shifts):
     """Returns the probes lost while the controller moved every circuit after the traffic."""
     before = []
-    for phase in islice(hot_spots(testbed.layout), shifts + 1):
+    for jobs in islice(phases_of("hot-spots", testbed.layout.fabric), shifts + 1):
+        phase = pairs_of(jobs, traffic.racks)
         traffic.probe([*phase, *before])
         transfers = traffic.start(dict.fromkeys(phase, ENDLESS))
         await_circuits(controller, phase)

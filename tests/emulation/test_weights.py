@@ -10,7 +10,7 @@ from helpers.waiting import eventually
 
 pytestmark = pytest.mark.emulation
 
-FLOWS, AT_ONCE, FLOW_BYTES = 2000, 3, 1400  # light enough that nothing is sent twice
+FLOWS, AT_ONCE, FLOW_BYTES = 2000, 4, 1400  # light enough that nothing is sent twice
 PAIRS = [("r0", "r7"), ("r0", "r4"), ("r0", "r3"), ("r5", "r2"), ("r6", "r2"), ("r1", "r2")]
 
 
@@ -30,7 +30,9 @@ def planned_loads(forwarding):
 
 def test_link_loads_follow_the_plan_over_two_splitting_hops():
     tree = {"kind": "fat-tree", "k": 4, "gbps": 10}
-    fabric = lab(8, {"period_s": 3600}, fixed=tree, optical={"ports": 1, "gbps": 10})
+    fabric = lab(
+        8, {"period_s": 3600, "flows": "many"}, fixed=tree, optical={"ports": 1, "gbps": 10}
+    )
     with live(fabric) as (controller, testbed, traffic):
         blind = controller.request("/v1/plan")
         announced = [{"src": a, "dst": b, "bytes": 1e12} for a, b in PAIRS]
@@ -56,9 +58,11 @@ def test_link_loads_follow_the_plan_over_two_splitting_hops():
             )
 
         before = sent()
-        sizes = dict.fromkeys(PAIRS, FLOWS * FLOW_BYTES)
-        for transfer in traffic.start(sizes, AT_ONCE, FLOW_BYTES).values():
-            transfer.result(200)
+        for _ in range(FLOWS // AT_ONCE):
+            for transfer in traffic.start(
+                dict.fromkeys(PAIRS, AT_ONCE * FLOW_BYTES), AT_ONCE
+            ).values():
+                transfer.result(60)
         measured = sent() - before
         assert controller.request("/v1/plan") == plan
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from enum import StrEnum
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +18,7 @@ from hybrid_dcn.cli.options import AsJson
 if TYPE_CHECKING:
     from hybrid_dcn.emulation.demo import RaceResult
     from hybrid_dcn.emulation.layout import Layout
-    from hybrid_dcn.emulation.workloads import Phase
+    from hybrid_dcn.traffic.jobs import Phase
 
 
 class Subject(StrEnum):
@@ -39,7 +38,7 @@ def demo(
         bool, typer.Option("--simulate", help="On simulated switches: no root, no Mininet.")
     ] = False,
     plot: Annotated[Path, typer.Option(help="Where to save the plot.")] = Path("xweaver-demo.png"),
-    seed: Annotated[int, typer.Option(min=0, help="Picks the hot spots.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the racks and the sizes.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Watch the controller speed up real TCP traffic on Mininet. Needs root, or --simulate."""
@@ -61,14 +60,12 @@ def _circuits_demo(simulate: bool, plot: Path, seed: int, as_json: bool) -> None
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation import demo
     from hybrid_dcn.emulation.layout import TOTAL_MBPS, Layout
-    from hybrid_dcn.emulation.workloads import hot_spots
-    from topologies import demo_fabric
 
     how, package = ("simulated", "simulation") if simulate else ("emulated", "emulation")
     race = import_module(f"hybrid_dcn.{package}.demo").race
-    layout = Layout(demo_fabric(), math.inf if simulate else TOTAL_MBPS)
-    phases = list(islice(hot_spots(layout, seed), demo.PHASES))
-    notes.print(f"Eight racks pair up anew {demo.PHASES} times. The same transfers run three ways.")
+    layout = Layout(demo.race_fabric(), math.inf if simulate else TOTAL_MBPS)
+    phases = demo.phases_for(layout, seed)
+    notes.print(f"Eight racks run {', '.join(demo.APPLICATIONS)}, under each of four planners.")
     outcomes = {planner: _show(race, layout, planner, phases) for planner in demo.CONTENDERS}
     if as_json:
         print(json.dumps(demo.summary(layout, outcomes) | {"plot": str(plot)}))
@@ -86,11 +83,13 @@ def _show(
 
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation import demo
+    from hybrid_dcn.traffic.jobs import messages_of
 
-    title, total = demo.CONTENDERS[planner], sum(sum(phase.values()) for phase in phases)
+    title = demo.CONTENDERS[planner].title
+    total = sum(message.bytes for phase in phases for message in messages_of(phase))
     meters = progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn()
     notes.print(f"\nStarting a controller and a network: {title}")
-    with progress.Progress(f"{title:>24}", *meters, console=notes, refresh_per_second=4) as bar:
+    with progress.Progress(f"{title:>26}", *meters, console=notes, refresh_per_second=4) as bar:
         task = bar.add_task("", total=total, start=False)
 
         def on_start(url: str) -> None:
@@ -117,7 +116,7 @@ def _print_table(outcomes: dict[str, RaceResult]) -> None:
     for planner, outcome in outcomes.items():
         gain, run = outcome.completion_s / outcomes["xweaver"].completion_s, outcome.run
         table.add_row(
-            CONTENDERS[planner],
+            CONTENDERS[planner].title,
             f"{outcome.completion_s:.1f} s",
             "" if planner == "xweaver" else f"{gain:.2f}x",
             str(len(outcome.changes_at_s)),

@@ -23,6 +23,11 @@ CONTROLLER_WAIT_S = 600
 
 
 class Workload(StrEnum):
+    COPY = "copy"
+    STRIPED = "striped"
+    SHUFFLE = "shuffle"
+    TRAINING = "training"
+    EXPERTS = "experts"
     HOT_SPOTS = "hot-spots"
     STEADY = "steady"
 
@@ -119,10 +124,11 @@ def _address(text: str) -> tuple[str, int]:
 def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> dict[str, Any]:
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation.traffic import traffic_on
-    from hybrid_dcn.emulation.workloads import WORKLOADS, Phase, run_phases
+    from hybrid_dcn.emulation.workloads import pairs_of, run_with_probes
+    from hybrid_dcn.traffic.jobs import Phase, phases_of
 
     def announce(phase: Phase) -> Phase:
-        notes.print("Now sending: " + ", ".join(f"{a} > {b}" for a, b in phase))
+        notes.print("Now sending: " + ", ".join(map(" > ".join, pairs_of(phase, traffic.racks))))
         return phase
 
     with traffic_on(testbed) as traffic:
@@ -134,7 +140,8 @@ def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> dic
                     "the hosts cannot reach each other; does the controller run this fabric?"
                 )
             time.sleep(0.2)
-        run = run_phases(traffic, map(announce, WORKLOADS[name](testbed.layout, seed)), seconds)
+        phases = phases_of(name, testbed.layout.fabric, testbed.layout.scale, abs(seed))
+        run = run_with_probes(traffic, map(announce, phases), seconds)
     took_s, delivered = run.delivered[-1]
     return {
         "seconds": round(took_s, 2),
