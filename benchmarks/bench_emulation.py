@@ -1,92 +1,95 @@
-"""Real TCP on Mininet: the default planner beside its peers, and on poorer switches. Needs root."""
+"""Ordinary TCP applications on Mininet: the default settings beside their peers. Needs root."""
 
 import os
+import subprocess
 import sys
+import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from helpers.live import POOR, await_rest, lab, live, pin
+from helpers.live import await_rest, lab, live, pin
 
-from hybrid_dcn.domain.network import Network
-from hybrid_dcn.planning.score import port_bound_s
-from hybrid_dcn.traffic.patterns import generate
+from hybrid_dcn.emulation.workloads import run_phases
+from hybrid_dcn.planning.flows.policy import FlowPolicy
+from hybrid_dcn.runtime.flow_replay import replay_jobs
+from hybrid_dcn.traffic.jobs import messages_of, phases_of
 from ocs_drivers.emulator import Faults
-from topologies import make_fabric
 
-ROUND_BYTES, BYTES_A_SENDER = 30e6, 250_000
-SEEDS = range(11, 16)
-PROBES_PER_S = 500
-FAT_TREE = {"fixed": {"kind": "fat-tree", "k": 4, "gbps": 10}, "optical": {"ports": 1, "gbps": 10}}
-LEAF_SPINE = {"optical": {"ports": 2, "gbps": 40}}
+SEED, PROBES_PER_S = 11, 500
+ECMP = {"planner": "edmonds", "routing": "ecmp"}
+CONTENDERS = {"xweaver": {}, "Edmonds, ECMP": ECMP}
+ONE_PORT, TWO_PORTS = {"ports": 1, "gbps": 100}, {"ports": 2, "gbps": 40}
+RACES = {  # the optics, and how many phases
+    "copy": (ONE_PORT, 2),
+    "striped": (ONE_PORT, 2),
+    "shuffle": (TWO_PORTS, 2),
+    "training": (TWO_PORTS, 1),
+    "experts": (TWO_PORTS, 1),
+}
+GLOO_JOBS, GLOO_BYTES = 8, 1_000_000
 
 
-def matrix(seed):
-    """The largest quarter of a skewed matrix."""
-    demand = generate("skewed", 8, 1, seed=seed)[0]
-    demand *= demand > np.quantile(demand, 0.75)
-    return demand * ROUND_BYTES / demand.sum()
+def racks(count, optical, control):
+    return lab(count, {"period_s": 1.0} | control, optical=optical)
 
 
-def finish_s(controller, traffic, demand, announce):
-    if announce:
-        said = [
-            {"src": f"r{a}", "dst": f"r{b}", "bytes": demand[a, b] * 1e9}
-            for a, b in np.argwhere(demand)
-        ]
-        controller.request("/v1/announcements/job", "PUT", {"traffic": said, "seconds": 600})
+def announce(controller, fabric, phase):
+    names = list(fabric.racks)
+    said = [
+        {"src": names[m.src], "dst": names[m.dst], "bytes": m.bytes} for m in messages_of(phase)
+    ]
+    controller.request("/v1/announcements/job", "PUT", {"traffic": said, "seconds": 600})
+    return phase
+
+
+def race(name, control, announced=False):
+    """Seconds on Mininet, and in the model of whole flows. An announcement comes with no notice."""
+    optical, count = RACES[name]
+    fabric = racks(8, optical, control)
+    with live(fabric) as (controller, testbed, traffic):
         await_rest(controller)
-    return max(traffic.shuffle_s(demand, BYTES_A_SENDER, timeout_s=600))
+        phases = list(islice(phases_of(name, fabric, testbed.layout.scale, SEED), count))
+        told = (announce(controller, fabric, phase) for phase in phases) if announced else phases
+        took_s = sum(run_phases(traffic, told).phases_s)
+    phases = islice(phases_of(name, fabric, seed=SEED), count)
+    return took_s, replay_jobs(fabric, phases, FlowPolicy(fabric.control).decide).end_s.max()
 
 
-def on_poor_switches(fabric):
-    spec = fabric.to_spec()
-    for switch in (*spec["racks"].values(), *spec["switches"].values()):
-        switch |= POOR
-    return make_fabric(spec)
+def print_races():
+    print(f"{'Seconds (modelled)':20}" + "".join(f"{name:>16}" for name in CONTENDERS) + "    lead")
+    for name in RACES:
+        ours, peer = times = [race(name, control) for control in CONTENDERS.values()]
+        cells = "".join(f"{real:9.1f} ({model:4.1f})" for real, model in times)
+        print(f"  {name:18}{cells}{peer[0] / ours[0]:7.2f}x", flush=True)
+    print(f"  {'shuffle, announced':18}{race('shuffle', {}, announced=True)[0]:9.1f}")
 
 
-def print_race(title, fabrics, manners):
-    """The median is there because one flow in TCP's back-off can hold a round up for 20 s."""
-    print(f"{title}: seconds in all, and the median round over its port bound")
-    print(f"{'':26}" + "".join(f"{manner:>20}" for manner in manners))
-    demands = np.stack(list(map(matrix, SEEDS)))
-    for name, fabric in fabrics.items():
-        with live(fabric) as (controller, testbed, traffic):
-            rounds = [
-                np.array([finish_s(controller, traffic, d, manner == "announced") for d in demands])
-                for manner in manners
-            ]
-        bound_s = port_bound_s(Network.of(fabric), demands) / testbed.layout.scale
-        cells = (f"{s.sum():11.1f} s{np.median(s / bound_s):7.2f}" for s in rounds)
-        print(f"  {name:24}" + "".join(cells), flush=True)
-    print(f"  {'the port bound':24}{bound_s.sum():11.1f} s")
+def gloo_s(control):
+    """Each all-reduce job's seconds, and then those of an all-to-all job."""
+    fabric = racks(4, TWO_PORTS, control)
+    program = sys.executable, str(Path(__file__).with_name("gloo_rank.py"))
+    with live(fabric) as (_, testbed, _), tempfile.TemporaryDirectory() as folder:
+        hosts = [testbed.layout.host(rack) for rack in fabric.racks]
+        arguments = folder, len(hosts), GLOO_JOBS, GLOO_BYTES
+        ranks = [
+            testbed.popen(
+                *program, *map(str, (*arguments, rank, host.name)), on=host, stdout=subprocess.PIPE
+            )
+            for rank, host in enumerate(hosts)
+        ]
+        return np.max([list(map(float, rank.communicate()[0].split())) for rank in ranks], axis=0)
 
 
-def print_planners():
-    def tree(**control):
-        return lab(8, control, **FAT_TREE)
-
-    trees = {
-        "xweaver": tree(),
-        "Edmonds, ECMP": tree(planner="edmonds", routing="ecmp"),
-        "Edmonds, our routing": tree(planner="edmonds"),
-        "no circuits": tree(planner="static"),
-    }
-    print_race("Fat-tree", trees, ("from counters", "announced"))
-    ethernet = {spine: {"managed": False} for spine in ("s0", "s1")}
-    leaves = {
-        "xweaver": lab(8, **LEAF_SPINE),
-        "on poor switches": on_poor_switches(lab(8, **LEAF_SPINE)),
-        "with Ethernet spines": lab(8, switches=ethernet, **LEAF_SPINE),
-        "Edmonds, ECMP": lab(8, {"planner": "edmonds", "routing": "ecmp"}, **LEAF_SPINE),
-        "Edmonds, our routing": lab(8, {"planner": "edmonds"}, **LEAF_SPINE),
-        "a mesh, our routing": lab(8, {"planner": "mesh"}, **LEAF_SPINE),
-        "no circuits": lab(8, {"planner": "static"}, **LEAF_SPINE),
-    }
-    print_race("Leaf-spine", leaves, ("from counters",))
+def print_gloo():
+    print(f"PyTorch's gloo on four racks: {GLOO_JOBS} all-reduce jobs, and one all-to-all")
+    for name, control in CONTENDERS.items():
+        print(
+            f"  {name:18}" + "".join(f"{seconds:6.1f}" for seconds in gloo_s(control)), flush=True
+        )
 
 
 def print_cuts():
@@ -111,5 +114,5 @@ if __name__ == "__main__":
     if os.geteuid():
         print("Skipped: the emulation needs root")
     else:
-        print_planners()
-        print_cuts()
+        for part in sys.argv[1:] or ("races", "gloo", "cuts"):
+            globals()[f"print_{part}"]()

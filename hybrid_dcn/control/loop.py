@@ -116,7 +116,7 @@ class ControlLoop:
         self._quiet = False  # the last period had hardly any traffic
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
         self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
-        self.pacing = Pacing(fabric.control, clock)
+        self.pacing = Pacing(fabric, clock)
         self.flow_state: Callable[[frozenset[Port]], FlowState] | None = (
             None  # given the dead ports
         )

@@ -10,9 +10,12 @@ from dataclasses import replace
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.requests import Change
-from topologies import Control
+from topologies import Fabric
 
 HOUR_S = 3600.0
+MOVES_AN_HOUR = (
+    30  # for each circuit of a real switch, unless the file says: mirrors and relays wear
+)
 FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 60.0
 
@@ -24,8 +27,11 @@ def moves(before: Sequence[Hashable], after: Sequence[Hashable]) -> int:
 
 
 class Pacing:
-    def __init__(self, control: Control, clock: Clock) -> None:
-        self._control, self._clock = control, clock
+    def __init__(self, fabric: Fabric, clock: Clock) -> None:
+        self._control, self._clock = fabric.control, clock
+        real = any(ocs.url for ocs in fabric.ocs.values())
+        usual = MOVES_AN_HOUR * len(fabric.circuit_ports) // 2 if real else 0
+        self._hourly = fabric.control.max_moves_per_hour or usual or math.inf
         self._spent: deque[tuple[float, int]] = deque()
         self._paused_until, self._pause_s = -math.inf, FIRST_PAUSE_S
 
@@ -36,14 +42,14 @@ class Pacing:
             return 0
         while self._spent and self._spent[0][0] <= now - HOUR_S:
             self._spent.popleft()
-        hourly = (self._control.max_moves_per_hour or math.inf) - sum(n for _, n in self._spent)
+        hourly = self._hourly - sum(n for _, n in self._spent)
         return min(hourly, self._control.max_moves_at_once or math.inf)
 
     def allows(self, before: Sequence[Circuit], after: Sequence[Circuit]) -> bool:
         return moves(before, after) <= self.room()
 
     def spend(self, change: Change, age_s: float = 0) -> None:
-        if self._control.max_moves_per_hour:
+        if self._hourly < math.inf:
             self._spent.append((self._clock.now - age_s, moves(change.before, change.after)))
 
     def pause(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -19,6 +20,7 @@ from hybrid_dcn.domain.wiring import Wiring
 from topologies import Fabric, Port
 
 Groups = Literal["planned", "fixed", "circuit"]  # which of a switch's groups a packet follows
+Label = Groups | tuple[tuple[int, ...], ...]  # or the trunks that each bucket has yet to take
 
 
 def network_state(
@@ -116,6 +118,21 @@ def trace(
         for trunk, count in zip(used.tolist(), counts.tolist(), strict=True):
             yield trunks.ports[trunk], count / len(chosen), groups
 
+    def any_hops(switch: str, label: Label) -> Iterator[tuple[Port, float, Label]]:
+        if isinstance(label, str):
+            yield from next_hops(switch, label)
+            return
+        for path, count in Counter(label).items():
+            share = count / len(label)
+            if path:  # a path that ends short of the rack goes on by the plan
+                yield trunks.ports[path[0]], share, (path[1:],)
+            else:
+                yield from (
+                    (port, share * part, then) for port, part, then in next_hops(switch, "planned")
+                )
+
     steered = forwarder.steered.get(hosts) if hosts else None
+    if steered is None and (table := forwarder.paths.tables.get((fabric.index[src], rack))):
+        return follow(src, dst, far, any_hops, tuple(table))
     first: Groups = "planned" if steered is None else "circuit" if steered else "fixed"
     return follow(src, dst, far, next_hops, first)

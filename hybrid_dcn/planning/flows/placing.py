@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -36,8 +37,9 @@ class Placer:
         self._usable_gbps = self._gbps * np.where(self._reserved, RESERVED_SHARE, 1)
         self._usable_gbps *= self._room(self._tail, self._head)
         self._optical_gbps = np.array([optics.gbps for optics in network.optics])
+        self.slowness = cache(self._slowness)
 
-    def slowness(self, circuits: Sequence[Circuit]) -> tuple[float, np.ndarray]:
+    def _slowness(self, circuits: Sequence[Circuit]) -> tuple[float, np.ndarray]:
         """A mean of the flows' times that leans to the slowest, and each flow's own time."""
         flows = self.flows
         paths = np.full((len(flows.src), MOST_HOPS), NO_HOP)

@@ -20,17 +20,16 @@ MOVE_COST = 0.08  # moving every circuit must gain this share more than moving n
 def best_circuits(placer: Placer, lit: Topology, starts: Iterable[Topology]) -> Topology:
     """From the best of `starts`, joins the racks of slow flows for as long as that helps."""
     network, flows, rng = placer.network, placer.flows, random.Random(0)
-    tried: dict[Topology, tuple[float, np.ndarray]] = {}
 
     def cost(circuits: Topology) -> float:
-        if circuits not in tried:
-            tried[circuits] = placer.slowness(circuits)
-        return tried[circuits][0] * (1 + MOVE_COST * count_moves(lit, circuits) / max(len(lit), 1))
+        return placer.slowness(circuits)[0] * (
+            1 + MOVE_COST * count_moves(lit, circuits) / max(len(lit), 1)
+        )
 
     best = min(starts, key=cost)
     links = int(np.count_nonzero(network.fixed)) + 2 * len(best)
-    for _ in range(min(WORK // (len(flows.src) * links), MOST_TRIALS)):
-        urgency = flows.weight * tried[best][1] ** 2
+    for _ in range(min(WORK // max(len(flows.src) * links, 1), MOST_TRIALS)):
+        urgency = flows.weight * placer.slowness(best)[1] ** 2
         (flow,) = rng.choices(range(len(urgency)), urgency.tolist())
         trial = _joined(network, best, int(flows.src[flow]), int(flows.dst[flow]), rng)
         if trial and cost(trial) <= cost(best) and not network.violation(trial):
