@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: The controller's API answers, but its control thread does not
           description: "The switches go on forwarding. See its log, and restart it."
+      - alert: XWeaverNoActiveController
+        expr: max by (job) (xweaver_active) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Every controller stands by
+          description: "`xweaver status` says why; look at etcd first."
       - alert: XWeaverSwitchDisconnected
         expr: xweaver_switches_connected < xweaver_switches
         for: 1m
@@ -24,7 +31,7 @@ groups:
           summary: A switch has lost its OpenFlow session
           description: "`xweaver doctor FABRIC` names it."
       - alert: XWeaverRulesNotInstalled
-        expr: xweaver_ready == 0 and xweaver_switches_connected == xweaver_switches
+        expr: xweaver_ready == 0 and xweaver_active == 1 and xweaver_switches_connected == xweaver_switches
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import getpass
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -50,22 +50,21 @@ class Client:
                 raise InputError(f"{ca_file}: there is no such file")
             self._session.verify = str(ca_file)
 
-    def get(self, path: str, **query: Any) -> Any:
-        return self._json(self._request("GET", path, READ_TIMEOUT_S, params=query))
+    def get(self, path: str, **query: str | float | None) -> Any:
+        return self._json(self._request("GET", path, query))
 
     def send(
-        self, method: str, path: str, body: object = None, timeout_s: float = WRITE_TIMEOUT_S
+        self, method: str, path: str, body: Any = None, timeout_s: float = WRITE_TIMEOUT_S
     ) -> Any:
-        return self._json(self._request(method, path, timeout_s, json=body))
+        return self._json(self._request(method, path, {}, body, timeout_s))
 
-    def text(self, path: str, **query: Any) -> str:
-        return self._request("GET", path, READ_TIMEOUT_S, params=query).content.decode()
+    def text(self, path: str, **query: str | float | None) -> str:
+        return self._request("GET", path, query).content.decode()
 
     def events(self, seconds: float = 3600) -> Iterator[tuple[str, Any]]:
         """Each event's name and data."""
-        options = {"params": {"seconds": seconds}, "stream": True}
-        name = ""
-        with self._request("GET", "/v1/events", READ_TIMEOUT_S, **options) as reply, self._wire():
+        name, reply = "", self._request("GET", "/v1/events", {"seconds": seconds}, stream=True)
+        with reply, self._network_errors():
             for line in reply.iter_lines(chunk_size=None):
                 field, _, value = line.decode().partition(": ")
                 if field == "event":
@@ -86,13 +85,31 @@ class Client:
             raise InputError(f"{path}: expected one line, the token alone")
         return token
 
-    def _request(self, method: str, path: str, wait_s: float, **options: Any) -> requests.Response:
-        options |= {"timeout": (CONNECT_TIMEOUT_S, wait_s), "allow_redirects": False}
-        with self._wire():
-            reply = self._session.request(method, self.url + path, **options)
+    def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str | float | None],
+        body: Any = None,
+        timeout_s: float = READ_TIMEOUT_S,
+        stream: bool = False,
+    ) -> requests.Response:
+        def attempt() -> requests.Response:
+            return self._session.request(
+                method,
+                self.url + path,
+                params=query,
+                json=body,
+                timeout=(CONNECT_TIMEOUT_S, timeout_s),
+                allow_redirects=False,
+                stream=stream,
+            )
+
+        with self._network_errors():
+            reply = attempt()
             if reply.headers.get("WWW-Authenticate") == CHALLENGE or reply.status_code == 403:
                 self._session.headers["Authorization"] = f"Bearer {self.token()}"
-                reply = self._session.request(method, self.url + path, **options)
+                reply = attempt()
         if reply.status_code == 401 and "Authorization" in self._session.headers:
             path = str(self._token_file or state_folder.token_file())
             raise InputError(f"{path} is not the token of {self.url}; give --token-file")
@@ -113,7 +130,7 @@ class Client:
             raise RunError(f"{self.url} answered no JSON; is it an xWeaver controller?") from None
 
     @contextmanager
-    def _wire(self) -> Iterator[None]:
+    def _network_errors(self) -> Iterator[None]:
         try:
             yield
         except requests.exceptions.SSLError:

@@ -17,6 +17,7 @@ from hybrid_dcn.api import (
     dashboard,
     devices,
     events,
+    flows,
     health,
     history,
     hosts,
@@ -34,7 +35,7 @@ from hybrid_dcn.runtime.runtime import Runtime
 from topologies import FabricError
 
 PARTS = (
-    *(health, metrics, topology, routes, hosts, traffic, devices),
+    *(health, metrics, topology, routes, hosts, traffic, flows, devices),
     *(analysis, controls, model, events, history, dashboard),
 )
 MOST_CAUSES = 8

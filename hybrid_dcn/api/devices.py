@@ -120,8 +120,9 @@ def _optical(now: Snapshot) -> Iterator[dict[str, object]]:
 
 def _faults(now: Snapshot, alarms: Iterable[Alarm]) -> dict[str, str]:
     """By port. An alarm says the most, so it comes last."""
+    failed = now.optics.set_aside | now.optics.faulty
     return (
-        {str(port): "its last circuit carried no light" for port in now.optics.set_aside}
+        {str(port): "its last circuit carried no light" for port in failed}
         | {
             str(port): "it is patched to a port that is not ours"
             for port in now.optics.report.blocked

@@ -30,6 +30,15 @@ class Health(BaseModel):
     problems: list[str]
 
 
+class Mismatch(BaseModel):
+    """Loads are shares of the rate of all links from one switch to the other."""
+
+    src: str
+    dst: str
+    planned: float
+    measured: float
+
+
 class Status(BaseModel):
     time: datetime = Field(description="When the controller was in this state.")
     age_s: float = Field(
@@ -46,6 +55,7 @@ class Status(BaseModel):
     circuits: list[RackPair]
     bytes_per_s: float = Field(description="Between racks, in all, in the last period.")
     busiest_link_load: float
+    mismatches: list[Mismatch] = Field(description="Loads far from the plan's, worst first.")
     advice: Proposal | None
     order: Proposal | None = Field(description="What is being carried out, in one step or more.")
     last_change: Change | None
@@ -54,12 +64,9 @@ class Status(BaseModel):
 
 def health_of(now: Snapshot) -> Health:
     found, switches = list(problems(now)), now.network.switches.values()
+    starting = not now.started and now.role != "standby"
     return Health(
-        status="starting"
-        if not (now.started or now.role == "standby")
-        else "degraded"
-        if found
-        else "ok",
+        status="starting" if starting else "degraded" if found else "ok",
         ready=now.started and now.ready,
         switches=sum(switch.condition != "unmanaged" for switch in switches),
         switches_connected=sum(switch.connected for switch in switches),
@@ -94,6 +101,7 @@ def get_status(query_data: When) -> dict[str, object]:
         "unlit_pins": [UnlitPin(racks=pair, why=why) for pair, why in unlit_pins(now)],
         "bytes_per_s": latest.rates.sum(),
         "busiest_link_load": latest.loads.max(),
+        "mismatches": list(map(vars, now.mismatches)),
         "advice": advice and vars(advice),
         "order": order and vars(order),
         "last_change": next((logged(*row) for row in last), None),

@@ -35,6 +35,8 @@ class _Metrics(Collector):
         health, optics, advice = health_of(now), now.optics, now.advice
         failed = any(change.state == "failed" for _, change in live.store.changes(limit=1))
         gauges = {
+            "active": ("1 unless this controller stands by.", now.role == "active"),
+            "load_mismatches": ("Links whose load is far from the plan's.", len(now.mismatches)),
             "ready": ("1 while every switch holds its rules.", now.ready),
             "at_rest": ("1 while no decision or change is due.", now.at_rest),
             "problems": ("Problems that /healthz lists.", len(health.problems)),

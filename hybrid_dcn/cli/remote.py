@@ -30,9 +30,11 @@ CaFile = Annotated[
     Path | None, typer.Option(help="Signs the API's certificate. Default: $XWEAVER_API_CA_FILE.")
 ]
 
+Json = dict[str, Any]  # an object of the REST API, as `/openapi.json` describes it
+
 
 class Answer(NamedTuple):
-    data: Any  # for --json
+    data: object  # for --json
     lines: Iterable[str]
 
 
@@ -52,7 +54,7 @@ def _with_client(command: Callable[..., Answer | None]) -> Callable[..., None]:
         api: ApiUrl = None,
         token_file: TokenFile = None,
         ca_file: CaFile = None,
-        **given: Any,
+        **given: object,
     ) -> None:
         from hybrid_dcn.client import Client
 
@@ -74,7 +76,7 @@ def show(answer: Answer, as_json: bool) -> None:
         print("".join(char if char.isprintable() else " " for char in line), flush=True)
 
 
-def table(rows: Sequence[Sequence[Any]]) -> list[str]:
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
     cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
@@ -94,7 +96,7 @@ def local_time(moment: str) -> str:
     return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def describe_proposal(client: Client, proposal: dict[str, Any]) -> list[str]:
+def describe_proposal(client: Client, proposal: Json) -> list[str]:
     lit = Counter(map(tuple, client.get("/v1/topology")["circuits"]))
     wanted = Counter(map(tuple, proposal["circuits"]))
     return table(
@@ -108,7 +110,7 @@ def describe_proposal(client: Client, proposal: dict[str, Any]) -> list[str]:
     )
 
 
-def describe_change(change: dict[str, Any]) -> str:
+def describe_change(change: Json) -> str:
     detail = f" ({change['detail']})" if change["detail"] else ""
     gains = f"expected gain {times(change['expected_gain'])}"
     if change["measured_gain"]:
@@ -116,7 +118,7 @@ def describe_change(change: dict[str, Any]) -> str:
     return f"change {change['id']} {change['state']}{detail}: {change['reason']}; {gains}"
 
 
-def describe_intent(intent: dict[str, Any]) -> list[tuple[str, str]]:
+def describe_intent(intent: Json) -> list[tuple[str, str]]:
     mode = ("mode", intent["mode"] + ", frozen" * intent["frozen"])
     lists = ("pinned", "forbidden", "drained")
     return [mode, *((key, some(intent[key])) for key in lists if intent[key])]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from hybrid_dcn.base.tasks import Task, until_changed
 from hybrid_dcn.control.controller import Controller, Role
+from hybrid_dcn.control.load_check import Mismatch
 from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
 from hybrid_dcn.dataplane.state import Crossing, NetworkState
@@ -27,6 +28,7 @@ from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.requests import OpticsReport, TopologyVersion
 from hybrid_dcn.domain.wiring import RackPair, Wiring
+from hybrid_dcn.runtime.flow_rows import FlowRow, LiveFlows
 from hybrid_dcn.runtime.light import LightReader, Readings
 from topologies import Fabric, Port
 from topologies.fabric import Mode
@@ -74,6 +76,9 @@ class Snapshot:
     light: Readings  # levels and alarms
     counts: Mapping[str, int] = field(default_factory=dict)
     step_seconds: Mapping[str, float] = field(default_factory=dict)
+    flows: Callable[[int], Sequence[FlowRow]]  # gives so many of the fastest
+    many_flows: bool = False
+    mismatches: tuple[Mismatch, ...] = ()  # links whose load is not what the plan should give
     role: Role = "active"
     crossings: tuple[Crossing, ...] | None = ()  # None while the routes are changing
     own_problems: tuple[str, ...]  # of the controller itself, and of no device
@@ -170,6 +175,9 @@ class Snapshots:
             light=self._light.get(optics.report, at_rest) if controller.started else {},
             counts=controller.counts.copy(),
             step_seconds=controller.times.seconds,
+            flows=LiveFlows(controller.fabric, controller.estimator.flows, loop.plan),
+            many_flows=bool(controller.estimator.many),
+            mismatches=controller.estimator.check.mismatches(),
             role=controller.role,
             crossings=dataplane.crossings,
             own_problems=tuple(self._own_problems()),

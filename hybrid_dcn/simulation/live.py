@@ -50,7 +50,9 @@ class Simulation:
                 self.network.apply(name, message, time.monotonic())
 
     def hang_up(self, dpid: int) -> None:
-        """Every simulated switch is in the fabric file, so none is ever refused."""
+        """It calls again, as a real switch would. One that the fabric file lacks stays away."""
+        if name := self._names.get(dpid):
+            self.runtime.post(Connected(dpid, self.network.switches[name].tables))
 
     def wait_until(self, condition: Callable[[], object], timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s

@@ -1,4 +1,4 @@
-"""The dashboard in Chromium, against live controllers on 8 and 128 simulated racks."""
+"""The dashboard in Chromium, against live controllers on simulated racks: 128 with `--long`."""
 
 import re
 import signal
@@ -218,39 +218,41 @@ def test_a_paused_controller_is_stale_and_an_order_to_it_is_unknown(browser, tmp
         expect(page.get_by_role("button", name="Unfreeze")).to_be_visible()
 
 
-def test_on_128_racks_every_rack_is_found_and_a_click_pins_what_it_showed(browser, tmp_path):
-    racks = [f"fra2-hall2-row{n // 8:02}-rack{n % 8:02}" for n in range(128)]
+def test_on_many_racks_each_is_found_and_a_click_pins_what_it_showed(browser, tmp_path, long):
+    half = 64 if long else 12
+    racks = [f"fra2-hall2-row{n // 8:02}-rack{n % 8:02}" for n in range(2 * half)]
     control = FABRIC["control"] | {"period_s": 2, "planner": "static", "routing": "ecmp"}
     with (
         served(tmp_path, racks=racks, control=control, mode="approve") as api,
         dashboard(browser, api.url, api.token) as page,
     ):
-        circuits = [[a, b] for a, b in zip(racks[:64], racks[64:], strict=True)]
+        circuits = [[a, b] for a, b in zip(racks[:half], racks[half:], strict=True)]
         api.send("PUT", "/v1/topology", {"circuits": circuits})
         advice, rows = page.locator(".banner.advice"), page.locator("#circuits tbody tr")
-        advice.get_by_text("and 58 more").click()
-        expect(advice.get_by_text(f"{racks[63]}{DASH}{racks[127]}")).to_be_visible()
+        advice.get_by_text(f"and {half - 6} more").click()
+        expect(advice.get_by_text(f"{racks[half - 1]}{DASH}{racks[-1]}")).to_be_visible()
         hold(api, *circuits)
-        expect(page.locator("#circuits-summary")).to_have_text("64 lit, 0 pinned")
+        expect(page.locator("#circuits-summary")).to_have_text(f"{half} lit, 0 pinned")
         assert (
             sorted(re.findall(r"fra2-hall2-row\d\d-rack\d\d", "".join(rows.all_inner_texts())))
             == racks
         )
 
         rows.nth(3).get_by_role("button", name="Pin").hover()
-        api.offer(circuits[40])
+        api.offer(circuits[-2])
         with api.cut(f"{racks[3]}:5"):
             expect(rows.nth(3)).to_contain_text("no longer lit")
         api.offer()
         shown = rows.nth(3).locator(".link").inner_text().split(DASH)
         rows.nth(3).get_by_role("button", name="Pin").click()
-        eventually(lambda: api.get("/v1/intent")["pinned"] == [shown] == [[racks[3], racks[67]]])
+        expect(rows.nth(3)).to_contain_text("pinned")
+        assert api.get("/v1/intent")["pinned"] == [shown] == [[racks[3], racks[half + 3]]]
 
-        with api.cut(f"{racks[127]}:3"):
+        with api.cut(f"{racks[-1]}:3"):
             expect(page.locator("#links tbody tr").first).to_contain_text("is down")
-            search(page, "10.0.127.")
-            expect(page.locator("#found-hosts")).to_contain_text(f"{racks[127]}:1")
-            search(page, "row15-rack07")
+            search(page, f"10.0.{len(racks) - 1}.")
+            expect(page.locator("#found-hosts")).to_contain_text(f"{racks[-1]}:1")
+            search(page, racks[-1][11:])
             expect(page.locator("#found-ports tbody tr")).to_have_count(3)
             assert_accessible(page, ["light"])
         shorten = "async (names) => (await import('./dashboard/format.js')).shortNames(names, 10)"

@@ -2,6 +2,7 @@ import getpass
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from helpers.serving import FABRIC, run_command, served
 from helpers.waiting import eventually
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import damaged_files
 from hybrid_dcn.runtime.history import store
 from hybrid_dcn.runtime.history.store import DAY, Event, Frame, HistoryStore
 from ocs_drivers.emulator import serve
@@ -62,6 +64,20 @@ def test_a_past_view_has_that_times_traffic_links_and_orders(api):
     assert max(point["problems"] for point in api.get("/v1/history")["points"]) > 0
 
 
+def test_large_flows_are_shown_now_and_in_the_past(api, capsys):
+    api.offer(("r0", "r2"), bytes_per_s=4e9)
+
+    def has_the_flow(view):
+        found = {(f["src"], f["dst"]) for f in view["flows"] if f["bytes_per_s"]}
+        return found == {("r0", "r2")} and sum(f["bytes_per_s"] for f in view["flows"]) > 3e9
+
+    then = recorded(api, "/v1/flows", has_the_flow)
+    api.offer(*OTHER)
+    eventually(lambda: not has_the_flow(api.get("/v1/flows")))
+    assert "r0 > r2" in run_command(capsys, "flows", "--api", api.url, "--at", then).out
+    assert "r0 > r2" in run_command(capsys, "status", "--api", api.url, "--at", then).out
+
+
 def test_every_read_takes_a_past_time_or_refuses_it(api):
     """Long before the controller started, no read may answer as it does for the present."""
     examples = {"/v1/path": "&src=r0&dst=r1", "/v1/events": "&seconds=0"}
@@ -89,6 +105,9 @@ def test_a_brief_outage_and_a_cut_circuit_leave_events(api):
     assert not api.get("/v1/history/events?search=was cut")["events"]  # changes are not cuts
     with api.cut("r0:5"):
         assert event(api, "was cut")["text"].startswith("circuit r0:5 - ")
+    assert event(api, "order freeze")["who"] == "someone at 127.0.0.1"
+    assert api.ask("POST", "/v1/rollback").status_code == 422
+    assert "(refused: the optics cannot move" in event(api, "rolling back")["text"]
     api.send("PATCH", "/v1/intent", {"frozen": False})
 
 
@@ -124,6 +143,16 @@ def test_a_file_of_a_later_format_is_left_alone_and_forwarding_goes_on(tmp_path)
         eventually(lambda: "history format 99" in " ".join(api.get("/healthz")["problems"]))
         assert api.ask("GET", "/v1/history").status_code == 503
     assert (folder / store.FILE_NAME).read_bytes() == before
+
+
+def test_the_state_of_the_first_release_is_served_and_history_begins_beside_it(tmp_path):
+    (folder := tmp_path / "fabric-lab").mkdir()
+    with closing(sqlite3.connect(folder / "state.sqlite")) as db:
+        db.executescript((Path(__file__).parents[1] / "control/state-format-1.sql").read_text())
+    with served(tmp_path) as api:
+        assert api.get("/v1/topology?at=2024-01-01")["circuits"] == [["r0", "r1"]]
+        then = recorded(api, "/v1/status", lambda view: view["intent"]["pinned"] == [["r0", "r1"]])
+        assert api.get(f"/v1/changes?at={then}")["changes"][-1]["reason"] == "hot"
 
 
 def frame(at, load=0.1, problems=0, racks=4, every_s=1):
@@ -174,7 +203,7 @@ def test_a_damaged_file_is_set_aside_and_history_begins_again(tmp_path, damage):
         history.write(frame(START + 1), [])
         assert history.frame_at(START + 1)
         assert "was damaged" in history.events(np.inf, None, "", 9)[0][1].text
-    assert file.with_suffix(".damaged").read_bytes() == damaged
+    assert [kept.read_bytes() for kept in damaged_files(tmp_path)] == [damaged]
 
 
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):

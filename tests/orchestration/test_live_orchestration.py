@@ -8,6 +8,7 @@ from ipaddress import ip_address
 import numpy as np
 import pytest
 import yaml
+from helpers.kdno_site import ADDRESSES, RATES, SECTION, TELEMETRY, steady_forecast
 from helpers.serving import FABRIC, served
 from helpers.waiting import eventually
 
@@ -16,28 +17,13 @@ from hybrid_dcn.api.orchestration import orchestration_blueprint
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.state_folder import load_token
 from hybrid_dcn.domain.network import Network
-from hybrid_dcn.domain.vm_series import SeriesKey
 from hybrid_dcn.emulation.kdno import hadoop_site
 from hybrid_dcn.orchestration import orchestrator as orchestrator
 from hybrid_dcn.orchestration.deciders import warm_up
 from hybrid_dcn.orchestration.hadoop import DATA_NODES, DONE, VMS, Job, Work
 from hybrid_dcn.orchestration.orders import Conditions
 from hybrid_dcn.runtime.orchestration import OrchestrationService
-from hybrid_dcn.telemetry.snapshot import Snapshot
 from topologies import make_fabric
-from topologies.telemetry import Levels
-
-RATES = {SeriesKey("cpu", vm): 90 * (vm in ("web", "db")) for vm in ("web", "db", "log", "etl")}
-RATES |= {SeriesKey("traffic", "log", "etl"): 5e9}
-ADDRESSES = {"log": "10.0.1.1", "etl": "10.0.3.1"}
-TELEMETRY = {"collectd": {"port": None}, "sflow": {"port": None}, "vms": ADDRESSES}
-SECTION = {"driver": "openstack", "cloud": "lab", "cycle_s": 1, "learn": False, "pinned": ["db"]}
-SECTION |= {"servers": {f"h{n}": {"rack": f"r{n}"} for n in range(4)}}
-
-
-def steady_forecast():
-    median, unused = np.tile([[*RATES.values()]], (6, 1)).T, [None] * 5
-    return Snapshot(time.time(), 60, Levels(), list(RATES), median[:, 0], median, median, *unused)
 
 
 def test_advice_waits_for_approval_and_a_reload_brings_new_rules(nova, tmp_path):

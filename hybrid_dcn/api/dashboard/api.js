@@ -40,7 +40,7 @@ export async function exchange(method, path, body, onWire = () => {}) {
   }
   const answer = reply.status === 204 ? null : await reply.json();
   if (!reply.ok) throw Object.assign(new Refusal(answer.error), { status: reply.status });
-  return { answer, headers: reply.headers };
+  return { answer, status: reply.status };
 }
 
 async function askForToken() {

@@ -14,7 +14,7 @@ export function drawCircuits({ status, links, demand }) {
   const colour = scale("load");
   const lit = Map.groupBy(links.filter(({ kind }) => kind === "circuit"), ({ a, b }) => pairKey([a, b].map(switchOf)));
   const pins = Map.groupBy(status.intent.pinned, pairKey);
-  const reasons = new Map((status.unlit_pins ?? []).map(({ racks, why }) => [pairKey(racks), why]));
+  const reasons = new Map(status.unlit_pins.map(({ racks, why }) => [pairKey(racks), why]));
   const place = new Map(demand.racks.map((name, nth) => [name, nth]));
   const inOrder = (a, b) => (place.get(a) ?? 0) - (place.get(b) ?? 0);
   const pairs = [...new Set([...lit.keys(), ...pins.keys()])].map((key) => JSON.parse(key).sort(inOrder));
@@ -26,7 +26,7 @@ export function drawCircuits({ status, links, demand }) {
     const number = (port) => port.slice(port.lastIndexOf(":") + 1);
     const loads = circuits.map(({ a, b, load }) =>
       el("div.unbroken", {}, bar(Math.max(...load), colour), el("small", {}, ` ports ${number(a)}, ${number(b)}`)));
-    const unlit = pinned > circuits.length && el("div.warn-text", {}, `not lit yet: ${reasons.get(key) ?? (status.intent.frozen ? "the optics are frozen" : "the controller is about to plan it")}`);
+    const unlit = pinned > circuits.length && el("div.warn-text", {}, `not lit yet: ${reasons.get(key) ?? "it is being made"}`);
     const share = pinned > 0 && el("div.dim", {}, circuits.length > 1 ? `${Math.min(pinned, circuits.length)} of ${circuits.length} pinned` : "pinned");
     const named = (verb) => ({ "aria-label": `${verb} ${pair(racks)}` });
     const pin = button(pinned ? "Pin another" : "Pin", edit("add", "pinned", Array(pinned + 1).fill(racks)), named(pinned ? "Pin another" : "Pin"));

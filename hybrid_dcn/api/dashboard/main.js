@@ -23,6 +23,7 @@ import { drawForecasts, drawVms } from "./vms.js";
 
 const HEARTBEAT_MS = 600;
 const STALE_MS = 2500;
+const LAGGING_MS = 6000; // the heartbeat is answered, but the larger reads are not
 const [REST_MS, LONGEST_REST_MS] = [1000, 2500];
 const REST_PER_WORK = 6; // a large fabric is read less often
 const PANELS = [
@@ -34,6 +35,8 @@ let live = null; // the latest status
 let heardAt = performance.now(); // when the controller was last known to be in that state
 let silence = null; // why the last heartbeat failed
 let stale = false;
+let readAt = performance.now(); // when everything was last read
+let lagging = false;
 let state = null; // everything, at `state.at`
 let series = null;
 let failure = null; // why the last read of everything failed
@@ -56,17 +59,17 @@ async function readAll() {
   series = await orError(get("history", { seconds: span, at: iso(chartsEnd()) }));
   const when = { at: iso(at) };
   const kept = state?.at === at && at !== null; // the past does not change
-  const { status, devices, demand, links, flows } = kept ? state : {
+  const { status, devices, demand, links } = kept ? state : {
     status: at === null ? live : await get("status", when),
     devices: await get("devices", when),
     demand: await get("demand", when),
     ...(await get("links", when)),
-    ...(await get("flows", when).catch(() => null)),
   };
   const now = (wanted, ...read) => (wanted && at === null ? get(...read).catch(() => null) : null);
   const gained = ({ since, over_no_circuits }) => over_no_circuits && Math.abs(Date.parse(since) - at) < Math.max(span * 4, 30e3);
   return {
-    at, status, devices, demand, links, flows,
+    at, status, devices, demand, links,
+    flows: await get("flows", { ...when, limit: 1000, offset: pages.flows.at(-1) }),
     gains: at === null ? (await get("gains")).gains : series.points?.findLast(gained),
     ...(await get("changes", { ...when, limit: 30, before: pages.changes.at(-1) })),
     events: await orError(get("history/events", { ...when, limit: 50, search: search.slice(0, 200), before: pages.events.at(-1) })),
@@ -80,7 +83,8 @@ async function readAll() {
 function drawNotices() {
   const since = live ? ` This is how things stood at ${clock(live.time)}.` : "";
   const why = silence ?? (live?.age_s > 1 ? "its control thread is busy or stuck" : "it does not answer");
-  const warning = stale ? `Stale: the controller cannot be read (${why}). The switches keep their rules.${view.at === null ? since : ""}` : failure;
+  const slow = lagging && state && `Stale: the controller is slow. The loads are those of ${clock(state.demand.time)}.`;
+  const warning = stale ? `Stale: the controller cannot be read (${why}). The switches keep their rules.${view.at === null ? since : ""}` : failure ?? slow;
   fill(byId("warning"), warning && el("div.notice.bad", { role: "alert" }, warning));
   byId("past").hidden = view.at === null;
   fill(byId("past-time"), view.at !== null && (state?.at === view.at ? `As recorded at ${moment(state.status.time)}` : `Asked for ${moment(view.at)}`));
@@ -133,7 +137,7 @@ const beat = repeat(async () => {
 const read = repeat(async () => {
   const started = performance.now();
   try {
-    [state, failure] = [await readAll(), null];
+    [state, failure, readAt, lagging] = [await readAll(), null, performance.now(), false];
   } catch (error) {
     failure = error instanceof Refusal ? error.message.replace(/^at: n/, "N") : "The controller cannot be read.";
   }
@@ -142,9 +146,10 @@ const read = repeat(async () => {
   return Math.min(Math.max(REST_PER_WORK * work, REST_MS), LONGEST_REST_MS);
 });
 setInterval(() => {
-  const was = stale;
-  stale = !document.hidden && !byId("sign-in").open && performance.now() - heardAt > STALE_MS;
-  if (stale !== was) draw();
+  const [was, watching] = [`${stale} ${lagging}`, !document.hidden && !byId("sign-in").open];
+  stale = watching && performance.now() - heardAt > STALE_MS;
+  lagging = watching && view.at === null && performance.now() - readAt > LAGGING_MS;
+  if (`${stale} ${lagging}` !== was) draw();
 }, 200);
 
 addEventListener("redraw", draw);

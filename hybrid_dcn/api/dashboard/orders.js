@@ -7,6 +7,7 @@ import { look, redraw, view } from "./view.js";
 const UNSURE_AFTER_MS = 2500;
 const DONE_SHOWN_MS = 8000;
 const LOCK_MS = 700; // longer than a double click, and than a hand needs to stop
+const ACCEPTED = 202;
 const TONES = { waiting: "warn", done: "good", failed: "bad", unknown: "bad", note: "warn" };
 
 const outcomes = new Map(); // by control: {state, text, order, busy}
@@ -47,13 +48,14 @@ export async function send(key, [method, path, body]) {
     if (sent) timer = setTimeout(unsure, UNSURE_AFTER_MS); // not while it asks for the token
   };
   try {
-    const order = Number((await exchange(method, path, body, restart)).headers.get("X-Order"));
-    if (order) tell(key, "waiting", "Waiting: accepted", { order });
+    const { status, answer } = await exchange(method, path, body, restart);
+    if (status === ACCEPTED) tell(key, "waiting", "Waiting: accepted", { order: answer.id });
     else tell(key, "done", "Done");
     return true;
   } catch (error) {
-    if (error instanceof Refusal) tell(key, "failed", `Not done: ${error.message}`);
-    else tell(key, "unknown", "The answer was lost: the outcome is unknown. Events will show it.");
+    const sure = error instanceof Refusal && error.status !== 500 && !error.message.includes("for the outcome");
+    if (sure) tell(key, "failed", `Not done: ${error.message}`);
+    else tell(key, "unknown", "No answer came: the outcome is unknown. See Events.");
     return false;
   } finally {
     restart(false);

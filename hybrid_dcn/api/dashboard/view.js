@@ -6,7 +6,7 @@ export const view = {
   search: "",
   exact: false, // the search is a whole switch's or port's name, so that r1 does not find r10
   pair: null, // whose path is shown
-  pages: { events: [], changes: [], forecasts: [], hosts: [] }, // the cursors that led to each page
+  pages: { events: [], changes: [], forecasts: [], hosts: [], flows: [] }, // the cursors that led to each page
 };
 
 /** Draws at once from what is known, and then reads the controller again. */

@@ -4,19 +4,20 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.base.text import some
 from hybrid_dcn.cli import remote
-from hybrid_dcn.cli.remote import Answer, table, times
+from hybrid_dcn.cli.remote import Answer, Json, table, times
 
 if TYPE_CHECKING:
     from hybrid_dcn.client import Client
 
 STALE_S = 3
+FLOWS_IN_STATUS = 3
 HOST_HELP = "A host's IP address, or a rack."
 At = Annotated[
     str | None, typer.Option(metavar="TIME", help="Such as 2030-01-31T09:00Z; UTC by default.")
@@ -37,6 +38,7 @@ def register(app: typer.Typer) -> None:
         advice,
         devices,
         links,
+        flows,
         path,
         what_if,
         watch,
@@ -54,11 +56,22 @@ def status(client: "Client", at: At = None) -> Answer:
     rows = [
         ("fabric", f"{now['fabric']}, {now['racks']} racks, at {client.url}/"),
         ("health", f"{health['status']}, {connected}"),
+        *[("role", "standby: give orders to the active controller")] * (now["role"] == "standby"),
         *(("problem", problem) for problem in health["problems"]),
         *remote.describe_intent(now["intent"]),
+        *(("crosses", f"{d['name']}: {why}") for d in now["drains"] for why in d["crossing"]),
+        *(("not lit", f"{some([pin['racks']])}: {pin['why']}") for pin in now["unlit_pins"]),
         ("circuits", some(now["circuits"])),
         ("traffic", f"{_rate(now['bytes_per_s'])} between racks; {busiest}"),
     ]
+    large = client.get("/v1/flows", at=at, limit=FLOWS_IN_STATUS)
+    rows += [("flow", ", ".join(_flow(flow))) for flow in large["flows"]]
+    rows += [("", "and more; see `xweaver flows`")] * bool(large["next_offset"])
+    if off_plan := [
+        f"{m['src']} > {m['dst']} at {m['measured']:.0%} (planned {m['planned']:.0%})"
+        for m in now["mismatches"]
+    ]:
+        rows.append(("off plan", some(off_plan)))
     if at or now["age_s"] > STALE_S:
         why = "" if at else "; the controller has not answered since"
         rows.insert(1, ("as of", remote.local_time(now["time"]) + why))
@@ -132,6 +145,17 @@ def links(
     ]
     rest = [f"and {len(ranked) - limit} more; give --limit"] * (len(ranked) > limit)
     return Answer(found, table([("a", "b", "kind", "state", "a to b", "b to a"), *rows]) + rest)
+
+
+def flows(
+    client: "Client",
+    at: At = None,
+    limit: Annotated[int, typer.Option(help="How many of the fastest.")] = 20,
+) -> Answer:
+    """List the large flows, with their racks, rates and paths."""
+    found = client.get("/v1/flows", at=at, limit=limit)
+    lines = table(list(map(_flow, found["flows"]))) or ["no large flow stands out"]
+    return Answer(found, lines + ["and more; give --limit"] * bool(found["next_offset"]))
 
 
 def advice(client: "Client") -> Answer:
@@ -237,7 +261,13 @@ def token(
     return Answer({"token": secret}, [secret])
 
 
-def _describe_event(name: str, data: dict[str, Any]) -> str:
+def _flow(flow: Json) -> tuple[str, ...]:
+    rate = _rate(flow["bytes_per_s"]) + " (held back)" * flow["held_back"]
+    way = f"by {' > '.join(flow['path'])}" if flow["path"] else "by the plan's split"
+    return f"{flow['src']} > {flow['dst']}", rate, f"for {flow['age_s']:.0f} s", way
+
+
+def _describe_event(name: str, data: Json) -> str:
     match name:
         case "change":
             return remote.describe_change(data)
@@ -251,7 +281,7 @@ def _describe_event(name: str, data: dict[str, Any]) -> str:
     return f"advice {advice['id']}: {some(advice['circuits'])}" if advice else "no advice"
 
 
-def _optical(ocs: dict[str, Any]) -> Iterator[str]:
+def _optical(ocs: Json) -> Iterator[str]:
     yield ""
     yield f"optical switch {ocs['name']}: {ocs['problem'] or 'answers'}"
     for alarm in ocs["alarms"] or ():

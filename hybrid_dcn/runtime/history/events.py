@@ -6,13 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hybrid_dcn.base.text import some
-from hybrid_dcn.domain.intent import Intent
-from hybrid_dcn.domain.requests import Change
+from hybrid_dcn.domain.requests import Change, Order
 from hybrid_dcn.runtime.history.store import Event, EventKind
 from hybrid_dcn.runtime.problems import problems
 from hybrid_dcn.runtime.snapshot import Snapshot
-
-_LISTS = ("pinned", "unpinned"), ("forbidden", "allowed"), ("drained", "undrained")
 
 
 def problems_of(now: Snapshot) -> set[str]:
@@ -35,14 +32,10 @@ def circuit_events(before: Snapshot, now: Snapshot) -> Iterator[Event]:
             yield Event(now.time, "fault", f"circuit {a} - {b} was cut while it carried traffic")
 
 
-def intent_event(time: float, who: str, before: Intent, after: Intent) -> Event | None:
-    parts = [f"mode {after.mode or 'as in the fabric file'}"] * (after.mode != before.mode)
-    parts += ["frozen" if after.frozen else "unfrozen"] * (after.frozen != before.frozen)
-    for added, removed in _LISTS:
-        old, new = Counter(getattr(before, added)), Counter(getattr(after, added))
-        for verb, items in ((added, new - old), (removed, old - new)):
-            parts += [f"{verb}: {some(list(items.elements()))}"] * bool(items)
-    return Event(time, "order", "; ".join(parts), who) if parts else None
+def order_event(time: float, order: Order) -> Event:
+    outcome = "" if order.state == "done" and not order.circuits else order.state
+    said = ": ".join(filter(None, (outcome, order.detail)))
+    return Event(time, "order", f"{order.what} ({said})" if said else order.what, order.who)
 
 
 def change_event(began: float, change: Change) -> Event:

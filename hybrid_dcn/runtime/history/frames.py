@@ -9,19 +9,24 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.control.controller import Role
+from hybrid_dcn.control.load_check import Mismatch
 from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
-from hybrid_dcn.dataplane.state import NetworkState, SwitchState
+from hybrid_dcn.dataplane.state import Crossing, NetworkState, SwitchState
 from hybrid_dcn.dataplane.trunks import Trunks
 from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.domain.requests import TopologyVersion
 from hybrid_dcn.domain.wiring import Wiring
+from hybrid_dcn.runtime.flow_rows import FlowRow
 from hybrid_dcn.runtime.history.store import Frame
 from hybrid_dcn.runtime.light import Readings
 from hybrid_dcn.runtime.problems import problems
 from hybrid_dcn.runtime.snapshot import OpticsState, Snapshot
 from topologies import Fabric, Link, Port
 from topologies.fabric import Mode
+
+MOST_FLOWS = 200
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,10 @@ class _Kept:
     optics: OpticsState
     light: Readings
     own_problems: tuple[str, ...]
+    role: Role
+    crossings: tuple[Crossing, ...] | None
+    many_flows: bool
+    mismatches: tuple[Mismatch, ...]
 
 
 @dataclass(frozen=True)
@@ -49,8 +58,9 @@ class _State:
     switches: dict[str, SwitchState]
     failed: frozenset[Port]
     link_problems: list[tuple[Link, str]]
-    refused: tuple[str, ...] = ()
-    problems: tuple[str, ...] = ()
+    refused: tuple[str, ...]
+    problems: tuple[str, ...]
+    flows: list[FlowRow]
 
 
 _json = TypeAdapter(_State)
@@ -66,6 +76,7 @@ def frame_of(now: Snapshot, fabric_json: bytes, seconds: float) -> Frame:
         list(network.link_problems.items()),
         network.refused,
         network.problems,
+        list(now.flows(MOST_FLOWS)),
     )
     rates = np.array([now.measured.rates, now.estimated], np.float32)
     text, wrong = _json.dump_json(state), len(list(problems(now)))
@@ -92,6 +103,7 @@ def snapshot_of(frame: Frame) -> Snapshot:
         measured=replace(Measurement.empty(trunks), rates=frame.rates[0], loads=frame.loads),
         estimated=frame.rates[1],
         network=network,
+        flows=lambda most: state.flows[:most],
         **vars(state.kept),
     )
 

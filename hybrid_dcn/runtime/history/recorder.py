@@ -19,7 +19,6 @@ from pydantic_core import to_json
 from hybrid_dcn.base import hand_log
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.worker import Worker
-from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.runtime.history import events
 from hybrid_dcn.runtime.history.frames import frame_of, snapshot_of
 from hybrid_dcn.runtime.history.store import (
@@ -41,7 +40,7 @@ FRAME_OUTLASTS_S = 10.0  # a longer gap between frames reads as "nothing was rec
 STARTING_S = 30.0  # until then, what is not yet connected is no event
 MOST_WAITING = 10_000  # events, while the file cannot be written
 MOST_SNAPSHOTS = 64  # in one turn
-ROWS_A_TURN = 32  # of the logs of changes and of intents
+ROWS_A_TURN = 1000  # of the logs of changes and of orders
 
 
 class History:
@@ -55,7 +54,7 @@ class History:
         self._waiting: deque[Event] = deque(maxlen=MOST_WAITING)
         self._problems: set[str] = set()
         self._change = self._last.changes  # the last whose end is on record
-        self._intent: tuple[float, Intent] | None = None  # likewise, with its time
+        self._order, self._open_orders = 0, set[int]()  # likewise; some are only accepted
         self._framed_at = -math.inf
         self._fabric: tuple[Fabric, bytes] | None = None
         self._error: str | None = None
@@ -63,8 +62,7 @@ class History:
         self.gains: tuple[float, float] | None = None  # for the next frame
 
     def start(self) -> None:
-        latest = self._runtime.store.intents(1)
-        self._intent = (latest[0][0], latest[0][2]) if latest else None
+        self._order = next((order.id for _, order in self._runtime.store.orders(1)), 0)
         self.note("note", "the controller started")
         self._runtime.watchers.append(lambda: filter(None, [self._error]))
         self._runtime.snapshots.on_change = self._snapshots.append
@@ -138,13 +136,16 @@ class History:
                 if change.id > self._change and change.state != "started":
                     self._change = change.id
                     yield events.change_event(began, change)
-        seen_at, intent = self._intent or (None, Intent())
-        if any(at != seen_at for at, *_ in store.intents(1)):
-            rows = store.intents(ROWS_A_TURN)
-            new = next((nth for nth, row in enumerate(rows) if row[0] == seen_at), len(rows))
-            for at, who, after in reversed(rows[:new]):
-                yield from filter(None, [events.intent_event(at, who, intent, after)])
-                self._intent, intent = (at, after), after
+        newest = next((order.id for _, order in store.orders(1)), 0)
+        if unseen := newest - min([self._order + 1, *self._open_orders]) + 1:
+            for given, order in reversed(store.orders(min(max(unseen, 0), ROWS_A_TURN))):
+                if order.id > self._order:
+                    yield events.order_event(given, order)
+                elif order.id in self._open_orders and order.state != "accepted":
+                    yield events.order_event(time.time(), order)
+                accepted = order.state == "accepted"
+                (self._open_orders.add if accepted else self._open_orders.discard)(order.id)
+        self._order = newest
 
     def _frame(self, now: Snapshot, every_s: float) -> Frame:
         if not self._fabric or self._fabric[0] is not now.fabric:

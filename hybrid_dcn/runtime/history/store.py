@@ -18,14 +18,14 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from hybrid_dcn.base.database import open_database
+from hybrid_dcn.base.database import DamagedDatabase, open_database
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.files import DAMAGED, set_aside
 
 FORMAT_VERSION = 1
 FILE_NAME = "history.sqlite"
@@ -176,8 +176,9 @@ class HistoryStore:
             try:
                 with self._open() as db:
                     return act(db)
-            except sqlite3.Error as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in DAMAGE:
+            except (sqlite3.Error, DamagedDatabase) as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if isinstance(error, sqlite3.Error) and code not in DAMAGE:
                     raise
                 with self._begin_anew(error) as db:
                     return act(db)
@@ -187,22 +188,19 @@ class HistoryStore:
 
     def _open(self) -> sqlite3.Connection:
         if not self._db:
-            with closing(sqlite3.connect(self._path)) as probe:  # tells damage from other trouble
-                probe.execute("SELECT count(*) FROM sqlite_master")
             self._db = open_database(self._path, "history", _SCHEMA, FORMAT_VERSION)
             self._db.execute("PRAGMA synchronous = NORMAL")
             self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
         return self._db
 
-    def _begin_anew(self, damage: sqlite3.Error) -> sqlite3.Connection:
+    def _begin_anew(self, damage: Exception) -> sqlite3.Connection:
         """Only the latest damaged file is kept, since each may be large."""
         self.close()
-        kept = self._path.with_suffix(".damaged")
-        for part in ("-wal", "-shm", ""):
-            with suppress(FileNotFoundError):
-                Path(f"{self._path}{part}").replace(f"{kept}{part}")
+        for earlier in self._path.parent.glob(f"{FILE_NAME}.{DAMAGED}-*"):
+            earlier.unlink()
+        kept = set_aside(self._path)
         with self._open() as db:
-            text = f"history was damaged ({damage}) and begins again; the old file is {kept}"
+            text = f"history was damaged ({damage}) and begins again; the old file is {kept.name}"
             _add_events(db, [Event(time.time(), "fault", text)])
         return db
 
