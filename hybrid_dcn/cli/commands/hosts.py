@@ -26,7 +26,8 @@ def hosts(client: "Client", forget: Forget = None) -> Answer:
     """List the hosts and any address conflicts, or forget a host."""
     if forget:
         return _forget(client, forget)
-    known, offset = [], 0
+    known: list[dict[str, str]] = []
+    offset = 0
     while offset is not None:
         page = client.get("/v1/hosts", offset=offset)
         known, offset = known + page["hosts"], page["next_offset"]
