@@ -10,6 +10,7 @@ import numpy as np
 from hybrid_dcn.domain.decision import Decision, Situation
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.plan import Plan
+from hybrid_dcn.planning.connectivity import connected
 from hybrid_dcn.planning.decode import Topology, common
 from hybrid_dcn.planning.ecmp import ecmp_plan, shortest_paths
 from hybrid_dcn.planning.graph import arc_keys, circuit_table, fixed_graph
@@ -56,6 +57,7 @@ def follower(
         network, recent = situation.network, situation.history[-periods:]
         demand = recent.max(axis=0) if len(recent) else 1 - np.eye(network.racks)
         circuits = edmonds(network, demand) if moving else situation.lit or mesh(network)
+        circuits = connected(network, circuits)
         drain = None
         if circuits != situation.lit:
             drain = router(network, common(situation.lit, circuits), demand)

@@ -27,8 +27,8 @@ def lit(plant):
 def test_every_packet_arrives_through_changes_that_each_take_out_a_quarter_at_most(plant):
     for pins in connected_pins(FABRIC, 3):
         plant.set_intent(pinned=pins)
+        assert plant.run(60, until=lambda pins=pins: lit(plant) == sorted(pins))
         plant.settle()
-        assert lit(plant) == sorted(pins)
     changes = [change for _, change in plant.store.changes(100)]
     assert len(changes) > 5 and {change.state for change in changes} == {"done"}
     for change in changes[:-1]:

@@ -94,7 +94,6 @@ def test_every_step_of_a_change_stays_connected_and_within_its_share(seed, racks
     lit, goal = (random_circuits(network, np.random.default_rng(seed + n)) for n in (0, 1))
     assume(is_connected(network, lit) and is_connected(network, goal))
     way = steps(network, lit, goal)
-    assume(way or switches > 1)  # a sparse graph may leave a greedy order no way through
     assert way[-1] == tuple(sorted(goal))
     for before, after in pairwise([lit, *way]):
         kept = common(before, after)
