@@ -36,9 +36,9 @@ class ShortForm(Strict, extra="allow"):
     optical: Optical | None = None
     hosts: int = Field(2, ge=1, le=64)
     max_buckets: int | None = Field(None, ge=1)
-    racks: Any
-    switches: dict[str, dict[str, Any]] = {}
-    links: list[Any] = []
+    racks: object
+    switches: dict[str, Spec] = {}
+    links: list[object] = []
     ocs: Spec = {}
 
 

@@ -6,7 +6,6 @@ are cabled for good; `xweaver emulate` has optics that move.
 
 import re
 import sys
-from typing import Any
 
 from mininet.topo import Topo
 
@@ -49,7 +48,7 @@ class FabricTopo(Topo):
         self.addLink(self.bridges[a.switch], self.bridges[b.switch], a.number, b.number, bw=gbps)
 
 
-def from_command_line(path: Any = DEMO_FABRIC, *circuits: Any) -> FabricTopo:
+def from_command_line(path: object = DEMO_FABRIC, *circuits: object) -> FabricTopo:
     try:
         pairs = (str(circuit).partition(":")[::2] for circuit in circuits)
         return FabricTopo(load_fabric(str(path)), *pairs)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from topologies.fabric import MAX_RACKS, Fabric
-from topologies.generators import ShortForm
+from topologies.generators import ShortForm, Spec
 
 MEANINGS = {
     "name": "Tells this fabric's stored state from another's.",
@@ -32,7 +30,7 @@ MEANINGS = {
 }
 
 
-def fabric_schema() -> dict[str, Any]:
+def fabric_schema() -> Spec:
     schema, short = Fabric.model_json_schema(), ShortForm.model_json_schema()
     keys = schema["properties"] = short["properties"] | schema["properties"]
     types = schema["$defs"] = schema["$defs"] | short["$defs"]

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from topologies.file import FabricDumper
+from topologies.generators import Spec
 
-STYLE: dict[str, Any] = {"sort_keys": False, "allow_unicode": True}
 HEAD = """\
 # An xWeaver fabric. `xweaver check` validates it, and `xweaver schema` prints a schema for editors.
 """
@@ -49,7 +49,7 @@ NO_OPTICS = """
 """
 
 
-def commented(spec: dict[str, Any]) -> str:
+def commented(spec: Spec) -> str:
     parts = [HEAD]
     for key, value in spec.items():
         spelled_out = key == "racks" and isinstance(value, dict)
@@ -61,11 +61,11 @@ def commented(spec: dict[str, Any]) -> str:
     return "".join(parts)
 
 
-def _section(key: str, value: Any) -> str:
+def _section(key: str, value: object) -> str:
     """One line for each rack, switch and link."""
     if key in ("racks", "switches") and isinstance(value, dict):
         lines = [f"{_inline(name)}: {_inline(item)}" for name, item in value.items()]
-    elif key == "links":
+    elif key == "links" and isinstance(value, list):
         lines = [f"- {_inline(link)}" for link in value]
     elif key == "ocs":
         lines = as_yaml(value).splitlines()
@@ -74,15 +74,17 @@ def _section(key: str, value: Any) -> str:
     return "".join([f"{key}:\n", *(f"  {line}\n" for line in lines)])
 
 
-def _inline(value: Any) -> str:
+def _inline(value: object) -> str:
     return as_yaml([value], default_flow_style=True, width=1 << 30).strip()[1:-1]
 
 
-def as_yaml(value: Any, **style: Any) -> str:
-    return str(yaml.dump(_plain(value), Dumper=FabricDumper, **STYLE, **style))
+def as_yaml(value: object, **style: Any) -> str:
+    return str(
+        yaml.dump(_plain(value), Dumper=FabricDumper, sort_keys=False, allow_unicode=True, **style)
+    )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """As a person would write it: `100` for `100.0`, and `7` for `{tx: "7", rx: "7"}`."""
     match value:
         case {"tx": str(tx), "rx": str(rx), **rest} if tx == rx and not rest:

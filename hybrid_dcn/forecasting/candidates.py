@@ -1,12 +1,18 @@
 """The cheap forecasts that the LSTM blends, kept up to date one sample at a time.
 
-Every kernel here reads a series' memory and its newest sample, and nothing later. That is why no
-forecast can depend on the future.
+Each series has one record of type `MEMORY`. When a sample arrives, the forecasts that were pending
+for it are scored, each method updates its state, and each gives `HORIZON` new forecasts. A missing
+sample repeats the last one and scores nothing. Every kernel reads only that record and the newest
+sample, so no forecast can depend on the future.
+
+The methods are exponential averages, moving medians, the same time on earlier days, Holt's damped
+trend, an autoregression fitted by a Kalman filter, Holt-Winters for many cycle lengths at once, and
+the sample one best lag ago.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,28 +26,28 @@ SMOOTHING = (1.0, 0.6, 0.3, 0.1, 0.03)  # 1.0 is the last value
 MEDIAN_WINDOWS = (3, 9, 27, 81)
 NAMES = (
     *("last", *["average"] * 4, *["median"] * 4, "yesterday"),
-    *("daily", "daily", "trend", "regression", "cycle", "cycle", "cycle", "echo", "echo"),
+    *("daily", "daily", "trend", "regression", "cycle", "cycle", "cycle", "lagged", "lagged"),
 )
 COUNT = len(NAMES)
 FIRST_MEDIAN = len(SMOOTHING)
-YESTERDAY, DAILY, TREND, REGRESSION, CYCLE, ECHO = (
-    NAMES.index(name) for name in ("yesterday", "daily", "trend", "regression", "cycle", "echo")
+YESTERDAY, DAILY, TREND, REGRESSION, CYCLE, LAGGED = (
+    NAMES.index(name) for name in ("yesterday", "daily", "trend", "regression", "cycle", "lagged")
 )
 SIMPLE = YESTERDAY + 1  # the candidates before this one are the simple forecasts
 REFERENCE = 2  # the average whose error sets a series' scale
 
 CYCLES = np.array([*range(2, 49), 60, 72, 96, 120, 144])
 CYCLE_STARTS = np.cumsum(CYCLES) - CYCLES
-LONGEST_ECHO = 160
-ORDER = 16
-RECENT = 3 * LONGEST_ECHO
+LONGEST_LAG = 160  # a longer one finds rarer scheduled jobs, and costs time on every sample
+ORDER = 16  # of the autoregression; its cost is the square of this
+RECENT = 3 * LONGEST_LAG
 SORTED_STARTS = np.cumsum(MEDIAN_WINDOWS) - MEDIAN_WINDOWS
 TINY = 1e-20
 
 MEMORY = np.dtype(
     [
         ("age", "i8"),  # periods since the first sample
-        ("scale", "f8"),  # the recent size of a surprise
+        ("scale", "f8"),  # the recent size of a forecast's error
         ("recent", "f4", RECENT),  # newest first
         ("sorted", "f4", sum(MEDIAN_WINDOWS)),
         ("averages", "f8", len(SMOOTHING)),
@@ -52,8 +58,8 @@ MEMORY = np.dtype(
         ("profiles", "f4", CYCLES.sum()),
         ("cycle_levels", "f4", len(CYCLES)),
         ("cycle_errors", "f4", len(CYCLES)),
-        ("echo_errors", "f4", LONGEST_ECHO),
-        ("promised", "f4", (HORIZON, HORIZON, COUNT)),  # by the period forecast, modulo HORIZON
+        ("lag_errors", "f4", LONGEST_LAG),
+        ("pending", "f4", (HORIZON, HORIZON, COUNT)),  # by the period forecast, modulo HORIZON
         ("errors", "f4", (HORIZON + 1, COUNT)),  # the extra row: one period ahead, over days
     ],
     align=True,
@@ -74,6 +80,8 @@ class CandidateForecasts(NamedTuple):
 
 
 class Candidates:
+    """The state of every method, for a number of series."""
+
     def __init__(self, series: int, day_periods: int) -> None:
         self.memory = np.zeros(series, MEMORY)
         # For each time of day: yesterday's sample, and the average of all days' samples.
@@ -93,7 +101,13 @@ class Candidates:
 
 @kernel
 def _advance(
-    memories: Any, days: Any, values: Any, age: Any, scale: Any, forecasts: Any, errors: Any
+    memories: NDArray,
+    days: Floats,
+    values: Floats,
+    age: Floats,
+    scale: Floats,
+    forecasts: Floats,
+    errors: Floats,
 ) -> None:
     scratch = np.zeros((2, ORDER), np.float32)
     for series in range(values.shape[1]):
@@ -110,25 +124,25 @@ def _advance(
                 _score(memory, value)
                 _learn_regression(memory, value, scratch[0], scratch[1])
             _learn_cycles(memory, value)
-            _learn_echoes(memory, value)
+            _learn_lags(memory, value)
             _medians(memory, value, out)
             _remember(memory, value)
             _averages(memory, value, out)
             _days(memory, days[series], value, out)
             _regression(memory, scratch[0], out)
             _cycles(memory, out)
-            _echoes(memory, out)
-            _promise(memory, out, errors[period, series])
+            _lagged(memory, out)
+            _keep_pending(memory, out, errors[period, series])
             memory.age += 1
             age[period, series], scale[period, series] = memory.age, memory.scale
 
 
 @kernel
-def _begin(memory: Any, day: Any, value: float) -> None:
+def _begin(memory: np.record, day: Floats, value: float) -> None:
     memory.recent[:] = value
     memory.averages[:] = value
     memory.cycle_levels[:] = value
-    memory.promised[:] = value
+    memory.pending[:] = value
     memory.trend[0] = value
     day[:] = value
     for lag in range(ORDER):
@@ -136,31 +150,31 @@ def _begin(memory: Any, day: Any, value: float) -> None:
 
 
 @kernel
-def _score(memory: Any, value: float) -> None:
-    promised, errors = memory.promised[memory.age % HORIZON], memory.errors
+def _score(memory: np.record, value: float) -> None:
+    pending, errors = memory.pending[memory.age % HORIZON], memory.errors
     for row in range(HORIZON + 1):
         rate = np.float32(max(1 / memory.age, 0.02 if row < HORIZON else 0.001))
         for candidate in range(COUNT):
-            error = abs(value - promised[row % HORIZON, candidate])
+            error = abs(value - pending[row % HORIZON, candidate])
             errors[row, candidate] += rate * (error - errors[row, candidate])
-    surprise = abs(value - promised[0, REFERENCE])
-    memory.scale += max(1 / memory.age, 0.07) * (surprise - memory.scale)
+    miss = abs(value - pending[0, REFERENCE])
+    memory.scale += max(1 / memory.age, 0.07) * (miss - memory.scale)
     memory.scale = max(memory.scale, 1e-5 * abs(value), TINY)
 
 
 @kernel
-def _promise(memory: Any, out: Any, errors: Any) -> None:
+def _keep_pending(memory: np.record, out: Floats, errors: Floats) -> None:
     for ahead in range(HORIZON):
         due = (memory.age + 1 + ahead) % HORIZON
         for candidate in range(COUNT):
-            memory.promised[due, ahead, candidate] = out[ahead, candidate]
+            memory.pending[due, ahead, candidate] = out[ahead, candidate]
     for row in range(HORIZON + 1):
         for candidate in range(COUNT):
             errors[row, candidate] = memory.errors[row, candidate]
 
 
 @kernel
-def _remember(memory: Any, value: float) -> None:
+def _remember(memory: np.record, value: float) -> None:
     recent = memory.recent
     for lag in range(RECENT - 1, 0, -1):
         recent[lag] = recent[lag - 1]
@@ -168,7 +182,7 @@ def _remember(memory: Any, value: float) -> None:
 
 
 @kernel
-def _averages(memory: Any, value: float, out: Any) -> None:
+def _averages(memory: np.record, value: float, out: Floats) -> None:
     for index, rate in enumerate(SMOOTHING):
         memory.averages[index] += max(rate, 1 / (memory.age + 1)) * (value - memory.averages[index])
         out[:, index] = memory.averages[index]
@@ -182,7 +196,7 @@ def _averages(memory: Any, value: float, out: Any) -> None:
 
 
 @kernel
-def _medians(memory: Any, value: float, out: Any) -> None:
+def _medians(memory: np.record, value: float, out: Floats) -> None:
     """Keeps each window sorted: the new sample takes the oldest one's place, and slides."""
     for index, width in enumerate(MEDIAN_WINDOWS):
         size = min(width, memory.age + 1)
@@ -201,7 +215,7 @@ def _medians(memory: Any, value: float, out: Any) -> None:
 
 
 @kernel
-def _days(memory: Any, day: Any, value: float, out: Any) -> None:
+def _days(memory: np.record, day: Floats, value: float, out: Floats) -> None:
     whole_days, now = divmod(memory.age, len(day))
     if whole_days:
         memory.day_offset += 0.3 * (value - day[now, 1] - memory.day_offset)
@@ -218,7 +232,7 @@ def _days(memory: Any, day: Any, value: float, out: Any) -> None:
 
 
 @kernel
-def _learn_regression(memory: Any, value: float, lags: Any, gain: Any) -> None:
+def _learn_regression(memory: np.record, value: float, lags: Floats, gain: Floats) -> None:
     """A Kalman step on an autoregression's coefficients, which trusts outliers less."""
     centre, covariance = memory.averages[REFERENCE], memory.covariance
     miss = (value - centre) / memory.scale
@@ -242,7 +256,7 @@ def _learn_regression(memory: Any, value: float, lags: Any, gain: Any) -> None:
 
 
 @kernel
-def _regression(memory: Any, path: Any, out: Any) -> None:
+def _regression(memory: np.record, path: Floats, out: Floats) -> None:
     centre = memory.averages[REFERENCE]
     for ahead in range(HORIZON):
         total = 0.0
@@ -254,8 +268,8 @@ def _regression(memory: Any, path: Any, out: Any) -> None:
 
 
 @kernel
-def _learn_cycles(memory: Any, value: float) -> None:
-    """Holt-Winters for every cycle length at once, so that the length needs no telling."""
+def _learn_cycles(memory: np.record, value: float) -> None:
+    """Holt-Winters for every cycle length at once, so that nobody need give the length."""
     rate, limit = max(1 / (memory.age + 1), 0.01), 2.5 * memory.scale
     for index, length in enumerate(CYCLES):
         turns, phase = divmod(memory.age, length)
@@ -267,7 +281,7 @@ def _learn_cycles(memory: Any, value: float) -> None:
 
 
 @kernel
-def _cycles(memory: Any, out: Any) -> None:
+def _cycles(memory: np.record, out: Floats) -> None:
     """The best cycle's profile on three levels: its own, the newest, and a robust one."""
     best = np.argmin(memory.cycle_errors)
     length, profile = CYCLES[best], memory.profiles[CYCLE_STARTS[best] :]
@@ -281,19 +295,19 @@ def _cycles(memory: Any, out: Any) -> None:
 
 
 @kernel
-def _learn_echoes(memory: Any, value: float) -> None:
-    rate, errors, recent = np.float32(0.015), memory.echo_errors, memory.recent
-    for lag in range(LONGEST_ECHO):
+def _learn_lags(memory: np.record, value: float) -> None:
+    rate, errors, recent = np.float32(0.015), memory.lag_errors, memory.recent
+    for lag in range(LONGEST_LAG):
         errors[lag] += rate * (abs(value - recent[lag]) - errors[lag])
 
 
 @kernel
-def _echoes(memory: Any, out: Any) -> None:
+def _lagged(memory: np.record, out: Floats) -> None:
     """The sample one best lag ago, and the median of three such: for scheduled jobs."""
-    lag = 2 + np.argmin(memory.echo_errors[1 : max(2, min(memory.age, LONGEST_ECHO))])
+    lag = 2 + np.argmin(memory.lag_errors[1 : max(2, min(memory.age, LONGEST_LAG))])
     for ahead in range(HORIZON):
         back = (-1 - ahead) % lag
         one, two = memory.recent[back], memory.recent[back + lag]
         three = memory.recent[back + 2 * lag]
-        out[ahead, ECHO] = one
-        out[ahead, ECHO + 1] = max(min(one, two), min(max(one, two), three))
+        out[ahead, LAGGED] = one
+        out[ahead, LAGGED + 1] = max(min(one, two), min(max(one, two), three))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,15 +20,15 @@ METHODS = np.array([*NAMES[:SIMPLE], "lstm"])
 LSTM = SIMPLE
 TRACKED = ("used", "lstm", "simple", "last")  # the forecasts whose running errors are kept
 
-MIN_HISTORY = 12
+MIN_HISTORY = 12  # samples before the LSTM may be used; with fewer its running error is noise
 TOLERANCE = 1.05  # a smaller gap between two running errors is mostly chance
 
 RECORD = np.dtype(
     [
         ("samples", "i8"),
         ("signed", "?"),  # a series that has never been negative is not forecast so
-        ("promised", "f4", (HORIZON, HORIZON, len(TRACKED))),  # by the period forecast
-        ("promised_upper", "f4", (HORIZON, HORIZON)),
+        ("pending", "f4", (HORIZON, HORIZON, len(TRACKED))),  # by the period forecast
+        ("pending_upper", "f4", (HORIZON, HORIZON)),
         ("errors", "f4", (HORIZON, len(TRACKED))),
         ("widening", "f4", HORIZON),  # of the simple forecast's upper quantile, as a logarithm
     ],
@@ -45,46 +45,54 @@ class Forecast(NamedTuple):
 
 
 def choose(
-    records: NDArray, outlook: CandidateForecasts, median: Floats, upper: Floats, quantile: float
+    records: NDArray, cheap: CandidateForecasts, median: Floats, upper: Floats, quantile: float
 ) -> Forecast:
     """Overwrites the LSTM's `median` and `upper` wherever a simple forecast is to be used."""
     forecast = Forecast(median, upper, np.zeros(median.shape, np.int8))
-    _choose(records, outlook, forecast, quantile)
+    _choose(records, cheap, forecast, quantile)
     return forecast
 
 
 @kernel
-def _choose(records: Any, outlook: Any, forecast: Any, quantile: float) -> None:
-    for period in range(len(outlook.values)):
+def _choose(
+    records: NDArray, cheap: CandidateForecasts, forecast: Forecast, quantile: float
+) -> None:
+    for period in range(len(cheap.values)):
         for series in range(len(records)):
             record, at = records[series], (period, series)
-            if not np.isnan(outlook.values[at]):
-                _score(record, outlook.values[at], int(outlook.age[at]), quantile)
+            if not np.isnan(cheap.values[at]):
+                _score(record, cheap.values[at], int(cheap.age[at]), quantile)
             if record.samples:
                 for ahead in range(HORIZON):
-                    _pick(record, outlook, forecast, at, ahead)
+                    _pick(record, cheap, forecast, at, ahead)
             else:
                 forecast.median[at] = forecast.upper[at] = np.nan
 
 
 @kernel
-def _score(record: Any, value: float, age: int, quantile: float) -> None:
+def _score(record: np.record, value: float, age: int, quantile: float) -> None:
     now = age % HORIZON
     for ahead in range(min(HORIZON, age - 1)):
         rate = max(1 / max(1, record.samples - ahead), 0.005)
         for which in range(len(TRACKED)):
-            error = abs(value - record.promised[now, ahead, which])
+            error = abs(value - record.pending[now, ahead, which])
             record.errors[ahead, which] += rate * (error - record.errors[ahead, which])
-        step = 0.2 * ((value > record.promised_upper[now, ahead]) - (1 - quantile))
+        step = 0.2 * ((value > record.pending_upper[now, ahead]) - (1 - quantile))
         record.widening[ahead] = min(max(record.widening[ahead] + step, -3), 2)
     record.samples += 1
     record.signed |= value < 0
 
 
 @kernel
-def _pick(record: Any, outlook: Any, forecast: Any, at: tuple[int, int], ahead: int) -> None:
-    candidates, errors = outlook.forecasts[at][ahead], outlook.errors[at][ahead]
-    lasting, best = outlook.lasting_errors[at], 0
+def _pick(
+    record: np.record,
+    cheap: CandidateForecasts,
+    forecast: Forecast,
+    at: tuple[int, int],
+    ahead: int,
+) -> None:
+    candidates, errors = cheap.forecasts[at][ahead], cheap.errors[at][ahead]
+    lasting, best = cheap.lasting_errors[at], 0
     for other in range(1, SIMPLE):
         if errors[other] + lasting[other] < errors[best] + lasting[best]:
             best = other
@@ -100,7 +108,7 @@ def _pick(record: Any, outlook: Any, forecast: Any, at: tuple[int, int], ahead: 
         used, upper, method = simple, simple_upper, best
     forecast.median[at][ahead], forecast.upper[at][ahead] = used, upper
     forecast.method[at][ahead] = method
-    due = (int(outlook.age[at]) + 1 + ahead) % HORIZON
-    record.promised_upper[due, ahead] = simple_upper
-    promised = record.promised[due, ahead]
-    promised[0], promised[1], promised[2], promised[3] = used, lstm, simple, candidates[0]
+    due = (int(cheap.age[at]) + 1 + ahead) % HORIZON
+    record.pending_upper[due, ahead] = simple_upper
+    pending = record.pending[due, ahead]
+    pending[0], pending[1], pending[2], pending[3] = used, lstm, simple, candidates[0]

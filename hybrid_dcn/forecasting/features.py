@@ -1,4 +1,4 @@
-"""From the candidates' outlook to the LSTM's inputs and targets, all free of units."""
+"""From the candidate forecasts to the LSTM's inputs and targets, all free of units."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ class Features(NamedTuple):
         return Features(*(tensor[periods, series] for tensor in self))
 
 
-def describe(outlook: CandidateForecasts) -> Features:
-    values, age, scale, forecasts, errors, lasting = map(torch.from_numpy, outlook)
+def describe(cheap: CandidateForecasts) -> Features:
+    values, age, scale, forecasts, errors, lasting = map(torch.from_numpy, cheap)
     centre, usual_error = forecasts[..., 0, 0].clone(), lasting[..., REFERENCE].clone()
     floor = 1e-5 * centre.abs() + TINY
     unit = 0.85 * scale + 0.15 * usual_error + floor

@@ -16,7 +16,7 @@ from hybrid_dcn.forecasting.features import Features, describe
 from hybrid_dcn.forecasting.training import Trainer, load_lstm, train_offline
 from models.lstm import Lstm, State
 
-LESSON_PERIODS = 32  # how far back an online update looks
+ONLINE_PERIODS = 32  # how far back an online update looks
 MIN_TRAINING_PERIODS = 40
 MAX_TRAINING_SAMPLES = 250_000
 MAX_TRAINING_PERIODS = 3000
@@ -37,7 +37,7 @@ class Forecaster:
         self._records = np.zeros(series, RECORD)
         blank = torch.zeros(1, series, self.lstm.settings.hidden)
         self._state: State = (blank, blank)
-        self._lessons: deque[tuple[Features, State]] = deque()
+        self._recent: deque[tuple[Features, State]] = deque()
         no = np.zeros(series, bool)
         self.analysis = Analysis(no, no, no, np.zeros(series, np.int64))
 
@@ -65,8 +65,8 @@ class Forecaster:
         if len(history) < MIN_TRAINING_PERIODS or not len(learners):
             return
         learners = learners[:: -(-len(learners) * len(history) // MAX_TRAINING_SAMPLES)]
-        outlook = Candidates(len(learners), self._day_periods).advance(history[:, learners])
-        self._use(train_offline(self.lstm, describe(outlook), self._groups[learners]))
+        cheap = Candidates(len(learners), self._day_periods).advance(history[:, learners])
+        self._use(train_offline(self.lstm, describe(cheap), self._groups[learners]))
 
     def observe(self, samples: NDArray) -> Forecast:
         """The forecast made after each of these periods, from it and the earlier ones alone."""
@@ -78,10 +78,10 @@ class Forecaster:
 
     def learn(self) -> None:
         learners = torch.from_numpy(np.flatnonzero(self.analysis.learner))
-        if not len(learners) or not self._lessons:
+        if not len(learners) or not self._recent:
             return
-        parts = [features.part(slice(None), learners) for features, _ in self._lessons]
-        hidden, cell = self._lessons[0][1]
+        parts = [features.part(slice(None), learners) for features, _ in self._recent]
+        hidden, cell = self._recent[0][1]
         self._trainer.learn(
             Features(*map(torch.cat, zip(*parts, strict=True))),
             self._groups[learners],
@@ -109,9 +109,9 @@ class Forecaster:
         self._records = moved(self._records)
         self._state = moved_state(self._state)
         self.analysis = Analysis(*map(moved, self.analysis))
-        self._lessons = deque(
+        self._recent = deque(
             (Features(*moved_tensors(features)), moved_state(state))
-            for features, state in self._lessons
+            for features, state in self._recent
         )
 
     @property
@@ -123,20 +123,20 @@ class Forecaster:
 
     @torch.no_grad()
     def _observe(self, samples: NDArray) -> Forecast:
-        outlook = self._candidates.advance(samples)
-        features = describe(outlook)
-        self._keep_lesson(features)
+        cheap = self._candidates.advance(samples)
+        features = describe(cheap)
+        self._keep_recent(features)
         median, upper, self._state = self.lstm(
             features.inputs, features.offsets, features.regrets, self._groups, self._state
         )
         median, upper = features.restore(median).numpy(), features.restore(upper).numpy()
-        return choose(self._records, outlook, median, upper, self.lstm.settings.upper_quantile)
+        return choose(self._records, cheap, median, upper, self.lstm.settings.upper_quantile)
 
-    def _keep_lesson(self, features: Features) -> None:
-        self._lessons.append((features, self._state))
-        periods = [len(lesson.values) for lesson, _ in self._lessons]
-        while sum(periods[1:]) >= LESSON_PERIODS:
-            self._lessons.popleft()
+    def _keep_recent(self, features: Features) -> None:
+        self._recent.append((features, self._state))
+        periods = [len(kept.values) for kept, _ in self._recent]
+        while sum(periods[1:]) >= ONLINE_PERIODS:
+            self._recent.popleft()
             del periods[0]
 
 

@@ -27,8 +27,8 @@ def pretrain(rounds: int, seed: int, progress: Callable[[], object] = lambda: No
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, steps, pct_start=0.1)
     for _ in range(rounds):
         day = int(rng.choice(DAY_PERIODS))
-        outlook = Candidates(BATCH, day).advance(mixed_series(rng, STRETCHES * STRETCH, BATCH, day))
-        for loss in stretch_losses(lstm, describe(outlook), ungrouped):
+        cheap = Candidates(BATCH, day).advance(mixed_series(rng, STRETCHES * STRETCH, BATCH, day))
+        for loss in stretch_losses(lstm, describe(cheap), ungrouped):
             if backpropagate(lstm, loss):
                 optimiser.step()
             schedule.step()

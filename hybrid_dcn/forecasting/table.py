@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -274,6 +275,10 @@ def _pivoted(table: Table, time: Column, keys: list[int], places: list[int]) -> 
         names = [str(SeriesKey(*key)) for key in unquoted]
     else:
         names = [" ".join(filter(None, key)) for key in found]
+    if len({key_of(normalize("NFKC", name)) for name in names}) < len(names):
+        table.source.note(
+            "some series' names differ only in case or punctuation, and are kept apart"
+        )
     if len(places) > 1:
         names = [f"{name} {table.names[at]}" for name in names for at in places]
     start_s, step_s, notes = periods_of(_seconds(time, series), series, None)

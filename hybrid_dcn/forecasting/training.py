@@ -46,7 +46,7 @@ def save_lstm(lstm: Lstm, path: Path, **notes: object) -> None:
 
 
 def train_offline(lstm: Lstm, features: Features, groups: Tensor) -> Lstm:
-    """Trains a copy on the first 95% of the periods, and returns it if the rest prefer it."""
+    """Trains a copy on the first 95% of the periods, and returns it if it does better on the rest."""
     periods, series = features.values.shape
     held_out = max(2, round(HELD_OUT * periods))
     split = periods - held_out
@@ -80,7 +80,7 @@ class Trainer:
         self.descend(loss, ONLINE_RATE, len(groups))
 
     def descend(self, loss: Tensor, rate: float, series: int) -> None:
-        """A few series give a noisy gradient, which must not undo what many have taught."""
+        """Scales the step down for a few series, whose gradient is noisy."""
         if gradients := backpropagate(self._lstm, loss):
             moments = self._means, self._squares, list[Tensor](), self._steps
             rate *= min(1, series / BATCH) ** 0.5

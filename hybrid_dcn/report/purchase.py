@@ -21,6 +21,7 @@ AS_GOOD = 1.05  # where no number of ports is enough, fewer are preferred within
 # quiet in one trace are no reason to cable them differently.
 WORTH_TRIMMING = 0.75
 MOST_PORTS = 64
+LARGE_RACKS = 48  # above this a replay takes so long that only one other size is tried
 
 
 class Costs(NamedTuple):
@@ -88,17 +89,15 @@ def sizes_to_compare(findings: Findings, progress: Progress) -> list[Size]:
     wanted = _suggested_ports(findings, own)
     if wanted == most:
         wanted = most - 1 if most > 1 else 2
-    sizes.append(_replayed(findings, dict.fromkeys(fabric.racks, wanted), progress))
-    if all(findings.load(size.moving) > ENOUGH for size in sizes):
+    is_large = len(fabric.racks) > LARGE_RACKS
+    if not is_large or findings.load(own.moving) > ENOUGH or not _trimmed(findings, own):
+        sizes.append(_replayed(findings, dict.fromkeys(fabric.racks, wanted), progress))
+    if not is_large and all(findings.load(size.moving) > ENOUGH for size in sizes):
         wanted = min(max(_suggested_ports(findings, sizes[-1]), wanted + 1, most + 1), MOST_PORTS)
         if wanted > max(sizes[-1].ports.values()):
             sizes.append(_replayed(findings, dict.fromkeys(fabric.racks, wanted), progress))
-    base = _smallest_enough(findings, sizes) or own
-    trimmed = _without_spare_ports(findings, base)
-    if (
-        sum(trimmed.values()) <= WORTH_TRIMMING * base.total
-        and sum(map(bool, trimmed.values())) > 1
-    ):
+    trimmed = _trimmed(findings, _smallest_enough(findings, sizes) or own)
+    if trimmed and (not is_large or len(sizes) == 1):
         sizes.append(_replayed(findings, trimmed, progress))
     return sorted(sizes, key=lambda size: size.total)
 
@@ -129,13 +128,17 @@ def _suggested_ports(findings: Findings, size: Size) -> int:
     return min(max(math.ceil(needed_gbps / port_gbps), 1), MOST_PORTS)
 
 
-def _without_spare_ports(findings: Findings, size: Size) -> dict[str, int]:
-    """No rack keeps more ports than its own traffic needs in its worst period."""
+def _trimmed(findings: Findings, size: Size) -> dict[str, int] | None:
+    """No rack keeps more ports than it needs in its worst period. None if that saves too few."""
     matrices, (fixed_gbps, port_gbps) = findings.trace.matrices, _rates_gbps(findings)
     peak_bytes = np.maximum(matrices.sum(axis=1), matrices.sum(axis=2)).max(axis=0)
     peak_gbps = peak_bytes * GBIT_PER_BYTE / findings.trace.period_s
     needed = np.ceil((peak_gbps / ENOUGH - fixed_gbps) / port_gbps).clip(0)
-    return {rack: min(size.ports[rack], int(n)) for rack, n in zip(size.ports, needed, strict=True)}
+    ports = {
+        rack: min(size.ports[rack], int(n)) for rack, n in zip(size.ports, needed, strict=True)
+    }
+    saves = sum(ports.values()) <= WORTH_TRIMMING * size.total
+    return ports if saves and sum(map(bool, ports.values())) > 1 else None
 
 
 def _replayed(findings: Findings, ports: dict[str, int], progress: Progress) -> Size:

@@ -43,7 +43,8 @@ class Report:
     @cached_property
     def sizes(self) -> list[Size]:
         """Other numbers of ports. They take more replays, so are tried only where they matter."""
-        matter = self.verdict.cause in ("shifting", "steady", "spines", "sample")
+        too_few = self.findings.load(self.findings.runs["fixed"]) > ENOUGH
+        matter = self.verdict.answer == "yes" or (self.verdict.cause == "steady" and too_few)
         return sizes_to_compare(self.findings, self.progress) if matter else []
 
     @cached_property
@@ -142,9 +143,9 @@ class Report:
         lines.append(
             f"{total:,} rack ports of {gbps:g} Gbit/s, with transceivers: {self._where()}."
         )
-        lines.append(f"The busiest link then averages {percent(found.load(run))} of its rate.")
+        lines.append(f"The busiest link then {self._fares(run)}.")
         if found.load(run) > ENOUGH:
-            lines[-1] += f" That is over the {ENOUGH:.0%} that we size for, so add ports."
+            lines[-1] += f" We size for {ENOUGH:.0%}, so it needs more ports."
         for costs, verb, unit in ((self.prices, "cost", ""), (self.watts, "draw", " W")):
             if costs:
                 each = {name: f"{x:,.10g}{unit}" for name, x in costs.totals(total).items()}
@@ -168,7 +169,12 @@ class Report:
             return []
         text = f"Or buy no switch, and patch {size.total:,} ports once ({size.in_words})"
         cost = f", for {self.prices.totals(size.total)['fixed']:,.10g}" if self.prices else ""
-        return [f"{text}{cost}: the busiest link then averages {percent(load(size.fixed))}."]
+        return [f"{text}{cost}: the busiest link then {self._fares(size.fixed)}."]
+
+    def _fares(self, run: Run) -> str:
+        load, overloaded = self.findings.load(run), self.findings.overloaded(run)
+        often = f", and is overloaded in {percent(overloaded)} of the busy periods"
+        return f"averages {percent(load)} of its rate" + often * bool(overloaded)
 
     def _where(self) -> str:
         ports, parts = self.ports, []

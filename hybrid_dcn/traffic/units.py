@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from typing import NamedTuple
+from unicodedata import normalize
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _PREFIXES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
@@ -34,7 +35,7 @@ def unit_of(text: str) -> Unit | None:
     `B` is a byte and `b` a bit. Where the text is all in one case that says nothing, so `mb` is
     megabytes and `mbps` megabits a second, and `mb/s` raises ValueError.
     """
-    found = _UNIT.search(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text[-200:]))
+    found = _UNIT.search(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", normalize("NFKC", text[-200:])))
     if not found or (found[0].strip(" )]") in ("b", "B") and not re.search(r"[(\[]B|^B$", text)):
         return None
     if _MULTIPLIER.search(found.string[: found.start()]):
