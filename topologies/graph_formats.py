@@ -140,11 +140,11 @@ def _add_dot(graph: nx.Graph, dot: pydot.Graph, defaults: dict[str, dict[str, st
 
     named = []
 
-    def nodes(end: str | dict) -> Iterator[str]:
-        if not isinstance(end, str):  # a subgraph, as in `s -- {a b}`
+    def nodes(end: str | float | dict) -> Iterator[str]:
+        if isinstance(end, dict):  # a subgraph, as in `s -- {a b}`
             yield from _add_dot(graph, pydot.Subgraph(obj_dict=end), defaults | {"graph": {}})
             return
-        name = _unquote(re.match(r'"(\\.|[^"\\])*"|[^:]*', end)[0])  # type: ignore[index]
+        name = _unquote(re.match(r'"(\\.|[^"\\])*"|[^:]*', str(end))[0])  # type: ignore[index]
         if name not in graph:
             graph.add_node(name, **defaults["node"])
         named.append(name)

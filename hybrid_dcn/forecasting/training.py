@@ -46,7 +46,7 @@ def save_lstm(lstm: Lstm, path: Path, **notes: object) -> None:
 
 
 def train_offline(lstm: Lstm, features: Features, groups: Tensor) -> Lstm:
-    """Trains a copy on the first 95% of the periods, and returns it if it does better on the rest."""
+    """Trains a copy on the first 95% of the periods, and keeps it if it is better on the rest."""
     periods, series = features.values.shape
     held_out = max(2, round(HELD_OUT * periods))
     split = periods - held_out

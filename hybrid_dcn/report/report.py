@@ -232,8 +232,9 @@ class Report:
         )
 
     def _flows_json(self) -> dict[str, object] | None:
-        flows = self.findings.flows
-        return flows and {
+        if not (flows := self.findings.flows):
+            return None
+        return {
             "followed": len(flows.sample.flows.src),
             "listed": flows.sample.listed,
             "runs": [
