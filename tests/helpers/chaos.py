@@ -1,4 +1,4 @@
-"""Seeded sequences of faults, on small random fabrics."""
+"""Seeded sequences of two or three faults at once, on small random fabrics."""
 
 import tempfile
 from contextlib import suppress
@@ -6,15 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from helpers import promises
 from helpers.plant import STRANGERS, Plant
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.dataplane.openflow.messages import GroupFeatures
 from hybrid_dcn.emulation.profiles import PROFILES
+from hybrid_dcn.runtime import operations
 from ocs_drivers import Patch
 from topologies import make_fabric
 
 SEQUENCES_A_PLANT = 5
+STAND_S = 45  # long enough to notice any fault, behind an optical switch that hangs
 
 
 def random_fabric(rng):
@@ -55,6 +58,21 @@ def give_orders(plant):
             plant.set_intent(**rng.choice(orders))
 
 
+def order_circuits(plant):
+    if plant.controller:
+        advice = plant.controller.loop.advice
+        with suppress(InputError, RunError):
+            if advice:
+                operations.approve(plant.runtime, advice.id, "a test")
+            else:
+                operations.roll_back(plant.runtime, None, "a test")
+
+
+def reload(plant):
+    if plant.controller:
+        plant.runtime.reload()
+
+
 def crash(plant):
     plant.kill()
     plant.after(plant.rng.random() * 2, lambda: plant.controller or plant.start())
@@ -64,6 +82,12 @@ def drop_session(plant):
     name = managed(plant)
     plant.disconnect(name)
     plant.after(plant.rng.random() * 3, lambda: plant.connect(name))
+
+
+def cut_session(plant):
+    """The switch goes on forwarding, and cannot be reached."""
+    plant.unreachable.add(name := managed(plant))
+    plant.disconnect(name)
 
 
 def deafen_switch(plant):
@@ -105,6 +129,20 @@ def cut_fibre(plant):
 def cut_circuit(plant):
     if wires := sorted(plant.lit_wires()):
         darken(plant, set(plant.rng.choice(wires)))
+
+
+def silence_circuit(plant):
+    if wires := sorted(plant.lit_wires()):
+        plant.silent.add(plant.rng.choice(plant.rng.choice(wires)))
+        plant.relight()
+
+
+def silence_link(plant):
+    """A link to an Ethernet switch cannot be probed, so it is spared."""
+    link, nodes = plant.rng.choice(plant.fabric.links), plant.fabric.nodes
+    if nodes[link.a.switch].managed and nodes[link.b.switch].managed:
+        plant.silent.add(plant.rng.choice([link.a, link.b]))
+        plant.relight()
 
 
 def kill_switch(plant):
@@ -152,11 +190,11 @@ def darken(plant, ports, undo=False):
 # None of these may cost a single packet.
 HARMLESS = [
     *(shift_traffic, shift_traffic, give_orders, crash, drop_session, deafen_switch),
-    *(spoil_worker, fill_disk, jump_clock, upset_optics),
+    *(spoil_worker, fill_disk, jump_clock, upset_optics, cut_session, order_circuits, reload),
 ]
 HARMFUL = [
     *(cut_link, flap_link, cut_fibre, cut_circuit, kill_switch, fill_table),
-    *(reboot_optics, patch_by_hand, miswire),
+    *(reboot_optics, patch_by_hand, miswire, silence_circuit, silence_link),
 ]
 
 
@@ -166,6 +204,8 @@ def heal(plant):
         plant.disconnect(name)
     plant.deaf, plant.unreachable, plant.spoil = set(), set(), None
     plant.fill_disk(False)
+    plant.store.check()
+    plant.silent = set()
     driver = plant.drivers["main"]
     driver.silent = driver.lying = False
     driver.patch(remove=[patch for patch in driver.table if "903" in (patch.src, patch.dst)])
@@ -205,12 +245,18 @@ def run_sequences(seed):
         for _ in range(SEQUENCES_A_PLANT):
             plant.lossless = rng.random() < 0.4
             shift_traffic(plant)
-            for _ in range(3):
+            if stands := rng.random() < 0.4:
+                give_orders(plant)
+            for _ in range(rng.choice([2, 3])):
                 plant.run(rng.choice([0.03, 0.2, 0.6, 2]) * rng.random())
                 fault = rng.choice(HARMLESS if plant.lossless else HARMLESS + 2 * HARMFUL)
                 fault(plant)
+            if stands:
+                plant.run(STAND_S)
+                promises.check_under_faults(plant)
             heal(plant)
             plant.settle()
+            promises.check_orders_ended(plant)
         assert STRANGERS in plant.drivers["main"].table
         plant.store.close()
     return plant

@@ -65,6 +65,7 @@ class MemoryDriver(Driver):
         for patch in (*remove, *add):
             assert {patch.src, patch.dst} <= self.ours, f"touched a stranger's port: {patch}"
         assert not taken & {port for patch in add for port in (patch.src, patch.dst)}
+        assert not self.plant.still, "the optics were written after they were frozen"
         if not self.lying:
             self.plant.check_drained(lit_ports(self.ocs, {(p.src, p.dst) for p in remove}))
             self.plant.moves += 1
@@ -220,7 +221,9 @@ class Plant:
         self.offered = {}
         # Faults. `dark` ports send no light; `crossed` ones have each other's fibres.
         self.dark, self.crossed, self.deaf, self.unreachable = set(), {}, set(), set()
+        self.silent, self._swallowed = set(), {}  # `silent` ports send light, but no frames
         self.spoil = None
+        self.still = False  # the operator was told that the optics are frozen, or only observed
         self.lossless = False  # while set, every packet must be delivered after every message
         self.skew_s = 0.0  # how far the controller's clock has jumped
         self.moves = self.messages = 0
@@ -248,10 +251,15 @@ class Plant:
 
     def refit(self, spec):
         """Restart on an edited fabric file."""
-        self.fabric = make_fabric(spec)
+        self.fabric, self.still = make_fabric(spec), False
         self._labels = make_labels(self.fabric.racks)
         self._names = {s.dpid: name for name, s in self.fabric.nodes.items() if s.managed}
         self.start()
+
+    def announce_hosts(self):
+        for rack in self.fabric.racks:
+            self.network.announce(rack)
+        self._pass_events()
 
     def kill(self):
         self.runtime, self.environment, self._sessions = None, None, {}
@@ -268,7 +276,10 @@ class Plant:
 
     def set_intent(self, **fields):
         """As the API does it, so a little time passes."""
-        return operations.edit_intent(self.runtime, lambda _: fields, "a test", "a test")
+        self.still &= not fields.keys() & {"mode", "frozen"}
+        intent = operations.edit_intent(self.runtime, lambda _: fields, "a test", "a test")
+        self.still = intent.frozen or intent.mode == "observe"
+        return intent
 
     def snapshot(self):
         self.runtime.snapshots.refresh()
@@ -302,9 +313,7 @@ class Plant:
     def settle(self, seconds=2000):
         """Until all is well, which it then checks."""
         assert self.run(seconds, self._is_settled), "the controller did not converge"
-        for rack in self.fabric.racks:
-            self.network.announce(rack)
-        self._pass_events()
+        self.announce_hosts()
         self.run(0.05)
         self.check(self.fabric.racks, delivery=True)
         self._check_stamps()
@@ -316,7 +325,11 @@ class Plant:
             lit = {(p.src, p.dst) for p, since in driver.table.items() if since <= self.now + 1e-9}
             paths += lit_ports(driver.ocs, lit)
         paths = [tuple(self.crossed.get(port, port) for port in path) for path in paths]
+        far = self.network._far
+        far |= self._swallowed
         self.network.connect(path for path in paths if path[0] not in self.dark)
+        far = self.network._far
+        self._swallowed = {port: far.pop(port) for port in self.silent & far.keys()}
         self._pass_events()
         if self.lossless:
             self.check(self.fabric.racks, delivery=True)
