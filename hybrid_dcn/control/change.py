@@ -29,6 +29,7 @@ from topologies import Fabric
 class Outcome(NamedTuple):
     state: ChangeState  # `interrupted` if it was halted, and nothing failed
     detail: str = ""
+    carrying: Wiring = frozenset()  # once it is done
 
 
 def staged_change(
@@ -63,9 +64,10 @@ def staged_change(
             optics.fail(ends for ends in missing if optics.unusable.isdisjoint(ends))
         dark = "no light on " + ", ".join(f"{a} - {b}" for a, b in missing)
         return Outcome("failed", "; ".join(errors) or dark)
-    if not (yield Install(decision.plan, wanted & usable(), demand)):
+    carrying = wanted & usable()
+    if not (yield Install(decision.plan, carrying, demand)):
         return Outcome("failed", "the new forwarding could not be installed")
-    return Outcome("done")
+    return Outcome("done", carrying=carrying)
 
 
 def drain(

@@ -61,7 +61,7 @@ class Controller:
         self.loop = ControlLoop(fabric, self.clock, changes=stored.changes)
         self.estimator = DemandEstimator(self.loop, self.clock)
         self.topology = stored.topology
-        self.started = False  # the first plan has come into force
+        self.started = False  # a plan is in force: the first, or one that the switches kept
         self.counts: Counter[str] = Counter()
         self.times = StepTimes()
         self.scheduler = Scheduler(self.clock)
@@ -171,13 +171,16 @@ class Controller:
         yield Until(lambda: self.dataplane.can_program)
         self.orders.check_site()
         if self.dataplane.inherited:  # see the traffic before replacing a plan that was made for it
-            yield from self._await_polls(3, timeout_s=5)
+            yield from self._run(self.loop.audit())
+            self.started = True
+            if not self.loop.order:
+                yield from self._await_polls(3, timeout_s=5)
         while True:
             yield Until(lambda: self.dataplane.can_program)
             yield until_changed(lambda: self.loop.wake_at, self.loop.wake_at)
             if self.loop.due() and self.dataplane.can_program:
                 self._cycling = True
-                yield from self._run_cycle()
+                yield from self._run(self.loop.cycle())
                 self._cycling = False
                 self.started |= self.loop.plan is not None
 
@@ -212,12 +215,12 @@ class Controller:
         polls = self.counts["polls"] + count
         yield Until(lambda: self.counts["polls"] >= polls, self.clock.now + timeout_s)
 
-    def _run_cycle(self) -> Task[None]:
-        cycle, answer, dataplane = self.loop.cycle(), None, self.dataplane
+    def _run(self, steps: requests.Steps[None]) -> Task[None]:
+        answer, dataplane = None, self.dataplane
         while True:
             started, waited_s = self.clock.now, dataplane.waited_s
             try:
-                request = cycle.send(answer)
+                request = steps.send(answer)
             except StopIteration:
                 return
             answer = yield from self._serve(request)

@@ -219,7 +219,7 @@ class ControlLoop:
 
     def cycle(self) -> Steps[None]:
         if self._clock.now >= self._audit_at:
-            yield from self._audit()
+            yield from self.audit()
         if self.is_at_rest():
             return
         self._flows_only = self._flow_news and not self._news
@@ -299,7 +299,7 @@ class ControlLoop:
             or bool((self.order or self._capped) and self.pacing.room())
         )
 
-    def _audit(self) -> Steps[None]:
+    def audit(self) -> Steps[None]:
         """Notice what changed behind our back: a reboot, a hand on the panel, a dark fibre."""
         optics, self._audit_at, in_use = self.optics, math.inf, self.optics.proved
         optics.take((yield ReadOptics()))
@@ -437,7 +437,7 @@ class ControlLoop:
         self.changes += 1
         self.pacing.spend(entry)
         replaced, self.plan, self._planned_for = self.plan, decision.drain, None
-        state, detail = yield from change.staged_change(
+        state, detail, carrying = yield from change.staged_change(
             self.fabric,
             self._clock,
             self.optics,
@@ -451,7 +451,7 @@ class ControlLoop:
         if state == "done":
             log.info("change %d took %.2f s: %s", entry.id, entry.seconds, cause.reason)
             self.pacing.succeed()
-            self.plan, self._planned_for, self.failures = plan, (out, wanted & self.wires), []
+            self.plan, self._planned_for, self.failures = plan, (out, carrying), []
             self._news |= self._planned_for != self._conditions()
         else:
             log.warning("change %d stopped short: %s", entry.id, detail)

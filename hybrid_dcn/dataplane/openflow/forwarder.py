@@ -88,6 +88,8 @@ class Forwarder:
         self.inherited = False  # the switches held an earlier controller's rules
         self._slots = live_slots(fabric)
         self._planned = empty_tables(self.trunks, self._slots)
+        for node in np.flatnonzero(self.trunks.managed).tolist():
+            self._forget_plan(node)
         self._wanted: Install | None = None
         self._darkened: set[Port] = set()  # since the plan was installed
         self._stale = self._urgent = self._busy = False
@@ -260,6 +262,7 @@ class Forwarder:
         self.faults.add(name, problem)
         self.programmed.pop(name, None)
         self._known_fixed.pop(self._fabric.index[name], None)
+        self._forget_plan(self._fabric.index[name])
         self._stale = True  # the others go on without it
 
     def _read_new_switches(self) -> Task[None]:
@@ -405,6 +408,12 @@ class Forwarder:
             self._planned[switch.node] = switch.planned
         return self._planned
 
+    def _forget_plan(self, node: int) -> None:
+        """It is not known which planned routes the switch holds, so it is taken to hold all."""
+        own = np.arange(len(self.trunks.ports), dtype=np.int32)[self.trunks.of(node)]
+        self._planned[node] = np.tile(own, (self.trunks.racks, 1))
+        self._planned[node][node : node + 1] = NOWHERE
+
     def _stuck(self, able: Collection[str]) -> np.ndarray:
         return self.trunks.managed & np.array([name not in able for name in self._fabric.nodes])
 
@@ -448,8 +457,9 @@ class Forwarder:
         for name in confirmed:
             self._switches.note_speed(name, self.unconfirmed[name], self._clock.now - started)
         self.unconfirmed.clear()
-        for name in written:
-            if name not in confirmed and name in self._switches.online:
+        for name in (name for name in written if name not in confirmed):
+            self._forget_plan(self._fabric.index[name])
+            if name in self._switches.online:
                 self._complain(name, "it does not answer a barrier")
         self._drop_untrusted()
 
