@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from ipaddress import IPv4Address, IPv6Address, ip_network
-from pathlib import Path
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.base.secret_file import read_secret
 from topologies import Fabric, Port
 from topologies.bgp import Router
 from topologies.telemetry import Agent, Collectd, Sflow, Telemetry
@@ -57,10 +57,7 @@ class Routers:
         if self._bgp.password_file is None:
             return None
         place = f"bgp.password_file: {self._bgp.password_file}"
-        try:
-            password = Path(self._bgp.password_file).read_text("utf-8-sig").strip()
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{place}: {error}") from None
+        password = read_secret("bgp.password_file", self._bgp.password_file)
         if not re.fullmatch(r"[!-~]{1,80}", password) or "?" in password:
             raise InputError(f"{place}: write 1 to 80 ASCII characters, with no space or `?`")
         return password

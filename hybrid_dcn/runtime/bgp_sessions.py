@@ -40,6 +40,7 @@ from hybrid_dcn.dataplane.bgp.encoding import encode
 
 TICK_S = 0.5
 CALL_S = 2.0
+LONGEST_RETRY_S = 15.0  # a router that stays away is called less and less often, down to this
 MESSAGES_A_TURN = 256  # from one router, before the others are served
 VERSIONS = {AFI.ipv4: 4, AFI.ipv6: 6}
 # With `auto`, we answer each router with its own AS number, so every session is internal.
@@ -137,6 +138,8 @@ class Speaker:
         self._channel, self._settings, self._neighbors = channel, settings, _neighbors(settings)
         self._sessions: dict[str, Session] = {}
         self._calls: dict[str, tuple[socket.socket, float]] = {}  # unanswered, with their deadlines
+        self._absent_since: dict[str, float] = {}
+        self._called_at: dict[str, float] = {}
         self._numbers = itertools.count(time.time_ns())
         self._due: set[Session] = set()
         self._events: list[m.RouterEvent] = []
@@ -160,11 +163,15 @@ class Speaker:
                 self._events = []
 
     def _tick(self) -> None:
+        now = time.monotonic()
         self._due.update(self._sessions.values())
         for name in self._settings.routers.keys() - self._sessions.keys():
             if name not in self._calls:
-                self._call(name)
-            elif time.monotonic() > self._calls[name][1]:
+                absent_s = now - self._absent_since.setdefault(name, now)
+                if now >= self._called_at.get(name, 0) + min(absent_s / 10, LONGEST_RETRY_S):
+                    self._called_at[name] = now
+                    self._call(name)
+            elif now > self._calls[name][1]:
                 self._end_call(name).close()
                 self._events.append(m.SessionDown(name, 0, "no answer, or the wrong password"))
 
@@ -206,6 +213,8 @@ class Speaker:
         session.events = []
         if session.closed:
             self._selector.unregister(descriptor)
+            if session.opened:
+                del self._absent_since[session.name]
             self._events.append(self._sessions.pop(session.name).end())
             return
         if again:

@@ -23,6 +23,7 @@ from pathlib import Path
 from hybrid_dcn.base.database import is_damage
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.files import set_aside
+from hybrid_dcn.base.secret_file import read_secret
 from hybrid_dcn.domain.vm_series import MalformedError, SeriesKey
 from hybrid_dcn.telemetry import collectd, sflow
 from hybrid_dcn.telemetry.flows import Flows, RackTraffic
@@ -229,11 +230,4 @@ def _listen(name: str, settings: Collectd | Sflow) -> socket.socket:
 def _password(settings: Collectd) -> bytes | None:
     if settings.password_file is None:
         return None
-    place = f"telemetry.collectd.password_file: {settings.password_file}"
-    try:
-        password = Path(settings.password_file).read_text("utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{place}: {error}") from None
-    if not password:
-        raise InputError(f"{place}: the file is empty")
-    return password.encode()
+    return read_secret("telemetry.collectd.password_file", settings.password_file).encode()

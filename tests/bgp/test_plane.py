@@ -123,6 +123,33 @@ def test_a_router_that_keeps_a_withdrawn_route_is_named_and_not_drained():
     assert routers.run(plane.drain(Drain(ports_of(wires), wires)))
 
 
+def test_a_rack_whose_fixed_links_are_down_carries_no_transit_and_holds_up_no_other():
+    routers = ModelRouters(FABRIC)
+    wires, plane = change(routers, RING), routers.plane
+    assert Port("r0", 5) in routers.next_hops("r0", "10.0.2.0/24")  # by way of r1
+    routers.cut_off.add("r1")
+    routers.run(plane.install(Install(None, frozenset())))
+    assert plane.stuck == {"r1"}
+    routers.run(plane.install(Install(ecmp_plan(Network.of(FABRIC), RING), wires)))
+    assert routers.next_hops("r3", "10.0.4.0/24") and not routers.next_hops("r0", "10.0.2.0/24")
+    routers.cut_off.clear()
+    routers.patch(wires)
+    routers.wait(3)
+    assert not plane.stuck and routers.next_hops("r0", "10.0.2.0/24")
+
+
+def test_no_traffic_is_sent_through_a_router_that_has_no_way_on():
+    routers = ModelRouters(FABRIC)
+    wires, plan = change(routers, RING), ecmp_plan(Network.of(FABRIC), RING)
+    plan.weights[(plan.tail == 1) & (plan.head < 6)] = 0  # r1 keeps to its own paths
+    routers.run(routers.plane.install(Install(plan, wires)))
+    assert Port("r0", 5) in routers.next_hops("r0", "10.0.2.0/24")
+    routers.cut_off.add("r1")
+    routers.patch(wires)
+    routers.wait(3)
+    assert not routers.next_hops("r0", "10.0.2.0/24") and not routers.plane.stuck
+
+
 def test_a_router_that_filters_our_routes_is_named():
     routers = ModelRouters(FABRIC)
     routers.refusing.add("r0")

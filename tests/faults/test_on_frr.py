@@ -3,7 +3,15 @@
 import time
 
 import pytest
-from helpers.frr import PAIRINGS, await_steered, bgp_lab, kernel_weights, subnet, uses_circuit
+from helpers.frr import (
+    PAIRINGS,
+    await_steered,
+    bgp_lab,
+    kernel_weights,
+    subnet,
+    uses_circuit,
+    vtysh,
+)
 from helpers.live import APPS, await_circuits, change_states, live, pin
 from helpers.waiting import eventually
 
@@ -51,3 +59,24 @@ def test_a_kill_a_cut_and_a_long_absence(long):
         assert uses_circuit(testbed, "r2", subnet("r3"))
         eventually(lambda: not uses_circuit(testbed, "r2", subnet("r3")))
         assert not traffic.end_probes()[1]
+
+
+def test_weights_reach_the_kernel_and_a_router_without_add_path_gets_one_hop(long):
+    if not long:
+        pytest.skip("`make faults` runs it")
+    fabric = bgp_lab(3, optical={"ports": 1, "gbps": 100}, control={"flows": "many"})
+    with live(fabric) as (controller, testbed, traffic):
+        pin(controller, [("r0", "r1")])
+        traffic.start({("r0", "r1"): ENDLESS}, flows=40)
+
+        def weights():
+            return kernel_weights(testbed, "r0", subnet("r1"))
+
+        split = eventually(lambda: len(seen := weights()) == 3 and seen["swp5"] > 4 and seen, 20)
+        print("kernel weights for links of 10, 10 and 100 Gbit/s:", split)
+        assert split["swp3"] == split["swp4"] == 1 and split["swp5"] < 30
+
+        no_add_path = "neighbor 198.18.255.254 disable-addpath-rx"
+        vtysh(testbed, "r0", "configure", "router bgp", "address-family ipv4 unicast", no_add_path)
+        eventually(lambda: weights() == {"swp5": 1}, 20)
+        assert controller.request("/v1/devices")["switches"][0]["add_path"] is False

@@ -40,6 +40,7 @@ class ModelRouters:
         self.paths = {name: {} for name in fabric.racks}  # by (prefix, path id)
         self.far, self.dark, self.sent = {}, [], []
         self.frozen, self.refusing = set(), set()  # they read nothing; they filter our routes
+        self.cut_off = set()  # their fixed links are down
         self._single, self._stale = set(without_add_path), {}
         self._sessions, self._told, self._busy_until = {}, {}, Counter()
         self._due, self._numbers = [], itertools.count()
@@ -144,7 +145,8 @@ class ModelRouters:
         if name not in self._sessions:
             return
         marker = self.plane.steering.addresses.marker
-        best = {prefix: 0 for prefix in self.homes if not self.next_hops(name, prefix)}
+        own = (p for p, to in self.homes.items() if to == name or not self.cut_off & {name, to})
+        best = {prefix: 0 for prefix in own if not self.next_hops(name, prefix)}
         best |= {marker(far): near.number for near, far in self.far.items() if near.switch == name}
         told, self._told[name] = self._told[name], best
         changes = [(p, best.get(p)) for p in sorted({*told, *best}) if best.get(p) != told.get(p)]

@@ -82,8 +82,8 @@ def emulate(
     address, *others = list(dict.fromkeys(map(_address, controller or ()))) or [None]
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
     profiles = choose_profiles(layout.fabric, switch or ())
-    if others and layout.fabric.dataplane == "bgp":
-        raise InputError("emulated BGP routers take one --controller")
+    if (others or switch) and layout.fabric.dataplane == "bgp":
+        raise InputError("emulated BGP routers take one --controller, and no --switch")
     check_machine(layout.fabric.dataplane)
     for stop in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs deaf to SIGINT
         signal.signal(stop, signal.default_int_handler)

@@ -71,6 +71,16 @@ class Forwarder:
         """The prefixes that some router has its own route to. Of the rest, silence says nothing."""
         return set().union(*(router.own for router in self._routers.values()))
 
+    def _cut_off(self) -> set[str]:
+        """The prefixes of each rack whose own BGP neither reaches another rack nor is reached."""
+        heard: set[str] = set()
+        alone: set[str] = set()
+        for name, router in self._routers.items():
+            prefixes = self._steering.prefixes[name]
+            heard |= (others := router.own.difference(prefixes))
+            alone.update(() if others else prefixes)
+        return alone - heard
+
     def _usable(self, ends: Wire) -> bool:
         able = all(self._routers[port.switch].steerable for port in ends)
         return able and self.lit_since(ends) is not None
@@ -83,7 +93,9 @@ class Forwarder:
         self._send(router.withdraw(wanted.get(router.name, {}), reachable) for router in routers)
         waiting = [router for router in routers if not router.overdue]
         yield from self._read_back(waiting, lambda router: not router.withdrawn)
+        cut_off = self._cut_off() if any(router.withdrawn for router in routers) else set()
         for router in routers:
+            router.withdrawn -= cut_off
             if router.overdue != bool(router.withdrawn):
                 router.overdue, self._stale = bool(router.withdrawn), True
                 if router.overdue:

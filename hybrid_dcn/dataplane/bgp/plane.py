@@ -37,7 +37,7 @@ from topologies import Port
 
 log = logging.getLogger(__name__)
 
-GATHER_S = 10.0  # after a start, for every router to answer and list its routes
+GATHER_S = 10.0  # after the first router has listed its routes, for the others to do so
 # A router tells us of its choice before its forwarding table has it, which took FRR up to 0.04 s.
 SHORTEST_DRAIN_S = 0.08
 DRAIN_ROUNDS = 40
@@ -61,13 +61,15 @@ class BgpPlane:
         self.inherited = False
         self._markers = {self.steering.addresses.marker(p): p for p in self.fabric.circuit_ports}
         self._homes = {p: rack for rack, own in self.steering.prefixes.items() for p in own}
-        self._gathered = False
+        self._waited = self._gathered = False  # for any router; for all of them
         self._drained: tuple[str, ...] = ()
 
     @property
     def ready(self) -> bool:
         """Advice needs only samples, so `observe` is ready with no session at all."""
-        if self.forwarder.observing and (self._gathered or self.latest.total_bytes.any()):
+        if self.forwarder.observing and (
+            self._waited or self._gathered or self.latest.total_bytes.any()
+        ):
             return True
         return self._gathered and any(router.synced for router in self.routers.values())
 
@@ -180,7 +182,7 @@ class BgpPlane:
         router = self.routers[event.router]
         if isinstance(event, m.SessionUp):
             router.connect(event)
-            self.emulation = self.emulation or from_host_and_domain(event.hostname, event.domain)
+            self.emulation = from_host_and_domain(event.hostname, event.domain) or self.emulation
             self.forwarder.wake()
         elif router.session and router.session.session == event.session:
             if isinstance(event, m.BestRoutes):
@@ -195,6 +197,8 @@ class BgpPlane:
     def _gather(self) -> Task[None]:
         routers = self.routers.values()
         self.forwarder.outbox.append(m.Connect())
+        while not (yield Until(lambda: any(r.synced for r in routers), self.clock.now + GATHER_S)):
+            self._waited = True
         yield Until(lambda: all(router.synced for router in routers), self.clock.now + GATHER_S)
         reachable = self.forwarder.reachable()
         self.inherited = any(router.synced and reachable - router.own for router in routers)

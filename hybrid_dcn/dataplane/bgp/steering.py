@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,12 @@ from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.routers import Routers
 from hybrid_dcn.domain.wiring import Wiring
 from topologies import Fabric
+
+
+class _Target(NamedTuple):
+    prefix: str
+    version: int  # of IP
+    loopback: bytes | None
 
 
 class Steering:
@@ -44,12 +51,14 @@ class Steering:
         own_weights = trunks.reduce(np.add, weights * ~trunks.optical[:, None])
         circuits: defaultdict[str, defaultdict[int, list[NextHop]]]
         circuits = defaultdict(lambda: defaultdict(list))
+        targets = [self._targets(router) for router in routers.values()]
+        onward = {name: self._onward(router, targets) for name, router in routers.items()}
         for near, far in sorted((*wires, *(ends[::-1] for ends in wires))):
             address, row = self.addresses.next_hop(near, far).packed, weights[trunks.index[near]]
-            racks, hops = np.flatnonzero(row), circuits[near.switch]
+            racks, hops = np.flatnonzero(row * onward[far.switch]), circuits[near.switch]
             for rack, weight in zip(racks.tolist(), row[racks].tolist(), strict=True):
                 hops[rack].append(NextHop(near.number, address, weight))
-        targets, wanted = [self._targets(router) for router in routers.values()], {}
+        wanted = {}
         for name, by_rack in circuits.items():
             yield_to_sockets()
             session = routers[name].session
@@ -64,12 +73,19 @@ class Steering:
             wanted[name] = routes
         return wanted
 
-    def _targets(self, router: Router) -> list[tuple[str, int, bytes | None]]:
+    @staticmethod
+    def _onward(router: Router, targets: list[list[_Target]]) -> np.ndarray:
+        """[racks] bool: those that it could pass traffic on to. Its fixed links may be down."""
+        known = router.own.union(router.routes, router.withdrawn)
+        lacks = [router.flushed and any(t.prefix not in known for t in each) for each in targets]
+        return ~np.array(lacks)
+
+    def _targets(self, router: Router) -> list[_Target]:
         """Its rack's prefixes, less any that it does not announce itself."""
         settings, targets = self._settings[router.name], []
         for prefix in router.own.intersection(self.prefixes[router.name]):
             version, loopback = (6, settings.loopback6) if ":" in prefix else (4, settings.loopback)
-            targets.append((prefix, version, loopback.packed if loopback else None))
+            targets.append(_Target(prefix, version, loopback.packed if loopback else None))
         return targets
 
     def _abilities(self, name: str, session: SessionUp) -> Abilities:
