@@ -7,8 +7,8 @@ If it has come back from a pause before, it is kept for somewhat longer than tha
 brief, it is kept for a period. And where the optics are slow, it is kept for a few times their
 dark time, since a move in vain would cost that much.
 
-A flow on a busy link weighs 1. Another weighs less, but never nothing: it may be waiting for a
-slower flow of its own job, and would be as slow in that one's place.
+A flow on a busy link weighs 1. So does one that sends about as much in bursts: it is waiting for a
+slower flow of its own job, and would be as slow in that one's place. Others weigh less.
 """
 
 from __future__ import annotations
@@ -25,12 +25,13 @@ QUICK_CHANGE_S = 0.7  # optics that change sooner than this need not wait to see
 HELD_PERIODS = 1.5  # for which a flow counts as held back after it last was
 PATIENCE = 1.5  # times its usual pause; more holds a circuit longer for a job that has ended
 BRIEF_PERIODS = 1.2  # a flow that ended sooner may be waiting for the rest of its job
+WAITING_SHARE = 0.5  # of a held flow's mean rate: one that pauses and sends this much is its equal
 UNHELD_WEIGHT = 0.7  # at most; lower would tempt more moves that only swap who waits
 
 _SLOTS = BUCKETS + SHARES  # keys of one pair: its buckets, and then its shares
 _FLOW = np.dtype(
     [("key", np.int64)]
-    + [(name, float) for name in ("first_s", "last_s", "pause_s", "held_s", "free_s")]
+    + [(name, float) for name in ("first_s", "resumed_s", "last_s", "pause_s", "held_s", "free_s")]
     + [(name, float) for name in ("sent", "rate", "mean_rate")]
 )
 
@@ -68,7 +69,7 @@ class FlowTracker:
         fresh = pause_s > longest_pause_s
         sending["pause_s"] = _usual_pause(sending["pause_s"], pause_s, longest_pause_s)
         sending["first_s"][fresh], sending["sent"][fresh] = now - span_s, 0
-        sending["free_s"][pause_s > 0] = now - span_s
+        sending["free_s"][pause_s > 0] = sending["resumed_s"][pause_s > 0] = now - span_s
         sending["mean_rate"][fresh] = key_rates[fresh]
         gone_s = np.where(fresh, span_s, span_s + pause_s)
         recent = key_rates * span_s / gone_s - sending["mean_rate"]
@@ -103,6 +104,9 @@ class FlowTracker:
         pair_pause_s = self._pair_pause_s[pair] * (self._pair_pauses[pair] > 1) * with_pair
         pause_s = np.maximum(flows["pause_s"], pair_pause_s)
         expected = silent_s <= (PATIENCE * pause_s + span_s) * (pause_s > 0)
+        # While a flow that it sent beside is still expected, it is likely waiting for that one.
+        beside = flows["last_s"] > flows["resumed_s"][expected].min(initial=np.inf)
+        expected |= beside & (pause_s > 0) & (silent_s <= PAUSE_CHANGES * (self._change_s + span_s))
         brief = flows["last_s"] - flows["first_s"] <= BRIEF_PERIODS * self._period_s
         wait_s = np.maximum(brief * self._period_s, 3 * (self._change_s - QUICK_CHANGE_S))
         kept = expected | (with_pair & (silent_s <= wait_s))
@@ -151,7 +155,9 @@ class FlowTracker:
         usual = (
             np.median(flows["mean_rate"][held]) if held.any() else flows["mean_rate"].max(initial=1)
         )
-        weight = np.where(held, 1, (flows["mean_rate"] / usual).round(1).clip(0.1, UNHELD_WEIGHT))
+        share = flows["mean_rate"] / usual
+        waits = (flows["pause_s"] > 0) & (share > WAITING_SHARE)
+        weight = np.where(held | waits, 1, share.round(1).clip(0.1, UNHELD_WEIGHT))
         sending = flows["last_s"] == self._now
         weight[~held & (flows["first_s"] > self._now - 1.5 * self._span_s)] = UNHELD_WEIGHT
         return LargeFlows(

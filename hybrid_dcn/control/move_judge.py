@@ -68,7 +68,7 @@ class MoveJudge:
         if change.state == "started":
             if self._trial:
                 self._judge(now, self._trial)
-            if change.expected_gain > PAID and self._polls and len(pairs := self._polls[-1].pairs):
+            if change.expected_gain > PAID and len(pairs := self._recent_pairs(now)):
                 rates, _ = self._rates(pairs, now - self._period_s)
                 self._trial = _Trial(change.expected_gain, pairs, rates, now)
         elif self._trial and change.state == "done":
@@ -78,8 +78,12 @@ class MoveJudge:
 
     def least_gain(self, now: float) -> float:
         """What a move for the present traffic must promise."""
-        pairs = self._polls[-1].pairs if self._polls else np.zeros(0, int)
+        pairs = self._recent_pairs(now)
         return max((bar.gain for bar in self._bars_on(pairs) if bar.until_s > now), default=1.0)
+
+    def _recent_pairs(self, now: float) -> np.ndarray:
+        recent = (poll.pairs for poll in self._polls if poll.end_s > now - self._period_s)
+        return np.unique(np.concatenate([np.zeros(0, int), *recent]))
 
     def _bars_on(self, pairs: np.ndarray) -> list[_Bar]:
         most = SAME_TRAFFIC * len(pairs)
