@@ -381,7 +381,7 @@ class Plant:
             and not (forwarder.problems or loop.unrecorded)
             and not (links.down or links.on_trial or loop.order or loop.optics.report.errors)
             and not loop.optics.unusable
-            and loop.is_at_rest()
+            and controller.at_rest
             and forwarder.carrying == loop.wires
             and (loop.mode == "observe" or loop.optics.proved >= self._usable_wires())
             and loop.wires <= self.lit_wires()

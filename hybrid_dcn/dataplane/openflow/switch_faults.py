@@ -56,7 +56,6 @@ class SwitchFaults:
         """A problem stays listed until its switch has held its rules for a while."""
         now = self._clock.now
         for name, fault in list(self._faults.items()):
-            proved_at = now + PROOF_S * (fault.wait_s > FIRST_RETRY_S)
-            fault.mended_at = min(fault.mended_at, proved_at) if name in working else math.inf
+            fault.mended_at = min(fault.mended_at, now + PROOF_S) if name in working else math.inf
             if fault.mended_at <= now:
                 del self._faults[name]
