@@ -71,7 +71,7 @@ from hybrid_dcn.domain.intent import Intent
 from hybrid_dcn.runtime.store import Store
 
 saved, disk, trouble = Path(sys.argv[1]), Path(os.environ["XWEAVER_STATE_DIR"]), sys.argv[2]
-mount = lambda options: subprocess.run(["mount", "-t", "tmpfs", "-o", options, "x", disk], check=True)
+mount = lambda options: subprocess.check_call(["mount", "-t", "tmpfs", "-o", options, "x", disk])
 mount("size=1m")
 shutil.copytree(saved, disk / "fabric", ignore=shutil.ignore_patterns("*-shm"))
 with suppress(OSError):
@@ -133,7 +133,9 @@ def test_an_output_file_is_whole_or_absent(tmp_path):
 
 
 def collect(path):
-    settings = Telemetry(period_s=1, lateness_s=0, collectd={"port": 0}, sflow={"port": 0})
+    settings = Telemetry(
+        period_s=1, lateness_s=0, day_s=3600, collectd={"port": 0}, sflow={"port": 0}
+    )
     return closing(collector.Collector(demo_fabric(), settings, path))
 
 

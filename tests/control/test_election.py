@@ -1,7 +1,8 @@
 """The election and the shared log, on a real etcd."""
 
+import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from helpers.etcd import Wire, etcd_cluster
@@ -12,6 +13,7 @@ from hybrid_dcn.domain.requests import Change
 from hybrid_dcn.emulation.own_controller import free_port
 from hybrid_dcn.runtime import election, shared_log
 from hybrid_dcn.runtime.election import Election
+from hybrid_dcn.runtime.etcd import Etcd, EtcdError
 from hybrid_dcn.runtime.store import Store
 from topologies import FabricError, demo_fabric, make_fabric
 
@@ -94,6 +96,33 @@ def test_the_lead_goes_to_a_standby_that_reaches_more_switches(join, monkeypatch
     second, first.reach = join("second"), 3
     eventually(lambda: second.election.is_sure)
     assert not first.election.confirm()
+
+
+def test_etcd_is_reached_over_tls_with_a_client_certificate(tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /O=lab -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    options = (
+        "--cert-file",
+        cert,
+        "--key-file",
+        key,
+        "--trusted-ca-file",
+        cert,
+        "--client-cert-auth",
+    )
+
+    def grant(**control):
+        urls = {"etcd": [f"https://127.0.0.1:{port}"], "etcd_ca_file": cert}
+        with suppress(EtcdError):
+            return Etcd(make_fabric(demo_fabric().to_spec() | {"control": urls | control})).grant(9)
+
+    with etcd_cluster(tmp_path, scheme="https", options=options) as members:
+        [port] = members
+        eventually(lambda: grant(etcd_cert_file=cert, etcd_key_file=key), timeout_s=60)
+        assert not grant()
 
 
 @pytest.mark.parametrize("url", ["127.0.0.1:2379", "http://user:pw@host", "http://host:99999"])

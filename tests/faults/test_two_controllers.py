@@ -35,11 +35,13 @@ class Site:
     def __init__(self, stack, folder):
         self.members = stack.enter_context(etcd_cluster(folder, members=3))
         self.to_etcd, self.to_switches = {}, {}
-        for _ in range(2):
+        for framework in ("ryu", "os-ken"):
             wires = [stack.enter_context(Wire(port)) for port in self.members]
             fabric = lab(control={"etcd": [f"http://127.0.0.1:{wire.port}" for wire in wires]})
             apps = [str(APPS / "note_optical_writes.py")]
-            controller = stack.enter_context(checked_controller(fabric, apps))
+            controller = stack.enter_context(
+                checked_controller(fabric, apps, XWEAVER_FRAMEWORK=framework)
+            )
             self.to_etcd[controller] = wires
             self.to_switches[controller] = stack.enter_context(OpenFlowWire(controller.openflow[1]))
         first, second = (("127.0.0.1", wire.port) for wire in self.to_switches.values())
