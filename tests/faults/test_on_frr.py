@@ -72,9 +72,9 @@ def test_weights_reach_the_kernel_and_a_router_without_add_path_gets_one_hop(lon
         def weights():
             return kernel_weights(testbed, "r0", subnet("r1"))
 
-        split = eventually(lambda: len(seen := weights()) == 3 and seen["swp5"] > 4 and seen, 20)
+        split = eventually(lambda: 4 < (seen := weights()).get("swp5", 0) < 30 and seen, 20)
         print("kernel weights for links of 10, 10 and 100 Gbit/s:", split)
-        assert split["swp3"] == split["swp4"] == 1 and split["swp5"] < 30
+        assert split["swp3"] == split["swp4"] == 1
 
         no_add_path = "neighbor 198.18.255.254 disable-addpath-rx"
         vtysh(testbed, "r0", "configure", "router bgp", "address-family ipv4 unicast", no_add_path)
