@@ -165,3 +165,14 @@ def test_a_profile_is_chosen_by_name(plant):
     for choice, said in (("juniper", "choose from aruba"), ("r9=dell", "no OpenFlow switch 'r9'")):
         with pytest.raises(InputError, match=said):
             choose_profiles(plant.fabric, [choice])
+
+
+def test_routes_are_laid_out_beside_a_switch_that_has_dropped_out(plant):
+    """What it holds is unknown, and its three trunks do not divide the others' slots."""
+    plant.offered, plant.unreachable = {("r0", "r1"): 1e9}, {"r2"}
+    plant.start().run(25, until=lambda: plant.controller.started)
+    plant.planner.restless = True
+    plant.run(4)
+    assert plant.controller.loop.history
+    assert plant.controller.dataplane.stuck == {"r2"}
+    plant.check(("r0", "r1", "r3"), delivery=True)

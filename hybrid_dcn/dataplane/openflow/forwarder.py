@@ -411,7 +411,8 @@ class Forwarder:
     def _forget_plan(self, node: int) -> None:
         """It is not known which planned routes the switch holds, so it is taken to hold all."""
         own = np.arange(len(self.trunks.ports), dtype=np.int32)[self.trunks.of(node)]
-        self._planned[node] = np.tile(own, (self.trunks.racks, 1))
+        slots = 1 << (len(own) - 1).bit_length()  # tables are laid out in powers of two
+        self._planned[node] = np.tile(np.resize(own, slots), (self.trunks.racks, 1))
         self._planned[node][node : node + 1] = NOWHERE
 
     def _stuck(self, able: Collection[str]) -> np.ndarray:
