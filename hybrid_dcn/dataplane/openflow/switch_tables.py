@@ -1,4 +1,8 @@
-"""One switch as the forwarder programs it: read back on connecting, then kept up to date."""
+"""One switch's routes as arrays, and the entries that stand for them.
+
+`planned` and `fixed` are taken from what the switch holds when it connects, so that a restart moves
+no traffic. Each `write_` method changes them, and leaves the difference in `installed` to be sent.
+"""
 
 from __future__ import annotations
 

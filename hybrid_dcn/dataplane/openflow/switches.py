@@ -1,4 +1,9 @@
-"""The OpenFlow connections: who is there, what they can do, and questions put to them."""
+"""The OpenFlow sessions: which switches are connected, and requests to them.
+
+Each request has an xid from our own range, by which its replies and refusals are known. `ask` reads
+something, `confirm` waits until earlier changes are made, and `attempt` makes changes that a switch
+may refuse. Any other refusal is kept on the connection, and the forwarder reads that switch back.
+"""
 
 from __future__ import annotations
 
