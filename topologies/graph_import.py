@@ -75,7 +75,7 @@ class GraphReader:
         roles = roles_of(graph, nodes, self._assume)
         nodes = {node: found for node, found in nodes.items() if roles[node] != "host"}
         self._names = names_of(nodes, self._assume)
-        if largest_part:
+        if largest_part and graph.number_of_edges() and not is_ours:
             self._keep_largest_part()
         self._nodes = {name: nodes[node] for node, name in self._names.items()}
         self._racks = {name for node, name in self._names.items() if roles[node] == "rack"}

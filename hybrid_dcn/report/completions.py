@@ -70,6 +70,11 @@ class PlanCompletions:
         figures = Completion.of(self.seconds[own])._asdict()
         return {"flows": len(flows.src)} | {f"completion_{k}": v for k, v in figures.items()}
 
+    def write(self, path: Path) -> None:
+        write_completions(
+            path, list(self._fabric.racks), self.flows, {"completion_s": self.seconds}
+        )
+
 
 def write_completions(
     path: Path, racks: Sequence[str], flows: FlowList, seconds: Mapping[str, np.ndarray]

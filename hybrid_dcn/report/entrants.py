@@ -42,7 +42,7 @@ def entrants(fabric: Fabric, router: Router = best_routing) -> list[Entrant]:
         moving_entrant(fabric),
         *(Entrant(name, about, fabric, decide) for name, (about, decide) in followers.items()),
         _policy("mesh", "circuits spread evenly, never moved", fabric, "mesh"),
-        _policy("static", "no circuits, with our routing", fabric, "static"),
+        _policy("static", "today's links, with our routing", as_today(fabric), "static"),
         _policy("spines", "the optical ports cabled to spines", cabled(fabric), "static"),
     ]
 
@@ -77,7 +77,7 @@ def flow_networks(fabric: Fabric, patches: Topology, peers: bool) -> dict[str, F
         **(others if peers else {}),
         "fixed": under(patched(fabric, patches), "static"),
         "spines": under(cabled(fabric), "static"),
-        "today": under(fabric, "static", "ecmp"),
+        "today": under(as_today(fabric), "static", "ecmp"),
     }
 
 
@@ -98,9 +98,16 @@ def fitted_circuits(fabric: Fabric, trace: Trace, tried: Iterable[Topology]) -> 
     candidates = dict.fromkeys([*tried, planner.circuits(problem), for_mean, mesh(network)])
     score = cache(lambda circuits: problem.score(problem.route(circuits)))
     best = min(candidates, key=score)
+    if fabric.needs_circuits:  # even a quiet rack must be reached
+        return best
     activity = (matrices.sum(axis=1) + matrices.sum(axis=2)).max(axis=0)
     needed = tuple(c for c in best if activity[[c.a, c.b]].max() > QUIET * activity.max())
     return needed if score(needed) <= NO_WORSE * score(best) else best
+
+
+def as_today(fabric: Fabric) -> Fabric:
+    """Without its circuits or, if the fixed links alone do not join it, with a mesh patched."""
+    return patched(fabric, mesh(Network.of(fabric))) if fabric.needs_circuits else fabric
 
 
 def patched(fabric: Fabric, circuits: Topology) -> Fabric:

@@ -14,6 +14,7 @@ from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.score import bottlenecks_s
 from hybrid_dcn.report.entrants import (
     PEERS,
+    as_today,
     entrants,
     fitted_circuits,
     fixed_entrant,
@@ -67,9 +68,9 @@ class Findings:
         if runs["mesh"].slowdown < fixed.run.slowdown:  # no pattern outlasted the fit
             [(circuits, _)] = runs["mesh"].held.most_common(1)
             fixed = Fixed(circuits, replace(runs["mesh"], name="fixed", about=fixed.run.about))
-        today_s = _under_ecmp_s(fabric, trace.matrices)
+        today_s = _under_ecmp_s(as_today(fabric), trace.matrices)
         seconds = today_s[trace.scored]
-        today = Run("today", "no circuits, under ECMP", seconds, trace.slowdown(seconds))
+        today = Run("today", "today's links, under ECMP", seconds, trace.slowdown(seconds))
         runs |= {"fixed": fixed.run, "today": today}
         flows = None
         if sample:

@@ -86,6 +86,8 @@ def sizes_to_compare(findings: Findings, progress: Progress) -> list[Size]:
     have = Counter(port.switch for port in fabric.circuit_ports)
     own = Size({rack: have[rack] for rack in fabric.racks}, findings.moving, findings.runs["fixed"])
     most, sizes = max(have.values()), [own]
+    if fabric.needs_circuits or most > MOST_PORTS:  # its ports are its network, and not an addition
+        return sizes
     wanted = _suggested_ports(findings, own)
     if wanted == most:
         wanted = most - 1 if most > 1 else 2

@@ -197,3 +197,20 @@ def test_flows_a_pair_need_no_flow_list():
     runs = {run["name"]: run for run in json.loads(replay("--flows 2 --json"))["flows"]["runs"]}
     assert runs["today"]["longest_s"] == pytest.approx(16)
     assert runs["fixed"]["longest_s"] == pytest.approx(1.6)
+
+
+def test_plan_scores_its_own_plans_with_whole_flows():
+    save(STEADY[:2] / 10)
+    line = "plan lab.yaml trace.csv --planner edmonds --routing ecmp --flows 4 --completions o.csv"
+    plans = CliRunner().invoke(make_app(), [*line.split(), "--json"]).stdout.splitlines()
+    assert [json.loads(plan)["completion_mean_s"] for plan in plans] == pytest.approx([1.6] * 2)
+    times = pd.read_csv("o.csv")
+    assert times.start_s.tolist() == [0] * 8 + [30] * 8
+    assert times.completion_s.tolist() == pytest.approx([1.6] * 16)
+
+
+def test_a_fabric_with_no_spines_is_set_beside_a_patched_mesh():
+    found = judged(3 * STEADY, fixed=None, optical={"ports": 3, "gbps": 100})
+    assert (found["answer"], found["buy"]["switch_ports"]) == ("no", 0)
+    assert 0.5 < found["today_peak_load"] < 2
+    assert "an even mesh" in " ".join(found["assumptions"])

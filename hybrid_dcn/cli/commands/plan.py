@@ -29,6 +29,7 @@ def plan(
     demand_file: Annotated[Path, typer.Argument(metavar="DEMAND", help="A demand, or a series.")],
     planning: traffic.PlannerOptions,
     reading: traffic.TrafficOptions,
+    by_flows: traffic.FlowOptions,
     budget_s: Annotated[
         float | None,
         typer.Option(
@@ -42,12 +43,18 @@ def plan(
     """Choose circuits and routing for each matrix in a file."""
     if budget_s is not None and not 0 <= budget_s <= 86_400:
         raise InputError("--budget is from 0 to 86400 seconds")
+    traffic.check_output("--completions", by_flows.completions, fabric_file, demand_file)
     fabric = planning.load(fabric_file)
     series = reading.read(demand_file, fabric)
     from hybrid_dcn.domain.network import Network
     from hybrid_dcn.planning.export import plan_json
     from hybrid_dcn.planning.planners import Planner
 
+    flows = None
+    if by_flows.asked:  # the flow model takes a while to import
+        from hybrid_dcn.report.completions import PlanCompletions
+
+        flows = PlanCompletions(fabric, series, by_flows.a_pair)
     network, planner = Network.of(fabric), Planner.of(fabric.control, budget_s)
     with traffic.warming_up():
         planner.warm_up(network)
@@ -59,12 +66,16 @@ def plan(
             figures["time"] = float(series.times[nth])
         if fabric.control.objective != "bottleneck":
             figures["objective"] = planner.objective(network, chosen, demand)
+        if flows:
+            figures |= flows.score(nth, chosen)
         if as_json:
             print(json.dumps(plan_json(network, chosen) | figures), flush=True)
         else:
             heading = f"Matrix {nth + 1} of {len(series.matrices)}"
             pairs = [f"{network.names[a]}-{network.names[b]}" for a, b, _ in chosen.circuits]
             print(_in_words(heading, pairs, figures))
+    if flows and by_flows.completions:
+        flows.write(by_flows.completions)
 
 
 def _planned(
@@ -97,6 +108,10 @@ def _in_words(heading: str, pairs: list[str], figures: dict[str, float]) -> str:
         lines.append(f"  port bound   {figures['port_bound_s']:.4g} s, which no plan can beat")
     else:
         lines.append("  no bytes pass between racks")
+    if "flows" in figures:
+        mean_s, longest_s = figures["completion_mean_s"], figures["completion_longest_s"]
+        took = f"{mean_s:.4g} s on average, and {longest_s:.4g} s at most"
+        lines.append(f"  flows        {figures['flows']:,} take {took}")
     if "objective" in figures:
         lines.append(f"  objective    {figures['objective']:.4g}")
     return "\n".join(lines)
