@@ -203,7 +203,8 @@ class Report:
             notes.append(f"A sample of {share:.1%} of the trace was replayed; --whole replays all.")
         if self.fabric.needs_circuits:
             notes.append(
-                "The fixed links do not join the racks, so today's network is taken to be an even mesh, patched on the optical ports."
+                "The fixed links do not join the racks, so today's network is taken to be an "
+                "even mesh, patched on the optical ports."
             )
         notes.append(self._flows_assumed())
         if own:

@@ -13,15 +13,14 @@ import numpy as np
 from hybrid_dcn.domain.network import Network
 from hybrid_dcn.planning.decode import Topology
 from hybrid_dcn.planning.score import port_bound_s
-from hybrid_dcn.runtime.replay import Decider, StatefulDecider, Step, replay
+from hybrid_dcn.runtime.replay import Decider, Step, replay
 from topologies import Fabric
 
 # Modelled seconds for replaying under every policy; a longer trace is sampled. More would narrow
 # the range of a sampled gain, and make the user wait.
-WORK_S = 7.0
+WORK_S = 5.0
 LEAST_STEPS = 24
 STRETCH_STEPS = 16  # long enough to hold a change of pattern, short enough to take many
-KNOWN_STEPS = 12  # before a stretch; a full history would start the forecaster anew for each
 WARM_UP = 2  # steps of each stretch that are replayed but not scored
 # A period is busy if it has this share of the load of the nth busiest. Taking the very busiest
 # would let one burst hide the rest.
@@ -93,8 +92,6 @@ class Trace:
         held = Counter[Topology]()
         for stretch in self.stretches:
             earlier, matrices, _ = np.split(self.matrices, [stretch.start, stretch.stop])
-            if not isinstance(entrant.decide, StatefulDecider):
-                earlier = earlier[-KNOWN_STEPS:]
             steps = replay(entrant.fabric, matrices, self.period_s, entrant.decide, earlier)
             for nth, step in zip(stretch, steps, strict=True):
                 seconds[nth] = step.bottleneck_s

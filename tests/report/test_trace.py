@@ -74,7 +74,7 @@ def test_every_stretch_of_a_sample_is_shown_the_periods_before_it():
 
     trace = replace(Trace.of(FABRIC, LONG, 60, whole=False), stretches=(range(100, 103),))
     trace.run(Entrant("", "", FABRIC, watching))
-    assert seen == [12, 13, 14]
+    assert seen == [32, 32, 32]
 
 
 def test_the_spines_peer_has_the_same_ports_at_the_same_rates():
