@@ -94,8 +94,20 @@ def _switches(now: Snapshot) -> Iterator[str]:
         yield f"standing by, since another controller holds: {held}"
 
 
+def _cut_off(now: Snapshot) -> list[str]:
+    """In a fabric with no spines, the racks that are not joined to its largest part."""
+    parts = [set(island) for island in now.fabric.islands]
+    for pair in set(now.topology.circuits) if len(parts) > 1 else ():
+        joined = set().union(*(part for part in parts if not part.isdisjoint(pair)))
+        parts = [joined, *(part for part in parts if part.isdisjoint(pair))]
+    largest = max(parts, key=len)
+    return [rack for rack in now.fabric.racks if rack not in largest]
+
+
 def _optics(now: Snapshot) -> Iterator[str]:
     optics = now.optics
+    if now.started and (cut_off := _cut_off(now)):
+        yield f"no circuit in use joins {some(cut_off)} to the other racks"
     yield from (f"optical switch {name}: {why}" for name, why in optics.report.errors.items())
     for port in sorted((optics.set_aside | optics.faulty) - now.drained):
         yield f"port {port} failed, and has not been seen to work since"

@@ -64,6 +64,15 @@ def test_mode_observe_still_forwards_over_the_circuits_that_it_finds(plant):
     assert lit(plant) == before
 
 
+def test_health_names_a_rack_that_has_lost_all_its_circuits(plant):
+    plant.lossless = False
+    assert not plant.problems()
+    plant.dark |= {port for port in FABRIC.circuit_ports if port.switch == "r2"}
+    plant.relight()
+    plant.run(5)
+    assert "no circuit in use joins r2 to the other racks" in plant.problems()
+
+
 def test_a_rack_whose_switch_loses_the_controller_is_still_reached(plant):
     own = {ends for ends in plant.lit_wires() if "r0" in (ends[0].switch, ends[1].switch)}
     plant.lossless = False
