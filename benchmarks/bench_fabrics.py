@@ -15,6 +15,7 @@ from hybrid_dcn.planning.peers import best_routing, follower
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.policy import Policy
 from hybrid_dcn.planning.score import bottleneck_s, bottlenecks_s, port_bound_s
+from hybrid_dcn.report.trace import WARM_UP
 from hybrid_dcn.runtime.replay import replay
 from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.traffic.training_job import TrainingJob
@@ -107,7 +108,9 @@ def exchanged(lit, rng):
 
 
 def three_phases():
-    print("A job of three phases for 40 iterations: the bottleneck over the port bound.")
+    print(
+        "A job of three phases for 40 iterations, learning included: the bottleneck over the port bound."
+    )
     columns = ("edmonds", "mesh", "summed plan", "xweaver", "moves")
     print(f"{'optics dark for':16}" + "".join(f"{name:>13}" for name in columns))
     sizes = {"layers": 8, "hidden": 4096, "sequence": 4096, "parameters": 1e9}
@@ -124,7 +127,7 @@ def three_phases():
         runs = [list(replay(fabric, matrices, 1, decide)) for decide in deciders]
         seconds = [[step.bottleneck_s for step in run] for run in runs]
         seconds.insert(2, bottlenecks_s(Planner().plan(network, phases.sum(axis=0)).plan, matrices))
-        cells = (np.array(seconds) / port_bound_s(network, matrices)).mean(axis=1)
+        cells = (np.array(seconds) / port_bound_s(network, matrices))[:, WARM_UP:].mean(axis=1)
         moves = sum(step.moves for step in runs[-1])
         print(f"{dark_s:<16g}" + "".join(f"{cell:13.2f}" for cell in cells) + f"{moves:13}")
 

@@ -38,7 +38,7 @@ CHEAP_ROUNDS_S = 0.01  # below this a plan gets twice its rounds, which gains up
 CLOSE_SECOND = 1.03
 NEAR_BOUND = 1.01
 HEDGED = Tuning(sharpness=40.0, toll=0.03)  # for uncertain traffic: flatter loads, shorter paths
-EVEN_SHARES = (3.0, 0.7, 0.0)  # of a dense topology's targets: even capacity for each unit of need
+EVEN_SHARES = (12.0, 3.0, 0.7, 0.0)  # of the dense targets: even capacity for each unit of need
 PART_WAY = (0.25, 0.5)  # from the lit capacities to the best target, which moves fewer circuits
 AT_BOUND = 1.005
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck

@@ -228,13 +228,11 @@ def _round_rack(
         volume += held[node]
 
     def next_bucket(arc: int, bucket: float, wide: bool) -> float:
-        middle, own = moved[arc] + bucket / 2, stiffness[arc]
-        here = price[arc] * _growth(own * middle) * (1 + (own * bucket) ** 2 / 24)
-        onward = curve[head[arc]] * middle
+        own, onward, surplus = stiffness[arc], curve[head[arc]], 0.0
         if wide:  # the farther switches' errors have already changed what the next hop holds
-            surplus = curve[head[arc]] * (held[head[arc]] - before[head[arc]])
-            onward += min(max(surplus, -3.0), 3.0)
-        return here + cost[head[arc]] * _growth(onward)
+            surplus = min(max(onward * (held[head[arc]] - before[head[arc]]), -3.0), 3.0)
+        here = price[arc] * _mean_growth(own * moved[arc], own * bucket)
+        return here + cost[head[arc]] * _mean_growth(onward * moved[arc] + surplus, onward * bucket)
 
     for place in range(reached - 1, 0, -1):
         node, count = rounding.order[rack, place], 0
@@ -283,3 +281,13 @@ def _growth(exponent: float) -> float:
     if abs(exponent) < 0.2:
         return 1 + exponent * (1 + exponent * (0.5 + exponent * (1 / 6)))
     return np.exp(min(max(exponent, -20.0), 20.0))
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _mean_growth(start: float, span: float) -> float:
+    """The mean of exp over a span. One bucket can overfill a thin link, so the end must count."""
+    if span < 1 and start < 19:
+        return _growth(start + span / 2) * (1 + span * span / 24)
+    end = start + span
+    steep = np.exp(min(end, 300.0)) * max(end - 299, 1.0)  # still ordered where exp would overflow
+    return steep * -np.expm1(-span) / span

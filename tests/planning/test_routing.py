@@ -2,21 +2,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers.networks import leaf_spine, ring
+from helpers.networks import hot, leaf_spine, ring
 
-from hybrid_dcn.domain.network import Network
+from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.planning.ecmp import ecmp_plan
 from hybrid_dcn.planning.graph import graph_of
 from hybrid_dcn.planning.matching import mesh
 from hybrid_dcn.planning.routing import route, scaled
-from hybrid_dcn.planning.score import bottlenecks_s
+from hybrid_dcn.planning.score import bottleneck_s, bottlenecks_s
 from hybrid_dcn.planning.simd import VECTOR_SIZE
 from hybrid_dcn.planning.splits import EXACT, Splits
 from hybrid_dcn.traffic.patterns import generate
 
 
 @pytest.mark.parametrize("racks", [5, VECTOR_SIZE, VECTOR_SIZE + 3])
-def test_rounds_are_the_same_with_racks_in_lanes_as_with_matrices(racks):
+def test_rounds_are_the_same_with_racks_in_vectors_as_with_matrices(racks):
     network = Network.of(leaf_spine(racks, 2, spines=2, switches={"s0": {"managed": False}}))
     graph, two = graph_of(network, mesh(network)), scaled(network, generate("skewed", racks, 2))
     tuning = EXACT._replace(caution=1.0)
@@ -43,3 +43,10 @@ def test_a_loop_for_any_one_rack_is_found(rack):
     weights = plan.weights.copy()
     weights[(plan.tail + plan.head == 9) & (abs(plan.tail - plan.head) == 1), rack] = 1
     assert replace(plan, weights=weights).has_loop()
+
+
+def test_a_coarse_bucket_is_not_given_to_a_link_that_it_would_overfill():
+    network = Network.of(leaf_spine(4, spines=2, gbps=10, max_buckets=8))
+    demand = hot(4, (0, 1), size=120e9 / 8)
+    plan = route(network, [Circuit(0, 1)], demand)
+    assert bottleneck_s(plan, demand) == pytest.approx(1.2)  # with 1 of 8 on a spine, 1.5
