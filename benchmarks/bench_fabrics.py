@@ -108,9 +108,7 @@ def exchanged(lit, rng):
 
 
 def three_phases():
-    print(
-        "A job of three phases for 40 iterations, learning included: the bottleneck over the port bound."
-    )
+    print("40 iterations of three phases, learning included: the bottleneck over the port bound.")
     columns = ("edmonds", "mesh", "summed plan", "xweaver", "moves")
     print(f"{'optics dark for':16}" + "".join(f"{name:>13}" for name in columns))
     sizes = {"layers": 8, "hidden": 4096, "sequence": 4096, "parameters": 1e9}

@@ -23,7 +23,7 @@ from hybrid_dcn.orchestration.cost_state import (
 from hybrid_dcn.orchestration.legal import breaches
 from hybrid_dcn.orchestration.problem import LEEWAY, Action, Problem
 from hybrid_dcn.orchestration.risk import summable
-from hybrid_dcn.planning.decode import joining, rules_of
+from hybrid_dcn.planning.decode import rules_of
 
 
 def make_cost_state(problem: Problem, action: Action) -> CostState:
@@ -66,7 +66,7 @@ def make_cost_state(problem: Problem, action: Action) -> CostState:
 
 def action_of(problem: Problem, placement: np.ndarray, ports: np.ndarray) -> Action:
     circuits = [
-        joining(problem.network, int(port["rack"]), int(ports[far_port]["rack"]), int(port["ocs"]))
+        problem.network.circuit(int(port["rack"]), int(ports[far_port]["rack"]), int(port["ocs"]))
         for nth, (port, far_port) in enumerate(zip(ports, ports["far_port"], strict=True))
         if far_port != NOWHERE and (port["side"], nth) < (ports[far_port]["side"], far_port)
     ]

@@ -23,7 +23,7 @@ import numpy as np
 
 from hybrid_dcn.base.compiling import compiled
 from hybrid_dcn.domain.network import Network
-from hybrid_dcn.planning.decode import Draft, Rules, Topology, joining
+from hybrid_dcn.planning.decode import Draft, Rules, Topology
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.search import IDLE, loose_ends
 
@@ -83,7 +83,7 @@ def anneal(
     near = np.flatnonzero((ports.bank != IMMOVABLE) & (ports.bank % 2 == 0) & (ports.mate != IDLE))
     near = near[(ports.bank[ports.mate[near]] % 2 == 1) | (ports.mate[near] > near)]
     rows = np.stack((ports.rack[near], ports.rack[ports.mate[near]], ports.bank[near] // 2), 1)
-    return tuple(sorted([*network.pinned, *(joining(network, *row) for row in rows.tolist())]))
+    return tuple(sorted([*network.pinned, *(network.circuit(*row) for row in rows.tolist())]))
 
 
 def _ports(network: Network, topology: Topology) -> _Ports:

@@ -100,10 +100,16 @@ def feasible_part(network: Network, circuits: Iterable[Circuit]) -> Topology:
     wanted = movable(network, circuits)
     kept = [*network.pinned, *wanted]
     if network.violation(kept):
-        kept = list(network.pinned)
+        kept, rules = list(network.pinned), Draft(network).rules
         for circuit in wanted:
-            if network.violation([*kept, circuit]) is None:
+            a, b, ocs = circuit
+            if a == b or max(a, b) >= network.racks or ocs >= len(network.optics):
+                continue
+            limits = rules.member[slice(*_uses(rules, a, b))]
+            ports = rules.ports[ocs, 0, a], rules.ports[ocs, rules.far_side[ocs], b]
+            if min(ports) > 0 and (rules.room[limits] > 0).all():
                 kept.append(circuit)
+                _spend(rules, circuit_table([circuit]))
     return tuple(sorted(kept))
 
 
@@ -122,13 +128,6 @@ def count_moves(before: Iterable[Circuit], after: Iterable[Circuit]) -> int:
 def common(before: Iterable[Circuit], after: Iterable[Circuit]) -> Topology:
     """The circuits that stay."""
     return tuple(sorted((Counter(before) & Counter(after)).elements()))
-
-
-def joining(network: Network, a: int, b: int, ocs: int) -> Circuit:
-    """The circuit from `a` to `b`, with its ends in the order that `Circuit` asks for."""
-    if a > b and network.optics[ocs].b_ports is None:
-        a, b = b, a
-    return Circuit(a, b, ocs)
 
 
 @lru_cache(maxsize=8)

@@ -16,7 +16,7 @@ import numpy as np
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.network import Circuit, Network
-from hybrid_dcn.planning.decode import Draft, Topology, joining, movable
+from hybrid_dcn.planning.decode import Draft, Topology, movable
 from hybrid_dcn.planning.matching import mesh
 
 Scorer = Callable[[Sequence[Topology]], np.ndarray]  # lower is better
@@ -134,7 +134,7 @@ def rewired(
     """The topology with the dropped circuits' ports joined anew, or None if that is not allowed."""
     if any(a == b != IDLE for a, b, _ in added):
         return None
-    circuits = [*topology, *(joining(network, *ends) for ends in added if IDLE not in ends)]
+    circuits = [*topology, *(network.circuit(*ends) for ends in added if IDLE not in ends)]
     for circuit in dropped:
         if IDLE not in circuit:
             circuits.remove(circuit)

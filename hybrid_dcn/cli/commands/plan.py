@@ -72,7 +72,10 @@ def plan(
             print(json.dumps(plan_json(network, chosen) | figures), flush=True)
         else:
             heading = f"Matrix {nth + 1} of {len(series.matrices)}"
-            pairs = [f"{network.names[a]}-{network.names[b]}" for a, b, _ in chosen.circuits]
+            via = [f" ({each.name})" * (len(network.optics) > 1) for each in network.optics]
+            pairs = [
+                f"{network.names[a]}-{network.names[b]}{via[n]}" for a, b, n in chosen.circuits
+            ]
             print(_in_words(heading, pairs, figures))
     if flows and by_flows.completions:
         flows.write(by_flows.completions)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hybrid_dcn.domain.network import Circuit, Network
-from hybrid_dcn.planning.decode import Topology, count_moves, joining, movable
+from hybrid_dcn.planning.decode import Topology, count_moves, movable
 from hybrid_dcn.planning.flows.placing import Placer
 
 WORK = 4_000_000  # flows times links, over all trials: about 30 ms, whatever the fabric's size
@@ -52,5 +52,5 @@ def _joined(network: Network, circuits: Topology, a: int, b: int, rng: random.Ra
     second = rng.choice(of_b)
     left_a, left_b = first[1 - side], second[1 - second.index(b)]
     ends = [(a, b), (left_b, left_a)] if side == 0 else [(b, a), (left_a, left_b)]
-    made: list[Circuit] = [joining(network, x, y, first.ocs) for x, y in ends if x != y]
+    made: list[Circuit] = [network.circuit(x, y, first.ocs) for x, y in ends if x != y]
     return tuple(sorted([*(Counter(circuits) - Counter([first, second])).elements(), *made]))
