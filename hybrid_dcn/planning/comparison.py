@@ -50,7 +50,7 @@ THOROUGH = Thresholds(
 )
 THOROUGH_PERIOD_S = 5.0
 ENTRY_STEPS = 128  # of a fit of entry splits that is made every period
-LEARNED_STEPS = 768  # of the fit to a long window, which is made only at its reviews
+LEARNED_STEPS = 768  # at most, of the fit to a long window, which is made only at its reviews
 LEARNED_GAIN = 1.0001  # a review is rare, so its routes are installed for any gain
 FULL_EFFORT_RACKS = 24  # smaller fabrics have few topologies to choose from
 REVIEW_AGES = (1, 2, 4, 8, 16)
@@ -106,12 +106,16 @@ class Comparison:
         network, plan = self._situation.network, self._fit.route(circuits)
         if self._judge.objective is not bottleneck:
             return plan
-        if not self._likely.window:
-            racks = network.racks
-            neighbours = np.count_nonzero(np.maximum(plan.tail, plan.head) < racks) / racks
-            if neighbours < max(MESH_LIKE * racks, 3) or self._score(plan) < NEAR_BOUND:
-                return plan
-        steps = LEARNED_STEPS if self._likely.window else ENTRY_STEPS
+        racks, window = network.racks, self._likely.window
+        neighbours = np.count_nonzero(np.maximum(plan.tail, plan.head) < racks) / racks
+        if window:
+            steps = int(np.clip(len(window.fitting) // 2, ENTRY_STEPS, LEARNED_STEPS))
+        elif neighbours >= max(MESH_LIKE * racks, 3) and self._score(plan) >= NEAR_BOUND:
+            steps = ENTRY_STEPS
+        else:
+            return plan
+        if not neighbours:  # no rack relays for another, so the router's one table is enough
+            return plan
         return min(plan, with_entry(network, plan, self._entry_demands, steps), key=self._score)
 
     @cached_property

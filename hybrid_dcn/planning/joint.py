@@ -1,4 +1,12 @@
-"""Choosing circuits and weighted routing together."""
+"""Choosing circuits and weighted routing together.
+
+A *trial* routes one topology for a few rounds, which is enough to rank it and to price each pair of
+racks. The search first tries the given starts. It then repeats one step until its budget is spent
+or a trial meets the port bound: anneal the best topology so far, with each pair weighted by a
+running mean of its price, and try the result. Pairs that cross a thin cut pay most, so that is
+where circuits go. The budget counts modelled work and not the clock, so equal inputs give equal
+plans.
+"""
 
 from __future__ import annotations
 
@@ -22,13 +30,13 @@ from hybrid_dcn.planning.routing import round_s, scaled
 from hybrid_dcn.planning.search import exchanges
 from hybrid_dcn.planning.splits import Splits
 
-TRIAL_ROUNDS = 25
-STEP_S = 2e-4  # the Python round one trial, or one annealing
+TRIAL_ROUNDS = 25  # more rank the topologies more truly, and leave time for fewer of them
+STEP_S = 2e-4  # the Python overhead of one trial, or of one annealing
 MOVE_S = 3.5e-7  # one of the annealer's moves
-AT_BOUND = 1.015
+AT_BOUND = 1.015  # the search stops here; lower gains little, and always spends the budget
 LEARNING_RATE = 0.25  # how far each trial's prices move what the pairs are worth
 BLIND_SHARE = 0.3  # of the trials on a small fabric, those that exchange two circuits at random
-FINALISTS = 3
+FINALISTS = 3  # kept for routing in full, since trials can misorder close topologies
 LONG_TRIALS = 3  # trials that get twice the rounds, since they look about to meet the bound
 
 

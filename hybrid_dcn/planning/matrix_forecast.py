@@ -1,4 +1,4 @@
-"""The forecast of the next rack matrix, for the circuit planner, while it has an edge."""
+"""The forecast of the next rack matrix, used while it is clearly better than a moving average."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ SHORTEST_PERIOD_S = 60  # the gain comes from daily rhythms, and torch is too he
 MOST_RACKS = 64
 EDGE = 0.8  # our error over a moving average's; above this, replay showed no gain
 SURPRISE = 1.5  # after a miss this many times the usual one, the last matrix knows better
-SMOOTHING = 0.3
-MEMORY = 0.04
+SMOOTHING = 0.3  # of the moving average that the forecast must beat
+MEMORY = 0.04  # the weight of each new error; higher notices sooner that the edge has gone
 
 
 class MatrixForecaster:

@@ -27,7 +27,7 @@ from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.comparison import THOROUGH_PERIOD_S, Comparison
 from hybrid_dcn.planning.cycle import CycleFinder
 from hybrid_dcn.planning.cycle_policy import CyclePolicy
-from hybrid_dcn.planning.decode import Topology, feasible_part, movable
+from hybrid_dcn.planning.decode import Draft, Topology, feasible_part, movable
 from hybrid_dcn.planning.history import History
 from hybrid_dcn.planning.matrix_forecast import MatrixForecaster
 from hybrid_dcn.planning.objectives import bottleneck
@@ -39,6 +39,7 @@ from hybrid_dcn.planning.steady import SteadyTraffic, Window
 from topologies import Control
 
 NETWORKS_KEPT = 8
+CYCLE_RACKS = 512  # beyond this, samples of every phase could take gigabytes
 # A learned plan is set aside when this many periods in a row are each worse than this share of the
 # window's, by a margin. Lower shares follow a shift sooner, and give up on more false alarms.
 ALARMS = ((1, 1.0, 1.25), (2, 0.99, 1.02), (5, 0.8, 1.02))
@@ -100,9 +101,9 @@ class Policy:
         self._learned: dict[tuple[Window, Network, Topology], _Learned] = {}
 
     def _from_history(self, situation: Situation) -> Decision | None:
-        network, cycle = situation.network, self._cycles.cycle()
-        lit = feasible_part(network, situation.lit)
-        if cycle and self._has_its_circuits(network, lit):
+        network = situation.network
+        cycle = self._cycles.cycle() if network.racks <= CYCLE_RACKS else None
+        if cycle and self._has_its_circuits(network, feasible_part(network, situation.lit)):
             return self._cyclic.decide(situation, cycle)
         if (window := self._steady.window()) is None:
             return None
@@ -121,7 +122,9 @@ class Policy:
     def _has_its_circuits(self, network: Network, lit: Topology) -> bool:
         """A mesh or a static planner must first have lit what it always lights."""
         basis = self.planner.spec.basis
-        return basis is Basis.SCENARIOS or (basis is Basis.PORTS) == bool(movable(network, lit))
+        if basis is Basis.PORTS:
+            return not Draft(network, lit).open_pairs().any()
+        return basis is Basis.SCENARIOS or not movable(network, lit)
 
     def _learn(self, situation: Situation, window: Window) -> _Learned:
         recalled = replace(situation, history=self._history.last(HISTORY_PERIODS))

@@ -16,11 +16,11 @@ from hybrid_dcn.planning.score import bottlenecks_s, port_bound_s
 from hybrid_dcn.planning.simd import VECTOR_SIZE
 from hybrid_dcn.planning.splits import EXACT, TRICKLE, Splits
 
-ROUNDS = 80
+ROUNDS = 80  # twice as many gain under 1%
 CLOSE_ENOUGH = 1.004  # of the port bound, or of what the fractional splits reached
 CLOSE_ENOUGH_HEDGED = 1.015  # further passes polish for the mean matrix, which never comes
-MOST_PASSES = 3
-CHECK_EVERY = 5
+MOST_PASSES = 3  # of rounding; later ones seldom gain
+CHECK_EVERY = 5  # rounds between looks at the bottleneck, each of which may copy the state
 
 
 def route(
@@ -54,7 +54,7 @@ def scaled(network: Network, demands: np.ndarray) -> np.ndarray:
 
 
 def finish(circuits: tuple[Circuit, ...], splits: Splits, rounds: int) -> Plan:
-    """Uses the splits up: improves them, cuts their loops, mends that, and makes them whole."""
+    """Improves the splits, cuts their loops, improves them again, and rounds them in place."""
     splits = _settled(splits, rounds - rounds // 4, CLOSE_ENOUGH)
     goal = max(splits.bottleneck(), CLOSE_ENOUGH)
     order = cut_loops(splits)

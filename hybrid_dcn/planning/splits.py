@@ -20,7 +20,7 @@ EXACT = Tuning(sharpness=75.0, toll=0.004)
 class Splits:
     """Routing on one graph. `demand` is [matrices, nodes, racks], of order one.
 
-    It is much the quickest for each matrix when their number is a multiple of VECTOR_SIZE.
+    Each matrix costs least when their number is a multiple of VECTOR_SIZE.
     """
 
     graph: Graph
@@ -82,7 +82,7 @@ class Splits:
         return self._gauge(pricing.BOTTLENECK)
 
     def trend(self) -> float:
-        """The dear links' mean use: where the bottleneck is heading, long before it gets there."""
+        """The links' use, weighted by price. It nears the final bottleneck many rounds sooner."""
         return self._gauge(pricing.TREND)
 
     def _gauge(self, which: int) -> float:
