@@ -195,7 +195,7 @@ class Control(Strict):
     objective: str = "bottleneck"
     routing: Routing = "weighted"
     model: str | None = None
-    adapt: bool = True
+    adapt: bool = False
     flows: Literal["auto", "many"] = "auto"
     period_s: float = Field(1.0, ge=0.1, le=86_400)
     drain_s: float = Field(0.05, ge=0, le=60)

@@ -44,6 +44,7 @@ class PlannerSpec:
     refines: bool = False  # the joint search improves on those circuits
     lp_routed: bool = False  # `plan` routes by the exact LP
     as_given: bool = False  # its circuits are not exchanged to connect a fabric with no spines
+    device: str | None = None  # where torch runs the FPNN; None: under NumPy, for a quick start
 
     @property
     def uses_model(self) -> bool:
@@ -54,7 +55,7 @@ class PlannerSpec:
             return self.choose
         from hybrid_dcn.planning.proposal import load_proposer
 
-        propose = load_proposer(model, routing)
+        propose = load_proposer(model, routing, self.device)
 
         def choose(problem: PlanProblem) -> Topology:
             if self.refines and is_dense(problem.network):  # where the search needs no proposal

@@ -1,7 +1,8 @@
-"""The planner, and the adapting of its model. They run in the worker process."""
+"""The planner and the adapting of its model, in the worker process. The FPNN runs under torch."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.planning.flows.policy import FlowPolicy
 from hybrid_dcn.planning.history import History
 from hybrid_dcn.planning.policy import Policy
+from hybrid_dcn.planning.registry import planner_spec
 from hybrid_dcn.planning.score import bottleneck_s
 from hybrid_dcn.training.adaptation import Adapter
 from topologies import Fabric, Port
@@ -26,6 +28,11 @@ class PlanningWorker:
         self._fabric, self._network = fabric, network_for(fabric, Intent(), ())
         self._adapter = Adapter(state_folder / "adaptation", self._network, fabric.control)
         self._history = History(state_folder / "traffic-history.npz")
+        self._spec = planner_spec(fabric.control.planner)
+        if self._spec.uses_model:
+            from hybrid_dcn.training.run import inference_device  # imports torch
+
+            self._spec = replace(self._spec, device=inference_device())
         self._load_model()
 
     def decide(self, situation: Situation) -> Decision:
@@ -66,5 +73,5 @@ class PlanningWorker:
         self._model = self._adapter.model
         model = {"model": self._model and str(self._model)}
         control = self._fabric.control.model_copy(update=model)
-        self._policy = FlowPolicy(control, Policy(control, history=self._history))
+        self._policy = FlowPolicy(control, Policy(control, self._spec, history=self._history))
         self._policy.warm_up(self._network)

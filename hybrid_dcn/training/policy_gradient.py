@@ -19,6 +19,7 @@ from torch import Tensor
 
 from hybrid_dcn.base.checkpoint import tensors_of
 from hybrid_dcn.domain.network import Network
+from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.proposal.rounds import Round, Weights, propose
 from hybrid_dcn.training.fitting import Schedule, fit
 from hybrid_dcn.training.run import Run
@@ -77,6 +78,8 @@ def fine_tuning(network: Network, steps: int | None = None) -> Schedule:
 
 def improve(weights: Weights, task: TrainingTask, schedule: Schedule, run: Run) -> Weights:
     """The result is never worse than `weights` on the held-out problems."""
+    if not any(Draft(network).open_pairs().any() for network, _ in task.held_out):
+        return weights  # every port is pinned or down, so there is no choice to learn
     model = SizeFreeFpnn(weights)
     before = task.log_scores(weights, task.held_out).mean()
 

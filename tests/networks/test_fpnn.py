@@ -9,12 +9,16 @@ from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.network import Circuit, CircuitLimit
 from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
-from hybrid_dcn.planning.proposal.paper import layout_of
+from hybrid_dcn.planning.proposal.paper import layout_of, listed
+from hybrid_dcn.planning.search import Beam
+from hybrid_dcn.traffic.patterns import generate
 from hybrid_dcn.training import pipeline
 from hybrid_dcn.training.fitting import seeded
+from hybrid_dcn.training.labelling import search_table
 from hybrid_dcn.training.pipeline import TrainingStages
 from hybrid_dcn.training.recipe import Recipe
 from hybrid_dcn.training.run import Run
+from hybrid_dcn.training.scoring import Exact
 from models.scnn import Scnn
 
 NETWORK = ring()
@@ -94,3 +98,24 @@ def test_after_a_failure_the_shipped_model_stands_in(model):
 def test_another_fabric_is_refused(model, network, cause):
     with pytest.raises(InputError, match=cause):
         proposer_of(model)(network, np.ones((network.racks,) * 2))
+
+
+def test_the_papers_pipeline_learns_with_no_exact_label():
+    """The exact score reaches the FPNN only through the SCNN's samples."""
+    recipe = Recipe("ecmp", "bottleneck", "paper", "search", "scnn", samples=20_000, steps=150)
+    figures = (
+        TrainingStages(ring(gbps=10), generate("random", 6, 1500), recipe).train(Run()).figures
+    )
+    assert figures["SCNN within 5%"] > 0.8
+    assert figures["optimal"] > 0.5
+    assert figures["gap"] < 0.05
+
+
+def test_algorithm_1_as_printed_stays_in_its_first_local_optimum():
+    topologies, rng = listed(ring(8)), np.random.default_rng(0)
+    scores = Exact("ecmp").table(ring(8, gbps=10), rng.random((200, 8, 8)), topologies)
+    ours, printed = (
+        (scores[range(200), search_table(topologies, scores, beam, 0)] == scores.min(1)).mean()
+        for beam in (Beam(16, 10, 40), Beam(16, 10, 40, as_printed=True))
+    )
+    assert 0.1 < printed < ours - 0.15

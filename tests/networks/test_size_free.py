@@ -183,3 +183,10 @@ def test_the_controllers_torch_module_proposes_what_numpy_does(routing):
     network, demands = ring(24, ports=2), generate("skewed", 24, 5)
     plain, module = (load_proposer(None, routing, device) for device in (None, best_device()))
     assert [module(network, d) for d in demands] == [plain(network, d) for d in demands]
+
+
+def test_a_fabric_whose_ports_are_all_pinned_leaves_the_model_as_it_is():
+    network = replace(ring(4), pinned=(Circuit(0, 1), Circuit(2, 3)))
+    demands, weights = generate("random", 4, 4), load_fpnn(None, "ecmp").tensors
+    task = TrainingTask.on(network, demands, demands, "ecmp", Exact("ecmp"))
+    assert improve(weights, task, Schedule(2, 4, 0.01), Run()) is weights

@@ -35,3 +35,11 @@ def test_a_pattern_holds_and_drift_comes_round_in_a_day():
     assert np.array_equal(first, same) and not np.array_equal(first, other)
     morning, evening, next_morning = generate("random", 4, 3, hold=3, drift=0.5, period_s=43_200)
     assert np.allclose(morning, next_morning) and not np.allclose(morning, evening)
+
+
+def test_the_papers_hot_spots_scale_the_mean_and_add_flows():
+    def mean_gb(settings):
+        return generate(f"paper-hot-spots:{settings}", 8, 400).sum() / 400 / 56 / 1e9
+
+    means = [mean_gb(settings) for settings in ("1,0", "3,0", "1,25", "3,50")]
+    assert means == pytest.approx([1, 3, 1 + 9 / 4, 3 + 9 / 2], rel=0.03)

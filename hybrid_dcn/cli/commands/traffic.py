@@ -11,8 +11,9 @@ from hybrid_dcn.base.files import whole_file
 from hybrid_dcn.cli.options import FabricFile
 
 PATTERN_HELP = (
-    "random, hot-spots[:TIMES,PERCENT], skewed[:SIGMA], web-search, data-mining, hadoop, cache, "
-    "or jobs: all-reduce, all-to-all, experts, training[:RACKS_A_JOB]."
+    "random, hot-spots[:TIMES,PERCENT], paper-hot-spots[:X,Y], skewed[:SIGMA], web-search, "
+    "data-mining, hadoop, cache, or jobs: all-reduce, all-to-all, experts, "
+    "training[:RACKS_A_JOB]."
 )
 
 

@@ -30,7 +30,7 @@ from topologies import Fabric, make_fabric
 OURS, SAMPLE, MATCHING, OPTIMAL = "xWeaver", "Sample", "Weight-matching", "Optimal"
 EXACT, SIZE_FREE, YOURS = "FPNN on exact labels", "size-free FPNN", "your planner"
 BEAM = Beam(*Recipe.beam)
-MATRICES = 5000, 700  # to retrain on: in full, and with --quick
+MATRICES = 3000, 700  # to retrain on: in full, and with --quick
 BATCH = 64
 TEST_SEEDS = 1_000_000  # test traffic is drawn from seeds that training never uses
 
@@ -95,8 +95,8 @@ def on_exact_labels(trial: Trial) -> Proposer:
 
 def retrained(trial: Trial, series: np.ndarray, objective: str = "bottleneck") -> Models:
     """The whole pipeline again, for other traffic or another objective, from `trained` weights."""
-    samples = trial.size(100_000 if objective == "bottleneck" else 40_000, 8000)
-    recipe = paper_recipe(objective, samples, trial.size(500, 80))
+    samples = trial.size(60_000 if objective == "bottleneck" else 25_000, 8000)
+    recipe = paper_recipe(objective, samples, trial.size(350, 80))
     return run_pipeline(trial, TrainingStages(fat_tree(), series, recipe), trained(trial))
 
 

@@ -43,7 +43,7 @@ def stand_in_trace(seed: int, steps: int) -> np.ndarray:
 
 
 def other_patterns(trial: Trial) -> Iterator[Point]:
-    training, test = trial.size(*lab.MATRICES), trial.size(300, 60)
+    training, test = trial.size(*lab.MATRICES), trial.size(200, 60)
 
     def compare(series: np.ndarray) -> dict[str, np.ndarray]:
         models = lab.retrained(trial, series[:training])
@@ -69,15 +69,15 @@ def other_patterns(trial: Trial) -> Iterator[Point]:
 
 def adaptation(trial: Trial) -> Iterator[Point]:
     """The paper's patterns in its order. One SCNN, trained on them all, scores every pattern."""
-    patterns, count = list(TABLE_1)[: trial.size(6, 3)], trial.size(4000, 1000)
+    patterns, count = list(TABLE_1)[: trial.size(6, 3)], trial.size(3000, 1000)
     series = [
         generate(f"paper-hot-spots:{spots}", 8, count, trial.seed * 10 + nth)
         for nth, spots in enumerate(patterns)
     ]
-    recipe, run = lab.paper_recipe("bottleneck", None, trial.size(1200, 300)), trial.run()
+    recipe, run = lab.paper_recipe("bottleneck", None, trial.size(800, 300)), trial.run()
     mixed = np.stack(series, axis=1).reshape(-1, 8, 8)
     scnn, _ = TrainingStages(lab.fat_tree(), mixed, recipe).train_scnn(run)
-    schedule = Schedule(trial.size(400, 100), lab.BATCH, RATE, trial.size(40, 10))
+    schedule = Schedule(trial.size(300, 100), lab.BATCH, RATE, trial.size(30, 10))
     carried: Mapping | None = None
     for spots, matrices in zip(patterns, series, strict=True):
         stages = TrainingStages(lab.fat_tree(), matrices, recipe)

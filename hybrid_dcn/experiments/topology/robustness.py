@@ -47,11 +47,11 @@ def labelling(trial: Trial) -> Iterator[Point]:
     """Algorithm 1 searches under each network's SCNN, and its labels are judged exactly."""
     ring = Network.of(lab.fabric(10, kind="ring"))
     series = generate("random", 10, trial.size(10_000, 1000), trial.seed)
-    recipe = lab.paper_recipe("bottleneck", None, trial.size(1200, 150))
+    recipe = lab.paper_recipe("bottleneck", None, trial.size(800, 150))
     on_ring, _ = TrainingStages(ring, series, recipe).train_scnn(trial.run())
     scorers = {FAT_TREE: (lab.fat_tree(), lab.trained(trial).scnn), RING: (ring, on_ring)}
     for name, (network, scnn) in scorers.items():
-        demands = lab.unseen(trial, trial.size(500, 60), racks=network.racks)
+        demands = lab.unseen(trial, trial.size(300, 60), racks=network.racks)
         topologies = all_topologies(network, idle_ports=False)
         learned, exact = (
             s.table(network, demands, topologies) for s in (Learned(scnn), Exact("ecmp"))

@@ -68,9 +68,9 @@ def _across_a_change(controller: OwnController, traffic: Traffic) -> Iterator[Po
 
 def trained_on_ring(trial: Trial, network: Network) -> lab.Models:
     """The topologies are too many to list, so the SCNN scores them a few at a time."""
-    count = trial.size(500, 30)
+    count = trial.size(300, 30)
     series = np.stack([generate(name, RACKS, count, trial.seed) for name in PATTERNS.values()], 1)
-    recipe = lab.paper_recipe("bottleneck", trial.size(250_000, 10_000), trial.size(1500, 100))
+    recipe = lab.paper_recipe("bottleneck", trial.size(150_000, 10_000), trial.size(800, 100))
     stages = TrainingStages(network, series.reshape(-1, RACKS, RACKS), replace(recipe, beam=BEAM))
     return lab.run_pipeline(trial, stages)
 
@@ -87,7 +87,7 @@ def on_mininet(trial: Trial) -> Iterator[Point]:
             if not traffic.all_reachable():
                 raise RunError(f"the hosts cannot reach each other:\n{controller.log}")
             for share, pattern in PATTERNS.items():
-                for demand in lab.unseen(trial, trial.size(6, 1), pattern, RACKS):
+                for demand in lab.unseen(trial, trial.size(4, 1), pattern, RACKS):
                     sizes = demand * layout.scale * BYTES_SENT
                     modelled.append(lab.scores(rivals, network, demand[None]))
                     for name, propose in rivals.items():
