@@ -83,7 +83,7 @@ def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str
         _draw_curves(axes, series, colours, sideways=panel.kind == "cdf")
     handles, labels = axes.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))
-    axes.legend(once.values(), once, fontsize="small")
+    axes.legend(once.values(), once, fontsize="x-small", ncols=1 + (len(once) > 4))
 
 
 def _mark_claims(
@@ -113,7 +113,7 @@ def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
         axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
     labels = [str(group) for group in groups]
     crowded = len(labels) * max(map(len, labels)) > 50
-    axes.set_xticks(range(len(groups)), labels, rotation=30 if crowded else 0)
+    axes.set_xticks(range(len(groups)), labels, rotation=20 if crowded else 0)
     axes.margins(x=0.15, y=0.45)
 
 

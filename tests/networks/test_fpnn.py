@@ -7,6 +7,7 @@ from helpers.learning import bytes_left_over, hot_pairs, ring, same_tensors, sha
 from hybrid_dcn.base.checkpoint import save_checkpoint
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.domain.network import Circuit, CircuitLimit
+from hybrid_dcn.experiments.topology.lab import fat_tree
 from hybrid_dcn.planning.decode import Draft
 from hybrid_dcn.planning.proposal import load_proposer, proposer_of
 from hybrid_dcn.planning.proposal.paper import layout_of, listed
@@ -102,13 +103,11 @@ def test_another_fabric_is_refused(model, network, cause):
 
 def test_the_papers_pipeline_learns_with_no_exact_label():
     """The exact score reaches the FPNN only through the SCNN's samples."""
-    recipe = Recipe("ecmp", "bottleneck", "paper", "search", "scnn", samples=20_000, steps=150)
-    figures = (
-        TrainingStages(ring(gbps=10), generate("random", 6, 1500), recipe).train(Run()).figures
-    )
+    recipe = Recipe("ecmp", "bottleneck", "paper", "search", "scnn", samples=40_000, steps=300)
+    figures = TrainingStages(fat_tree(), generate("random", 8, 1000), recipe).train(Run()).figures
     assert figures["SCNN within 5%"] > 0.8
-    assert figures["optimal"] > 0.5
     assert figures["gap"] < 0.05
+    assert figures["over Edmonds"] > 1.2
 
 
 def test_algorithm_1_as_printed_stays_in_its_first_local_optimum():
