@@ -26,7 +26,7 @@ test: lint
 	@$(call PYTEST)
 
 faults: install-dev
-	@$(call PYTEST,--long tests/faults tests/hosts tests/emulation/test_hosts.py)
+	@$(call PYTEST,--long tests/api/test_dashboard.py tests/faults tests/hosts tests/emulation/test_hosts.py)
 
 bench: install-dev
 	@set -e; for script in benchmarks/bench_*.py; do echo; echo "== $$script"; python $$script; done

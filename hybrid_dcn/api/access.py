@@ -1,4 +1,4 @@
-"""Who may ask, and how much."""
+"""Access control: the tokens, the defences against other sites' pages, and the size of a body."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ def admit(token: str, on_loopback: bool) -> Response | None:
     """A page in the operator's browser cannot show the token, nor pass for a local program."""
     if (request.content_length or 0) > MOST_BODY_BYTES:
         raise HTTPError(413, f"a body is at most {MOST_BODY_BYTES} bytes")
-    if _shows(token) or request.endpoint == "dashboard.asset":
+    if _has_token(token) or request.endpoint == "dashboard.asset":
         return None
     if request.endpoint == "dashboard.page":  # it holds no data, and asks for the token
         return None if on_loopback and _called_on_loopback() else _challenge(dashboard.page())
     for scope in Scope:
-        if _shows(lesser_token(token, scope)):
+        if _has_token(lesser_token(token, scope)):
             if _is_within(scope):
                 return None
             raise HTTPError(403, f"a token of scope {scope} does not allow this")
@@ -53,7 +53,7 @@ def harden(response: Response) -> Response:
     return response
 
 
-def _shows(token: str) -> bool:
+def _has_token(token: str) -> bool:
     scheme, _, shown = request.headers.get("Authorization", "").partition(" ")
     right = hmac.compare_digest(shown.strip().encode(), token.encode())
     return right and scheme.lower() == "bearer"

@@ -52,7 +52,7 @@ class Gains(BaseModel):
     gains: Gain | None = Field(description="Null with no traffic, and until first worked out.")
 
 
-class Supposition(Strict):
+class WhatIf(Strict):
     circuits: list[RackPair] | None = Field(
         None, max_length=8192, description="Just these are lit. Default: the planner's choice."
     )
@@ -89,7 +89,7 @@ class Analysis:
         self._live, self._history = live, history
         self._turn, self._stopping = threading.Lock(), threading.Event()
         self._running: tuple[Fabric, Worker[Analyst]] | None = None
-        self.places = threading.BoundedSemaphore(MOST_WAITING)
+        self.slots = threading.BoundedSemaphore(MOST_WAITING)
         self.gains = BackgroundCache(self._gains, GAINS_REST_S)
 
     def start(self) -> None:
@@ -143,25 +143,25 @@ def get_gains() -> Gains:
 
 
 @blueprint.post("/what-if")
-@blueprint.input(Supposition)
+@blueprint.input(WhatIf)
 @blueprint.output(WhatIfResult)
-def what_if(json_data: Supposition) -> Mapping[str, object]:
+def what_if(json_data: WhatIf) -> Mapping[str, object]:
     """Score other circuits, other traffic or a failure; nothing changes"""
     now, analysis, traffic = snapshot(), _analysis(), json_data.traffic
     demand = _last_period(now) if traffic is None else matrix_of(now, traffic)
-    out = now.out_of_use | _supposed_down(now.fabric, json_data)
-    if not analysis.places.acquire(blocking=False):
+    out = now.out_of_use | _down_ports(now.fabric, json_data)
+    if not analysis.slots.acquire(blocking=False):
         raise HTTPError(429, f"{MOST_WAITING} other questions are waiting; try again")
     try:
         with analysis.analyst(now.fabric) as analyst:
             return analyst.what_if(now.plan, demand, now.intent, out, json_data.circuits)
     finally:
-        analysis.places.release()
+        analysis.slots.release()
 
 
-def _supposed_down(fabric: Fabric, supposed: Supposition) -> frozenset[Port]:
+def _down_ports(fabric: Fabric, question: WhatIf) -> frozenset[Port]:
     """Its racks and ports are checked as an intent's are."""
-    intent = Intent(drained=supposed.down, forbidden=tuple(supposed.circuits or ()))
+    intent = Intent(drained=question.down, forbidden=tuple(question.circuits or ()))
     for key, ours in (("drained", "down"), ("forbidden", "circuits")):
         try:
             intent.check(fabric, [key])

@@ -87,5 +87,5 @@ def _reached(plan: Plan) -> np.ndarray:
     """[racks, racks]: whether the plan has a way from the one to the other."""
     racks = plan.weights.shape[1]
     reached, from_rack = np.zeros((racks, racks), bool), plan.tail < racks
-    np.logical_or.at(reached, plan.tail[from_rack], plan.weights[from_rack] > 0)
+    np.logical_or.at(reached, plan.tail[from_rack], plan.first_hops()[from_rack] > 0)
     return reached

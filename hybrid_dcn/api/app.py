@@ -1,4 +1,4 @@
-"""The REST API's frame: its routes, its JSON, its description and the one shape of an error."""
+"""Builds the REST API: its routes, its JSON, its OpenAPI description and the form of an error."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from apiflask import APIFlask, HTTPError
+from apiflask.types import ResponseHeaderType
 from flask.json.provider import JSONProvider
 from pydantic_core import from_json, to_json
 
@@ -53,10 +54,10 @@ ANY_ERROR = {
 class _QuickJson(JSONProvider):
     """Several times quicker than Flask's on a large matrix, and it refuses endless nesting."""
 
-    def dumps(self, obj: Any, **kwargs: Any) -> str:
+    def dumps(self, obj: object, **kwargs: object) -> str:
         return to_json(obj, inf_nan_mode="null").decode() + "\n"
 
-    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
+    def loads(self, s: str | bytes, **kwargs: object) -> object:
         try:
             return from_json(s)
         except ValueError as error:
@@ -96,29 +97,29 @@ def _finish_description(spec: Any) -> Any:
     for operations in spec["paths"].values():
         for method, operation in operations.items():
             operation["responses"]["default"] = ANY_ERROR
-            optional: list[Any] = [{}] if method.upper() in access.READS else []
+            optional: list[dict[str, object]] = [{}] if method.upper() in access.READS else []
             operation["security"] = [{"token": []}, *optional]
     return _without_tuples(spec)
 
 
-def _without_tuples(node: Any) -> Any:
+def _without_tuples(node: object) -> object:
     """Ours are pairs of one type. As plain arrays, more of OpenAPI's tools understand them."""
     if isinstance(node, list):
         return list(map(_without_tuples, node))
     if not isinstance(node, dict):
         return node
-    plain = {key: _without_tuples(value) for key, value in node.items()}
-    if (items := plain.get("prefixItems")) and all(item == items[0] for item in items):
-        plain["items"] = plain.pop("prefixItems")[0]
-    return plain
+    if (items := node.get("prefixItems")) and all(item == items[0] for item in items):
+        node = {key: value for key, value in node.items() if key != "prefixItems"}
+        node["items"] = items[0]
+    return {key: _without_tuples(value) for key, value in node.items()}
 
 
-def _explain(error: HTTPError) -> tuple[dict[str, str], int, Any]:
+def _explain(error: HTTPError) -> tuple[dict[str, str], int, ResponseHeaderType | None]:
     causes = list(_causes(error.detail, ()))[:MOST_CAUSES]
     return {"error": "; ".join(causes) or str(error.message)}, error.status_code, error.headers
 
 
-def _causes(detail: Any, place: tuple[str, ...]) -> Iterator[str]:
+def _causes(detail: object, place: tuple[str, ...]) -> Iterator[str]:
     """The outermost key only says whether the mistake is in the body or in the query."""
     if isinstance(detail, dict):
         for key, inner in detail.items():

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
 from urllib.parse import unquote
 
+from apiflask.types import ResponsesObjectType
 from flask import current_app, request
 
 from hybrid_dcn.base.listening import OPERATOR_HEADER
 from hybrid_dcn.runtime.history.recorder import History
 from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.runtime.snapshot import Snapshot
-
-_Kept = TypeVar("_Kept")
 
 
 def runtime() -> Runtime:
@@ -30,13 +27,7 @@ def history() -> History:
     return found
 
 
-def kept(make: Callable[[Runtime], _Kept]) -> _Kept:
-    """This app's one `make(runtime)`, made when it is first wanted."""
-    made: dict[Any, _Kept] = current_app.extensions.setdefault("kept", {})
-    return made[make] if make in made else made.setdefault(make, make(runtime()))
-
-
-def answers_with(media_type: str, description: str) -> Any:
+def answers_with(media_type: str, description: str) -> ResponsesObjectType:
     """For the OpenAPI description of an answer that has no model."""
     return {200: {"description": description, "content": {media_type: {}}}}
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from apiflask import APIBlueprint, HTTPError
 from flask import Response, jsonify
@@ -149,7 +149,7 @@ def edit_intent(json_data: Edit) -> Intent:
 @blueprint.get("/intent/log")
 @blueprint.input(Newest, location="query")
 @blueprint.output(IntentLog)
-def get_intent_log(query_data: Newest) -> dict[str, Any]:
+def get_intent_log(query_data: Newest) -> dict[str, object]:
     """Who set the intent, when, and to what"""
     rows = runtime().store.intents(_affordable(query_data.limit))
     return {"intents": [{"time": when, "who": name, "intent": to} for when, name, to in rows]}
@@ -158,7 +158,7 @@ def get_intent_log(query_data: Newest) -> dict[str, Any]:
 @blueprint.post("/dry-run")
 @blueprint.input(Intent)
 @blueprint.output(Proposal)
-def dry_run(json_data: Intent) -> dict[str, Any]:
+def dry_run(json_data: Intent) -> dict[str, object]:
     """What the planner would light if the intent were patched so; nothing changes"""
     return asdict(operations.dry_run(runtime(), lambda _: json_data.model_dump(exclude_unset=True)))
 
@@ -166,7 +166,7 @@ def dry_run(json_data: Intent) -> dict[str, Any]:
 @blueprint.post("/dry-run/edit")
 @blueprint.input(Edit)
 @blueprint.output(Proposal)
-def dry_run_edit(json_data: Edit) -> dict[str, Any]:
+def dry_run_edit(json_data: Edit) -> dict[str, object]:
     """What the planner would light if the intent were edited so; nothing changes"""
     return asdict(operations.dry_run(runtime(), partial(_edited, json_data)))
 
@@ -174,7 +174,7 @@ def dry_run_edit(json_data: Edit) -> dict[str, Any]:
 @blueprint.get("/advice")
 @blueprint.input(LenientWhen, location="query")
 @blueprint.output(Advice)
-def get_advice(query_data: When) -> dict[str, Any]:
+def get_advice(query_data: When) -> dict[str, object]:
     """The planner's advice, when it may not move the optics itself"""
     advice = query_data.snapshot().advice
     return {"advice": advice and asdict(advice)}
@@ -182,7 +182,7 @@ def get_advice(query_data: When) -> dict[str, Any]:
 
 @blueprint.post("/advice/<int:number>/approve")
 @blueprint.output(Proposal, 202)
-def approve(number: int) -> dict[str, Any]:
+def approve(number: int) -> dict[str, object]:
     """Carry out a piece of advice, unless other advice has replaced it"""
     return asdict(operations.approve(runtime(), number, who()))
 
@@ -190,7 +190,7 @@ def approve(number: int) -> dict[str, Any]:
 @blueprint.post("/rollback")
 @blueprint.input(Rollback, location="query")
 @blueprint.output(Proposal, 202)
-def roll_back(query_data: Rollback) -> dict[str, Any]:
+def roll_back(query_data: Rollback) -> dict[str, object]:
     """Go back to the circuits before a change; mode auto becomes approve"""
     return asdict(operations.roll_back(runtime(), query_data.change, who()))
 
@@ -198,14 +198,14 @@ def roll_back(query_data: Rollback) -> dict[str, Any]:
 @blueprint.get("/orders")
 @blueprint.input(Newest, location="query")
 @blueprint.output(Orders)
-def get_orders(query_data: Newest) -> dict[str, Any]:
+def get_orders(query_data: Newest) -> dict[str, object]:
     """What operators have ordered, and how each order ended"""
     return {"orders": [logged(*row) for row in runtime().store.orders(query_data.limit)]}
 
 
 @blueprint.get("/orders/<int:number>")
 @blueprint.output(Order)
-def get_order(number: int) -> dict[str, Any]:
+def get_order(number: int) -> dict[str, object]:
     """One order, and how it ended"""
     for when, order in runtime().store.orders(1, before=min(number, 1 << 62) + 1):
         if order.id == number:
@@ -239,7 +239,7 @@ def get_changes(query_data: Page) -> Response:
     return jsonify(changes=[logged(when, change) for when, change in rows])
 
 
-def set_intent(fields: Mapping[str, Any]) -> Intent:
+def set_intent(fields: Mapping[str, object]) -> Intent:
     return operations.edit_intent(runtime(), lambda _: fields, who(), _asked(fields))
 
 
@@ -252,11 +252,11 @@ def drains_of(now: Snapshot) -> list[Drain]:
     ]
 
 
-def logged(unix_s: float, entry: requests.Change | requests.Order) -> dict[str, Any]:
+def logged(unix_s: float, entry: requests.Change | requests.Order) -> dict[str, object]:
     return vars(entry) | {"time": datetime.fromtimestamp(unix_s, UTC)}
 
 
-def _asked(body: Mapping[str, Any]) -> str:
+def _asked(body: Mapping[str, object]) -> str:
     """For the record of an order that changed nothing."""
     return f"edit the intent: {json.dumps(body, ensure_ascii=False)[:LONGEST_ORDER]}"
 
@@ -269,8 +269,8 @@ def _optical_ports() -> int:
     return len(runtime().snapshots.latest.fabric.circuit_ports)
 
 
-def _edited(edit: Edit, intent: Intent) -> dict[str, Any]:
-    fields = {}
+def _edited(edit: Edit, intent: Intent) -> dict[str, object]:
+    fields: dict[str, object] = {}
     for key in Lists.model_fields:
         now, add, remove = (unordered(getattr(x, key)) for x in (intent, edit.add, edit.remove))
         for item in remove - now:

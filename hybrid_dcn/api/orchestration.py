@@ -1,11 +1,9 @@
 """The REST API's VMs, decisions and migrations."""
 
-from typing import Any
-
 from apiflask import APIBlueprint
 from pydantic import Field
 
-from hybrid_dcn.api.context import who
+from hybrid_dcn.api.context import history, who
 from hybrid_dcn.orchestration.report import Status
 from hybrid_dcn.runtime.orchestration import OrchestrationService
 from topologies.base import Strict
@@ -25,7 +23,7 @@ def orchestration_blueprint(service: OrchestrationService) -> APIBlueprint:
         return service.status()
 
     @api.get("/orchestration/state")
-    def state() -> Any:
+    def state() -> object:
         """The state that the latest decision was made for, as `xweaver orchestrate` reads it"""
         return service.state()
 
@@ -35,6 +33,7 @@ def orchestration_blueprint(service: OrchestrationService) -> APIBlueprint:
     def approve(approval: Approval) -> Status:
         """Make the moves that the latest decision advises"""
         service.approve(approval.id, who())
+        history().note("order", f"approved the VM moves of decision {approval.id}", who())
         return service.status()
 
     return api

@@ -7,8 +7,7 @@ import socket
 import ssl
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+from wsgiref.types import WSGIApplication
 
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
@@ -34,7 +33,7 @@ class _Server(wsgi.Server):
 
     bound: socket.socket
 
-    def bind(self, *_: Any) -> socket.socket:
+    def bind(self, *_: object) -> socket.socket:
         self.bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or replies wait 40 ms
         self.socket = self.bound
         return self.bound
@@ -84,7 +83,7 @@ class ApiServer:
         scheme, name = "https" if certificate else "http", f"[{host}]" if ":" in host else host
         self.url = f"{scheme}://{name}:{self._server.bound.getsockname()[1]}/"
 
-    def start(self, others: Callable[..., Any] | None = None) -> None:
+    def start(self, others: WSGIApplication | None = None) -> None:
         """`others` is a WSGI app, of other Ryu apps, for the paths that are not ours."""
         if others:
             methods = ["GET", "POST", "PUT", "PATCH", "DELETE"]

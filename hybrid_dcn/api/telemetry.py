@@ -1,14 +1,11 @@
 """The REST API's telemetry and forecasts."""
 
-from typing import Any
-
 from apiflask import APIBlueprint
 from flask import Response, request
 
+from hybrid_dcn.api.context import answers_with
 from hybrid_dcn.telemetry.service import TelemetryService
 from hybrid_dcn.telemetry.snapshot import ForecastPage, ForecastQuery, Selection
-
-CSV_RESPONSE: Any = {200: {"description": "One sample a row", "content": {"text/csv": {}}}}
 
 
 def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
@@ -22,13 +19,13 @@ def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
         return service.page(query)
 
     @api.get("/telemetry")
-    def status() -> dict[str, Any]:
+    def status() -> dict[str, object]:
         """What the receivers have taken and dropped, and how forecasting is doing"""
         return service.status()
 
     @api.get("/telemetry/samples.csv")
     @api.input(Selection, location="query", arg_name="selection")
-    @api.doc(responses=CSV_RESPONSE)
+    @api.doc(responses=answers_with("text/csv", "One sample a row"))
     def samples(selection: Selection) -> Response:
         """The stored samples"""
         return Response(service.export(selection), mimetype="text/csv")

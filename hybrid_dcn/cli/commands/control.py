@@ -1,8 +1,9 @@
 """The operator's controls: `xweaver mode`, `freeze`, `pin`, `drain`, `approve` and the rest."""
 
 import time
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -170,7 +171,7 @@ def model(
     return Answer(now, remote.table(rows))
 
 
-def _intent(intent: dict[str, Any]) -> Answer:
+def _intent(intent: remote.Json) -> Answer:
     lines = remote.table(remote.describe_intent(intent))
     if intent["pinned"] and (intent["frozen"] or intent["mode"] == "observe"):
         lines.append("No pin is made while the controller is frozen or in mode observe.")
@@ -179,7 +180,7 @@ def _intent(intent: dict[str, Any]) -> Answer:
     return Answer(intent, lines)
 
 
-def _edit(client: "Client", verb: str, key: str, items: list[Any], dry_run: bool) -> Answer:
+def _edit(client: "Client", verb: str, key: str, items: Sequence[object], dry_run: bool) -> Answer:
     edit = {verb: {key: items}}
     if not dry_run:
         return _intent(client.send("POST", "/v1/intent/edit", edit))

@@ -1,4 +1,4 @@
-"""`xweaver status` and its kin: look at a running controller."""
+"""`xweaver status` and the other commands that read a running controller."""
 
 import time
 from collections.abc import Iterator
