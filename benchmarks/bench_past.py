@@ -1,10 +1,14 @@
 """History at 256 racks: a week's size, the time of a past view, and what recording costs.
 
-The switches are simulated. Every rack pair has a rate of its own in every frame, which is the worst
-case for the size. The week's frames are written at the steps that thinning would leave.
+Usage: bench_past.py [STATE_FOLDER]. A folder that already holds the week is only read.
+
+No switch is connected: the controller's tables are filled in as a whole fabric would fill them.
+Every rack pair has a rate of its own in every frame, which is the worst case for the size. The
+week's frames are written at the steps that thinning would leave.
 """
 
 import gc
+import logging
 import os
 import statistics
 import sys
@@ -23,10 +27,15 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from helpers.browser import chromium, dashboard
 
 from hybrid_dcn import Client, make_fabric, save_fabric
+from hybrid_dcn.api.server import ApiServer
+from hybrid_dcn.domain.requests import OpticsReport, TopologyVersion
+from hybrid_dcn.domain.wiring import circuits_of, rack_pairs, wire
+from hybrid_dcn.runtime.flow_rows import FlowRow
 from hybrid_dcn.runtime.history import store
 from hybrid_dcn.runtime.history.frames import frame_of
 from hybrid_dcn.runtime.history.recorder import RACKS_A_SECOND, History
-from hybrid_dcn.simulation.live import simulate
+from hybrid_dcn.runtime.runtime import Runtime
+from ocs_drivers import Health, Power
 
 RACKS = 256
 FRAME_S = RACKS / RACKS_A_SECOND
@@ -35,15 +44,39 @@ FABRIC = {
     "racks": RACKS,
     "fixed": {"kind": "leaf-spine", "spines": 4, "gbps": 25},
     "optical": {"ports": 2, "gbps": 100},
-    "control": {"period_s": 600, "adapt": False},  # keeps the simulated switches out of the times
 }
+
+
+def connect_everything(controller, rng):
+    fabric, plane, optics = controller.fabric, controller.dataplane, controller.loop.optics
+    for name, switch in fabric.nodes.items():
+        plane.switches.connect(name, switch.dpid, 8)
+    for port in fabric.port_gbps:
+        plane.switches.online[port.switch].ports[port.number] = True
+    ports = list(fabric.circuit_ports)
+    ends = ((ports[a], ports[b]) for a, b in rng.permutation(len(ports)).reshape(-1, 2))
+    wires = frozenset(wire(a, b) for a, b in ends if a.switch != b.switch)
+    plane.forwarder.carrying, optics.proved, optics.report = wires, wires, OpticsReport(wires)
+    controller.topology = TopologyVersion(1, tuple(rack_pairs(fabric, circuits_of(fabric, wires))))
 
 
 def busy(now, rng):
     rates = rng.lognormal(16, 2, (RACKS, RACKS))
     held_back = np.where(rng.random(rates.shape) < 0.05, rng.uniform(1, 9, rates.shape), 1)
     measured = replace(now.measured, rates=rates, loads=rng.random(len(now.measured.loads)))
-    return replace(now, measured=measured, estimated=rates * held_back)
+    power = {
+        str(port): Power(*rng.normal(-3, 1, 2).round(2).tolist())
+        for port in now.fabric.circuit_ports
+    }
+    pairs = [(f"r{a}", f"r{b}") for a, b in rng.integers(RACKS, size=(200, 2))]
+    flows = [FlowRow(a, b, 7, rng.integers(1e9).item(), 9.0, True, (a, "s0", b)) for a, b in pairs]
+    return replace(
+        now,
+        measured=measured,
+        estimated=rates * held_back,
+        light={"main": Health(power, ())},
+        flows=lambda most: flows[:most],
+    )
 
 
 def cpu_s(job, times=40):
@@ -55,7 +88,8 @@ def cpu_s(job, times=40):
 
 def recording(runtime, now):
     """A second holds one snapshot and one turn; every few turns also send a frame."""
-    snapshot_s = runtime.run(lambda: cpu_s(runtime.snapshots.refresh))
+    snapshot_s = cpu_s(runtime.snapshots.refresh)
+    runtime.snapshot = lambda: runtime.snapshots.latest
     with closing(History(runtime)) as history:
         history._write(history._frame(now, FRAME_S))
         frame_s = cpu_s(lambda: history._write(history._frame(now, FRAME_S)))
@@ -106,22 +140,28 @@ def read_past(url, end, rng):
         )
 
 
-def main():
-    rng = np.random.default_rng(0)
+def main(folder):
+    rng, file = np.random.default_rng(0), folder / "fabric.yaml"
     gc.set_threshold(20_000, 20, 1000)  # as ryu-manager does
-    with TemporaryDirectory() as folder:
-        os.environ["XWEAVER_STATE_DIR"] = folder
-        save_fabric(make_fabric(FABRIC), Path(folder, "fabric.yaml"))
-        with simulate(Path(folder, "fabric.yaml")) as simulation:
-            runtime, began = simulation.runtime, time.time()
-            simulation.wait_until(
-                lambda: runtime.snapshot().light and runtime.snapshot().at_rest, 300
-            )
-            samples = [busy(runtime.snapshot(), rng) for _ in range(4)]
+    logging.disable(logging.WARNING)
+    os.environ["XWEAVER_STATE_DIR"] = str(folder)
+    if not file.exists():
+        save_fabric(make_fabric(FABRIC), file)
+        with closing(Runtime(file, channel=None)) as runtime:
+            connect_everything(runtime.controller, rng)
+            runtime.snapshots.refresh()
+            samples = [busy(runtime.snapshots.latest, rng) for _ in range(4)]
+            write_week(runtime.store.folder, samples, file.stat().st_mtime)
             recording(runtime, samples[0])
-            write_week(runtime.store.folder, samples, began - 300)
-            read_past(simulation.url.rstrip("/"), began - 300, rng)
+    with (
+        closing(Runtime(file, channel=None)) as runtime,
+        closing(ApiServer(runtime, "127.0.0.1", 0, None, None)) as api,
+    ):
+        runtime.start(on_mistake=print)
+        api.start()
+        read_past(api.url.rstrip("/"), file.stat().st_mtime, rng)
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))

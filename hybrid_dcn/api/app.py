@@ -114,9 +114,13 @@ def _without_tuples(node: object) -> object:
     return {key: _without_tuples(value) for key, value in node.items()}
 
 
-def _explain(error: HTTPError) -> tuple[dict[str, str], int, ResponseHeaderType | None]:
+def _explain(error: HTTPError) -> tuple[dict[str, str], int, ResponseHeaderType]:
     causes = list(_causes(error.detail, ()))[:MOST_CAUSES]
-    return {"error": "; ".join(causes) or str(error.message)}, error.status_code, error.headers
+    return (
+        {"error": "; ".join(causes) or str(error.message)},
+        error.status_code,
+        error.headers or {},
+    )
 
 
 def _causes(detail: object, place: tuple[str, ...]) -> Iterator[str]:

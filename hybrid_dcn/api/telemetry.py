@@ -1,5 +1,7 @@
 """The REST API's telemetry and forecasts."""
 
+from collections.abc import Mapping
+
 from apiflask import APIBlueprint
 from flask import Response, request
 
@@ -19,7 +21,7 @@ def telemetry_blueprint(service: TelemetryService) -> APIBlueprint:
         return service.page(query)
 
     @api.get("/telemetry")
-    def status() -> dict[str, object]:
+    def status() -> Mapping[str, object]:
         """What the receivers have taken and dropped, and how forecasting is doing"""
         return service.status()
 
