@@ -76,6 +76,8 @@ class Findings:
         if sample:
             flows, place = FlowFindings(sample), order.argsort()
             networks = flow_networks(fabric, fixed.circuits, peers=sample.asked)
+            if not sample.covers_trace:  # such a sample only checks the gain over patching
+                del networks["spines"]
             yours = {own.name: own.fabric} if own and sample.asked else {}
             for name, network in (yours | networks).items():
                 progress(f"{name}, flow by flow", 1)

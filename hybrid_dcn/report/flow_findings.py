@@ -20,8 +20,9 @@ from hybrid_dcn.runtime.flow_replay import replay_flows
 from topologies import Fabric
 
 # Busy periods of the controller, at 8 racks, and flows. More make a sample surer, and slower.
-MOST_PERIODS, MOST_FLOWS = 120, 3000
-LEAST_PERIODS = 30  # however large the fabric
+MOST_PERIODS, MOST_FLOWS = 60, 1500
+LEAST_PERIODS = 20  # however large the fabric
+WHOLE_WITHIN = 3  # a trace of up to this many times as many periods is worth following whole
 WINDOW_PERIODS = 20  # a window starts cold, so a shorter one would be mostly reaction time
 FOLLOWED_BYTES = 0.5  # the least share of a window's bytes for its largest flows to stand for it
 
@@ -45,11 +46,11 @@ class FlowSample:
         periods = max(MOST_PERIODS * min(8 / racks, 1), LEAST_PERIODS)
         window, size = (flows.start_s // (WINDOW_PERIODS * period_s)), flows.bytes
         chosen = np.ones(len(size), bool)
-        if not every_period and len(np.unique(flows.start_s // period_s)) > 1.5 * periods:
+        if not every_period and len(np.unique(flows.start_s // period_s)) > WHOLE_WITHIN * periods:
             order, count = window.argsort(kind="stable"), round(periods / WINDOW_PERIODS)
             places = (np.arange(count) + 0.5) / count * size.sum()
             chosen = np.isin(window, window[order][size[order].cumsum().searchsorted(places)])
-        most = MOST_FLOWS * (10 if every_period else 1)
+        most = MOST_FLOWS * (20 if every_period else 1)
         by_size = np.lexsort((flows.dst, flows.src, flows.start_s, -size * chosen))
         kept = np.sort(by_size[: min(most, chosen.sum())])
         if size[kept].sum() < FOLLOWED_BYTES * size[chosen].sum():
@@ -57,7 +58,10 @@ class FlowSample:
         sample, demand = taken(flows, kept), np.zeros((racks, racks))
         np.add.at(demand, (sample.src, sample.dst), sample.bytes)
         if not every_period:  # flows that last for long are polled less often
-            period_s = max(period_s, float(port_bound_s(Network.of(fabric), demand)) // periods)
+            period_s = max(
+                period_s,
+                float(port_bound_s(Network.of(fabric), demand)) // (WHOLE_WITHIN * periods),
+            )
         return cls(sample, len(size), period_s, bool(chosen.all()))
 
 

@@ -186,7 +186,7 @@ def test_a_long_flow_list_is_cut_to_windows_and_many_even_flows_are_a_fluid():
     size = np.where(start_s < 1800, 1, 1e6)
     sample = FlowSample.affordable(fabric, FlowList(src, src + 1, size, start_s), False)
     assert not sample.covers_trace and sample.flows.start_s.min() >= 1800
-    assert len(np.unique(sample.flows.start_s // 20)) == 6
+    assert len(np.unique(sample.flows.start_s // 20)) == 3
     assert FlowSample.affordable(fabric, FlowList(src, src + 1, size, start_s / 60), False) is None
 
 
