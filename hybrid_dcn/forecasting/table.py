@@ -33,6 +33,7 @@ LARGEST = 1e30
 _MISSING = {"nan", "na", "n/a", "#n/a", "null", "none"}
 _TIME_NAME = re.compile(r"(time ?(stamp)?|date ?(time)?)(_m?s|\s*[\[(].*)?", re.IGNORECASE)
 _SERIES_NAME = re.compile(r"(series|vm|host|instance|name|metric|server|machine|node)?(id|name)?")
+_LONG = ("time", "series", "value")
 _EXPORT = ("time", "metric", "vm", "peer", "value")  # the header of `xweaver telemetry export`
 
 
@@ -81,7 +82,7 @@ def _with_series_names(table: Table) -> Table:
             pairs += np.array(written, object)[label.codes]
     names = [f"{name}{{{text[:-2]}}}" for name, text in zip(metric, pairs, strict=True)]
     rows = np.column_stack([time.cells, np.array(names, object), value.cells])
-    return table.source.table_of(("time", "series", "value"), rows)
+    return table.source.table_of(_LONG, rows)
 
 
 def _delimited(source: Source) -> Table:
@@ -180,7 +181,7 @@ def _series(table: Table) -> SeriesTable:
 def _time_columns(table: Table) -> list[int]:
     """Those named as times or holding dates, and those that count steps or hold Unix times."""
     if len(table.names) == 1:
-        return []
+        return [0] if _TIME_NAME.fullmatch(table.names[0]) else []
     places, first_row = [], table.first_row()
     has_calendar = len({heading_of(name).role for name in table.names} & set(CALENDAR)) > 1
     for at, (name, cell) in enumerate(zip(table.names, first_row, strict=True)):
@@ -245,8 +246,8 @@ def _step_s(time: Column) -> float | None:
 
 def _key_columns(table: Table, others: list[int], time: Column) -> list[int]:
     """In a table with one sample a row, the columns that say which series it belongs to."""
-    if table.names == _EXPORT:
-        return [1, 2, 3]
+    if table.names in (_EXPORT, _LONG):
+        return others[:-1]
     first_row = table.first_row()
     if len(time.text) > 0.9 * len(time.codes):  # times that do not repeat, or jittered ones
         named = [
@@ -255,6 +256,7 @@ def _key_columns(table: Table, others: list[int], time: Column) -> list[int]:
             if table.names[at] and _SERIES_NAME.fullmatch(key_of(table.names[at]))
         ]
         keys = [at for at in named if not _is_sample(first_row[at]) and first_row[at]]
+        keys = [at for at in keys if 1 < len(table.column(at).text) <= len(time.codes) / 2]
         return keys if len(keys) < len(others) else []
     keys = [
         at

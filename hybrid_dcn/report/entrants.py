@@ -120,7 +120,7 @@ def patched(fabric: Fabric, circuits: Topology) -> Fabric:
         [ends], ocs = rack_pairs(fabric, [circuit]), names[circuit.ocs]
         a, b = (str(free[rack, ocs].pop()) for rack in ends)
         spec["links"].append({"a": a, "b": b, "gbps": fabric.ocs[ocs].gbps})
-    return make_fabric(spec)
+    return Fabric.model_validate(spec)  # unchecked: BGP allows these between racks only as circuits
 
 
 def cabled(fabric: Fabric) -> Fabric:

@@ -127,7 +127,7 @@ def _unsure(findings: Findings) -> Verdict | None:
         unsure = UNSURE_GAINS[0] < gain < UNSURE_GAINS[1] or len(trace.scored) < LEAST_PERIODS
     reason = (
         f"The sample's gain over fixed circuits, {gain:.2f}x, is too uncertain to set beside the "
-        f"{WORTH_MOVING:.2f}x that we call paying. --whole replays every period."
+        f"{WORTH_MOVING:.2f}x that it takes to pay. --whole replays every period."
     )
     return Verdict("cannot tell", "sample", reason) if unsure else None
 
@@ -140,9 +140,7 @@ def _patch_once(findings: Findings) -> Verdict | None:
         reason = f"at best they are {over_today:.2f}x as fast as today's network"
         return Verdict("no", "useless", f"Circuits do not relieve the busiest links: {reason}.")
     if gain < WORTH_MOVING:
-        reason = (
-            f"moving them {_as_fast(findings, 'fixed')}, and we call {WORTH_MOVING:.2f}x paying"
-        )
+        reason = f"moving them {_as_fast(findings, 'fixed')}, and paying takes {WORTH_MOVING:.2f}x"
     elif flows and flows.changes["xweaver"] <= 1 and findings.gain("fixed") < WORTH_MOVING:
         reason = "the controller would choose them once too, and never move them again"
     elif peak < ROOM:

@@ -27,7 +27,8 @@ _SPELLINGS = {
     "time": "time timestamp datetime seconds ts firstseen start starttime unixseconds localtime "
     "first tfirst timestampstart timeflowstart flowstart relstart arrival arrivaltime "
     "stampinserted timereceived timestamparrival unixtime epochtime timeofday clock elapsed t",
-    "step": "step timestep period interval slot timeslot epoch iteration round snapshot tick bin",
+    "step": "step timestep period interval slot timeslot epoch iteration round snapshot tick "
+    "bin week",
     "date": "date",
     "year": "year",
     "month": "month",

@@ -36,6 +36,9 @@ class _LongTable:
     def __init__(self, table: Table, finder: RackFinder, reading: Reading) -> None:
         self._table, self._finder, self._reading = table, finder, reading
         self._roles, self._note = roles_of(table.names), table.source.note
+        self._times = time_candidates(table.names, table.first_row())
+        if not self._times and "end" in self._roles:
+            self._times = [self._roles.pop("end")]
         self._is_export = not _FLOW_ROLES.isdisjoint(self._roles)
         self._read: dict[int, Column] = {}
 
@@ -50,6 +53,9 @@ class _LongTable:
         unit, factor = self._unit()
         factor = factor * self._sampling()
         size = self._amounts("bytes", unaddressed) * factor
+        if unit.is_rate and start_s is None and "duration" in self._roles:
+            start_s = np.zeros(len(size))
+            end_s = self._end_s(start_s)
         if unit.is_rate and start_s is not None and end_s is not None:
             erased = ~(end_s > start_s) & (size > 0)
             self._column("bytes").refuse_rows(erased, "is a rate, and its row lasts no time")
@@ -59,6 +65,7 @@ class _LongTable:
             repeated, unaddressed = np.tile(repeated, 2), np.tile(unaddressed, 2)
             start_s, end_s = (t if t is None else np.tile(t, 2) for t in (start_s, end_s))
         left_out = {"with no IP address": unaddressed, "that other exporters also saw": repeated}
+        self._note_other_amounts()
         used = ", ".join(self._read[place].name for place in sorted(self._read))
         return Records(
             src,
@@ -148,9 +155,8 @@ class _LongTable:
 
     def _start(self, pair: np.ndarray) -> tuple[np.ndarray | None, bool]:
         """Each row's time, from the first column that varies; and if it only counts steps."""
-        candidates = time_candidates(self._table.names, self._table.first_row())
-        varying = (p for p in candidates if len(self._table.column(p).text) > 1)
-        place = next(varying, candidates[0] if candidates else None)
+        varying = (p for p in self._times if len(self._table.column(p).text) > 1)
+        place = next(varying, self._times[0] if self._times else None)
         start_s = self._with_calendar(None if place is None else self._at(place), pair)
         if start_s is not None and np.nanmax(start_s, initial=0) > EARLIEST_UNIX_S:
             if self._is_export:  # an exporter with no time to give writes the start of 1970
@@ -159,12 +165,12 @@ class _LongTable:
             start_s = None
         if start_s is not None and np.nanmin(start_s) < np.nanmax(start_s):
             return start_s, False
-        if "step" in self._roles and len(self._table.column(self._roles["step"]).text) > 1:
-            steps = seconds(self._column("step"), series=pair)
-            return steps, bool(
-                steps.max() < EARLIEST_UNIX_S and ":" not in self._column("step").text[0]
-            )
-        self._note_no_times(pair, None if place is None else self._table.names[place])
+        for role in self._roles.keys() & {"step"} or self._roles.keys() & {"month"}:
+            if len(self._table.column(self._roles[role]).text) > 1:
+                steps = seconds(column := self._column(role), series=pair)
+                return steps, bool(steps.max() < EARLIEST_UNIX_S and ":" not in column.text[0])
+        constant = self._roles.get("date") if place is None else place
+        self._note_no_times(pair, self._table.names[constant] if constant is not None else None)
         return start_s, False
 
     def _with_calendar(self, time: Column | None, pair: np.ndarray) -> np.ndarray | None:
@@ -214,6 +220,15 @@ class _LongTable:
                 f"no time column was found{among}, so this is one matrix; "
                 "name one like --columns time=NAME"
             )
+
+    def _note_other_amounts(self) -> None:
+        if self._is_export:  # its other amounts are parts or totals of the one that is read
+            return
+        names = self._table.names
+        unread = (name for at, name in enumerate(names) if at not in self._read)
+        if others := [name for name in unread if "bytes" in roles_of([name])]:
+            chosen = names[self._roles["bytes"]]
+            self._note(f"the amounts are those under {chosen!r}, and {others[0]!r} is not read")
 
     def _end_s(self, start_s: np.ndarray | None) -> np.ndarray | None:
         """None unless the rows are flows or packets, which form a series only when binned."""

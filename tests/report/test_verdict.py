@@ -214,3 +214,7 @@ def test_a_fabric_with_no_spines_is_set_beside_a_patched_mesh():
     assert (found["answer"], found["buy"]["switch_ports"]) == ("no", 0)
     assert 0.5 < found["today_peak_load"] < 2
     assert "an even mesh" in " ".join(found["assumptions"])
+
+
+def test_a_fabric_of_bgp_routers_gets_a_verdict():
+    assert judged(STEADY, dataplane="bgp")["cause"] == "steady"

@@ -223,6 +223,11 @@ def test_units_as_columns_and_the_option_spell_them(read, name, size):
     assert read("src,dst,value\nr0,r1,1\n", unit=name).matrices.sum() == pytest.approx(size)
 
 
+def test_a_rate_lasts_for_its_duration_and_a_second_amount_is_named(read):
+    assert read("src,dst,mbps,duration\nr0,r1,8,30\n").matrices.sum() == 30e6
+    assert "'reply_bytes' is not read" in read("src,dst,bytes,reply_bytes\nr0,r1,5,7\n").notes[0]
+
+
 def test_a_pivot_table_need_not_list_every_rack(read):
     assert read("from,r2\nr0,4\nr1,5\n").matrices[0, :, 2].tolist() == [4, 5, 0]
     assert read("from,1,2\n0,4,5\n").matrices[0, 0].tolist() == [0, 4, 5]
@@ -238,6 +243,7 @@ def test_with_named_columns_a_bad_first_row_is_not_taken_for_a_title(read):
     [
         ("time_ms", ("0", "30000", "60000")),
         ("Elapsed (min)", ("0", "0.5", "1")),
+        ("end", ("1746086400", "1746086430", "1746086460")),
         ("step", ("7", "8", "9")),
         ("when", ("2025-05-01 08:00:00", "2025-05-01 08:00:30", "2025-05-01 08:01:00")),
         ("polled_at", ("1746086400", "1746086430", "1746086460")),

@@ -59,6 +59,8 @@ def replay(
     priced = None if prices is None else Costs.parse(prices, "--prices")
     powered = None if watts is None else Costs.parse(watts, "--watts")
     judged = not plans or report or by_flows.completions
+    if by_flows.flows and not judged:
+        raise InputError("with --plans, --flows needs --completions or --report to write to")
     fabric = planning.load(fabric_file)
     series = reading.read(series_file, fabric, None if plans else fabric.control.period_s)
     period_s = series.period_s or fabric.control.period_s
