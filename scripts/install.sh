@@ -50,8 +50,15 @@ torch_for_this_machine() {
     return
   fi
   say "No GPU found: installing torch's CPU build"
-  local build=torch==2.13.0+cpu index=${TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
-  "${pip[@]}" --no-deps "$build" 2>/dev/null || "${pip[@]}" --no-deps --index-url "$index" "$build"
+  local tested=torch==2.13.0+cpu index=${TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
+  "${pip[@]}" --no-deps "$tested" 2>/dev/null && return
+  "${pip[@]}" --no-deps --index-url "$index" "$tested" 2>/dev/null && return
+  # A Python that is newer than the tested torch has only later builds.
+  "${pip[@]}" --no-deps --index-url "$index" 'torch>=2.5' && return
+  say "Could not get a CPU build of torch for $(.venv/bin/python --version) from $index."
+  say "Set TORCH_INDEX to a mirror, or install torch into .venv yourself, and run this again."
+  say "For another Python, remove .venv and run: make install PYTHON=python3.12"
+  exit 2
 }
 
 python_packages() {
