@@ -54,7 +54,7 @@ class Client:
         return self._json(self._request("GET", path, query))
 
     def send(
-        self, method: str, path: str, body: Any = None, timeout_s: float = WRITE_TIMEOUT_S
+        self, method: str, path: str, body: object = None, timeout_s: float = WRITE_TIMEOUT_S
     ) -> Any:
         return self._json(self._request(method, path, {}, body, timeout_s))
 
@@ -90,7 +90,7 @@ class Client:
         method: str,
         path: str,
         query: Mapping[str, str | float | None],
-        body: Any = None,
+        body: object = None,
         timeout_s: float = READ_TIMEOUT_S,
         stream: bool = False,
     ) -> requests.Response:

@@ -85,12 +85,12 @@ class Conformance:
     url: ClassVar[str]
 
     @pytest.fixture
-    def serve_options(self) -> dict[str, Any]:
+    def serve_options(self) -> dict[str, object]:
         """More arguments for `serve`, such as a certificate."""
         return {}
 
     @pytest.fixture
-    def driver_options(self) -> dict[str, Any]:
+    def driver_options(self) -> dict[str, object]:
         """More arguments for `open_driver`, such as a CA file."""
         return {}
 

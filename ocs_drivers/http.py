@@ -56,7 +56,7 @@ class Http:
         except OcsDisconnected:
             return self.send("GET", path)
 
-    def send(self, method: str, path: str, body: Any = None) -> Any:
+    def send(self, method: str, path: str, body: object = None) -> Any:
         where = f"{self._settings.address}: {method} {path}"
         try:
             status, content = self._fetch_in_time(method, path, body)
@@ -79,7 +79,7 @@ class Http:
     def close(self) -> None:
         self._session.close()
 
-    def _fetch_in_time(self, method: str, path: str, body: Any) -> tuple[int, bytes]:
+    def _fetch_in_time(self, method: str, path: str, body: object) -> tuple[int, bytes]:
         """requests limits each read, not their sum, so the waiting is done from outside."""
         outcome: Future[tuple[int, bytes]] = Future()
 
@@ -92,7 +92,7 @@ class Http:
         threading.Thread(target=fetch, daemon=True).start()
         return outcome.result(self._settings.timeout_s)
 
-    def _fetch(self, method: str, path: str, body: Any) -> tuple[int, bytes]:
+    def _fetch(self, method: str, path: str, body: object) -> tuple[int, bytes]:
         timeout_s = self._settings.timeout_s
         deadline, content = time.monotonic() + timeout_s, bytearray()
         with self._session.request(
@@ -130,11 +130,11 @@ def expecting(what: str, address: Address) -> Iterator[None]:
         raise OcsProtocolError(f"{address}: the reply is not {what}") from None
 
 
-def without_prefixes(members: dict[str, Any]) -> dict[str, Any]:
+def without_prefixes(members: dict[str, object]) -> dict[str, object]:
     """RESTCONF may or may not put `module:` before a name."""
     return {name.rpartition(":")[2]: value for name, value in members.items()}
 
 
-def as_list(items: Any) -> list[Any]:
+def as_list(items: object) -> list[Any]:
     """Some devices and clients write a list of one as the item alone."""
     return items if isinstance(items, list) else [] if items is None else [items]

@@ -7,10 +7,10 @@ import queue
 import socket
 import threading
 from contextlib import suppress
-from typing import Any
 
 from hybrid_dcn.dataplane.openflow.messages import Message
 from ryu_apps import encoding
+from ryu_apps.framework_types import Datapath
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ MOST_BATCHES = 10_000
 
 class Datapaths:
     def __init__(self) -> None:
-        self._sessions: dict[int, tuple[Any, queue.Queue[bytes | None]]] = {}
+        self._sessions: dict[int, tuple[Datapath, queue.Queue[bytes | None]]] = {}
 
-    def add(self, datapath: Any) -> bool:
+    def add(self, datapath: Datapath) -> bool:
         """False if another switch with the same id is still connected."""
         if datapath.id in self._sessions:
             address = datapath.address[0]
@@ -33,10 +33,10 @@ class Datapaths:
         threading.Thread(target=_write, args=(datapath, batches), daemon=True).start()
         return True
 
-    def has(self, datapath: Any) -> bool:
+    def has(self, datapath: Datapath) -> bool:
         return self._sessions.get(datapath.id, (None,))[0] is datapath
 
-    def remove(self, datapath: Any) -> None:
+    def remove(self, datapath: Datapath) -> None:
         self._sessions.pop(datapath.id)[1].put(None)
 
     def send(self, dpid: int, messages: list[Message]) -> None:
@@ -50,12 +50,12 @@ class Datapaths:
             _cut(session[0])
 
 
-def _cut(datapath: Any) -> None:
+def _cut(datapath: Datapath) -> None:
     with suppress(OSError):
         datapath.socket.shutdown(socket.SHUT_RDWR)
 
 
-def _write(datapath: Any, batches: queue.Queue[bytes | None]) -> None:
+def _write(datapath: Datapath, batches: queue.Queue[bytes | None]) -> None:
     try:
         for batch in iter(batches.get, None):
             datapath.send(batch)

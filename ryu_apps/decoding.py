@@ -15,6 +15,7 @@ from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.dataplane.openflow.labels import is_our_group
 from ryu_apps.framework import ofproto as of
 from ryu_apps.framework import parser
+from ryu_apps.framework_types import Datapath, Error, GroupFeatures, MultipartReply, Port
 
 # Length, table, seconds, nanoseconds, priority, cookie, packets and bytes.
 _FLOW = struct.Struct("!HBxIIH10xQQQ")
@@ -45,7 +46,9 @@ def read_long_replies_quickly() -> None:
         of.OFPMP_GROUP_FEATURES: (parser.OFPGroupFeaturesStatsReply, bytes),
     }
 
-    def parse(datapath: Any, version: int, kind: int, length: int, xid: int, data: Any) -> Any:
+    def parse(
+        datapath: Datapath, version: int, kind: int, length: int, xid: int, data: bytes
+    ) -> object:
         subject, flags = struct.unpack_from("!HH", data, of.OFP_HEADER_SIZE)
         ours = quick | single if length == of.OFP_MULTIPART_REPLY_SIZE else quick
         if xid not in m.OUR_XIDS or subject not in ours:
@@ -60,14 +63,14 @@ def read_long_replies_quickly() -> None:
     # os-ken has a thread for each switch. If all parsed at once, a REST read would wait for them.
     turn = threading.Lock()
 
-    def parse_in_turn(*message: Any) -> Any:
+    def parse_in_turn(*message: Any) -> object:
         with turn:
             return parse(*message)
 
     parser._MSG_PARSERS[of.OFPT_MULTIPART_REPLY] = parse_in_turn
 
 
-def items_of(reply: Any) -> list[Any]:
+def items_of(reply: MultipartReply) -> list[object]:
     """Of one part of a multipart reply."""
     body = reply.body
     match reply.type:
@@ -85,20 +88,20 @@ def items_of(reply: Any) -> list[Any]:
     return list(reply.items)
 
 
-def _group_features(body: Any) -> m.GroupFeatures:
+def _group_features(body: GroupFeatures) -> m.GroupFeatures:
     select, failover = (bool(body.types >> kind & 1) for kind in (of.OFPGT_SELECT, of.OFPGT_FF))
     failover &= bool(body.capabilities & of.OFPGFC_CHAINING)
     watches = bool(body.capabilities & of.OFPGFC_SELECT_LIVENESS)
     return m.GroupFeatures(select, failover, body.max_groups[of.OFPGT_SELECT], watches)
 
 
-def port_state(port: Any, deleted: bool = False) -> m.PortState:
+def port_state(port: Port, deleted: bool = False) -> m.PortState:
     shut = port.config & (of.OFPPC_PORT_DOWN | of.OFPPC_NO_RECV | of.OFPPC_NO_FWD)
     down = port.state & (of.OFPPS_LINK_DOWN | of.OFPPS_BLOCKED)
     return m.PortState(port.port_no, not (deleted or shut or down))
 
 
-def error_text(error: Any) -> str:
+def error_text(error: Error) -> str:
     if error.type == of.OFPET_EXPERIMENTER:
         return "a vendor's own error"
     return str(of.ofp_error_code_to_str(error.type, error.code))

@@ -192,7 +192,7 @@ def _padded(kind: int, body: bytes) -> bytes:
     return struct.pack("!HH", kind, 4 + len(body)) + body
 
 
-def _match(match: tuple[tuple[str, Any], ...]) -> bytes:
+def _match(match: m.Match) -> bytes:
     fields = b"".join(sorted(map(_field, match)))  # a field must follow those that it needs
     return (
         struct.pack("!HH", of.OFPMT_OXM, 4 + len(fields)) + fields + bytes(-(4 + len(fields)) % 8)

@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import os
 import warnings
+from types import ModuleType
 from typing import Any
 
 IS_RYU = os.environ.get("XWEAVER_FRAMEWORK") != "os-ken" and bool(importlib.util.find_spec("ryu"))
@@ -29,7 +30,7 @@ if IS_RYU:
     vars(eventlet.wsgi).setdefault("ALREADY_HANDLED", object())
 
 
-def module(name: str) -> Any:
+def module(name: str) -> ModuleType:
     return importlib.import_module(f"{'ryu' if IS_RYU else 'os_ken'}.{name}")
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ryu_apps import framework  # isort: skip
 
 import logging
-from typing import Any
 
 from hybrid_dcn.api.orchestration import orchestration_blueprint
 from hybrid_dcn.base.errors import InputError
@@ -20,7 +19,7 @@ class KdNo(framework.App):
 
     OFP_VERSIONS = (framework.ofproto.OFP_VERSION,)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         self.name = "kdno"
         self._service: OrchestrationService | None = None

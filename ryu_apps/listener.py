@@ -11,13 +11,13 @@ import ssl
 import threading
 import time
 from contextlib import closing
-from typing import Any
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.base.listening import listen, tls_context
 from hybrid_dcn.dataplane.openflow.messages import OUR_XIDS
 from ryu_apps import main_thread
 from ryu_apps.framework import CONF, controller
+from ryu_apps.framework_types import Message
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ OLD_PORT = 6633  # the frameworks try it beside 6653 when no port is given
 
 
 class _Datapath(controller.Datapath):
-    def set_xid(self, message: Any) -> int:
+    def set_xid(self, message: Message) -> int:
         """The framework starts each session's xids at random, and must keep out of ours."""
         if self.xid + 1 in OUR_XIDS:
             self.xid: int = OUR_XIDS[-1]
@@ -42,7 +42,7 @@ class _Datapath(controller.Datapath):
             self.close()
 
 
-def server_loop(_: Any, tcp_port: int | None, tls_port: int | None) -> None:
+def server_loop(_: object, tcp_port: int | None, tls_port: int | None) -> None:
     secure = bool(CONF.ctl_cert or CONF.ctl_privkey or CONF.ca_certs)
     port = (tls_port if secure else tcp_port) or USUAL_PORT
     chosen = CONF.ofp_tcp_listen_port or CONF.ofp_ssl_listen_port
@@ -67,7 +67,10 @@ def server_loop(_: Any, tcp_port: int | None, tls_port: int | None) -> None:
 
 
 def _serve(
-    connection: socket.socket, peer: Any, tls: ssl.SSLContext | None, places: threading.Semaphore
+    connection: socket.socket,
+    peer: tuple[str, int],
+    tls: ssl.SSLContext | None,
+    places: threading.Semaphore,
 ) -> None:
     try:
         if tls:

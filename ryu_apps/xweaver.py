@@ -8,14 +8,16 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from hybrid_dcn.api.server import ApiServer
 from hybrid_dcn.base.errors import InputError, RunError
+from hybrid_dcn.dataplane.interface import DeviceEvent
 from hybrid_dcn.dataplane.openflow import messages as m
 from hybrid_dcn.runtime.runtime import Runtime
 from ryu_apps import decoding, main_thread
+from ryu_apps import framework_types as of
 from ryu_apps.channel import Datapaths
 from ryu_apps.framework import CONF, ofp_event, ofproto
 from topologies import FabricError
@@ -46,7 +48,7 @@ class XWeaver(framework.App):
 
     OFP_VERSIONS = (ofproto.OFP_VERSION,)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         self.name = "xweaver"
         decoding.read_long_replies_quickly()
@@ -89,11 +91,11 @@ class XWeaver(framework.App):
             log.error("nothing was reloaded: %s", error)
 
     @on(ofp_event.EventOFPSwitchFeatures, CONFIG)
-    def _on_features(self, event: Any) -> None:
+    def _on_features(self, event: of.Event[of.SwitchFeatures]) -> None:
         event.msg.datapath.tables = event.msg.n_tables
 
     @on(ofp_event.EventOFPStateChange, [MAIN, DEAD])
-    def _on_state(self, event: Any) -> None:
+    def _on_state(self, event: of.StateChange) -> None:
         datapath = event.datapath
         if event.state == MAIN and self._datapaths.add(datapath):
             self.runtime.post(m.Connected(datapath.id, datapath.tables))
@@ -102,34 +104,34 @@ class XWeaver(framework.App):
             self.runtime.post(m.Disconnected(datapath.id))
 
     @on(MULTIPART_REPLIES, MAIN)
-    def _on_reply(self, event: Any) -> None:
+    def _on_reply(self, event: of.Event[of.MultipartReply]) -> None:
         reply = event.msg
         if reply.xid in m.OUR_XIDS:
             more = bool(reply.flags & ofproto.OFPMPF_REPLY_MORE)
             self._post(reply, m.Reply, reply.xid, decoding.items_of(reply), more)
 
     @on(ofp_event.EventOFPBarrierReply, MAIN)
-    def _on_barrier(self, event: Any) -> None:
+    def _on_barrier(self, event: of.Event[of.Message]) -> None:
         self._post(event.msg, m.Reply, event.msg.xid)
 
     @on(ofp_event.EventOFPRoleReply, MAIN)
-    def _on_role(self, event: Any) -> None:
+    def _on_role(self, event: of.Event[of.RoleReply]) -> None:
         self._post(event.msg, m.Reply, event.msg.xid, [event.msg.generation_id])
 
     @on(ofp_event.EventOFPErrorMsg, MAIN)
-    def _on_error(self, event: Any) -> None:
+    def _on_error(self, event: of.Event[of.Error]) -> None:
         self._post(event.msg, m.Refused, event.msg.xid, decoding.error_text(event.msg))
 
     @on(ofp_event.EventOFPPortStatus, MAIN)
-    def _on_port(self, event: Any) -> None:
+    def _on_port(self, event: of.Event[of.PortStatus]) -> None:
         deleted = event.msg.reason == ofproto.OFPPR_DELETE
         self._post(event.msg, m.PortChanged, decoding.port_state(event.msg.desc, deleted))
 
     @on(ofp_event.EventOFPPacketIn, MAIN)
-    def _on_packet(self, event: Any) -> None:
+    def _on_packet(self, event: of.Event[of.PacketIn]) -> None:
         packet = event.msg
         self._post(packet, m.PacketIn, packet.match["in_port"], bytes(packet.data))
 
-    def _post(self, message: Any, kind: Any, *fields: Any) -> None:
+    def _post(self, message: of.Message, kind: Callable[..., DeviceEvent], *fields: object) -> None:
         if self._datapaths.has(message.datapath):
             self.runtime.post(kind(message.datapath.id, *fields))

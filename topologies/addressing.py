@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, IPvAnyAddress, IPvAnyNetwork, model_validator
 
@@ -26,7 +26,7 @@ class Subnet(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _prefix_alone(cls, value: Any) -> Any:
+    def _prefix_alone(cls, value: object) -> object:
         return value if isinstance(value, dict | Subnet) else {"subnet": value}
 
     def serves(self, vlan: int | None) -> bool:

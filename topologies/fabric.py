@@ -62,7 +62,7 @@ class Port(NamedTuple):
         return f"{self.switch}:{self.number}"
 
     @classmethod
-    def parse(cls, text: Any) -> Port:
+    def parse(cls, text: object) -> Port:
         if isinstance(text, cls):
             return text
         found = re.fullmatch(r"(.+):\s*([0-9]+)", str(text).strip())
@@ -71,7 +71,7 @@ class Port(NamedTuple):
         return cls(found[1].strip(), int(found[2]))
 
 
-def _datapath_id(value: Any) -> Any:
+def _datapath_id(value: object) -> object:
     """Switches print a datapath id as 16 hex digits, with or without colons."""
     if not isinstance(value, str):
         return value
@@ -152,7 +152,7 @@ class Fibres(Strict):
 
     @model_validator(mode="before")
     @classmethod
-    def _one_port_for_both(cls, value: Any) -> Any:
+    def _one_port_for_both(cls, value: object) -> object:
         if not isinstance(value, dict):
             return {"tx": value, "rx": value}
         if "port" not in value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from apiflask import APIBlueprint
 from flask import Response, jsonify
@@ -150,7 +150,7 @@ def _described(topology: TopologyVersion) -> Topology:
     )
 
 
-def _graph_at(at: float | None) -> dict[str, Any]:
+def _graph_at(at: float | None) -> dict[str, object]:
     """On today's wiring: a past circuit whose rack has lost its optical ports is left out."""
     fabric, topology = snapshot().fabric, _topology_at(at)
     optical = {port.switch for port in fabric.circuit_ports}

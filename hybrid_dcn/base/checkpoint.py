@@ -34,11 +34,13 @@ class Checkpoint:
     kind: str  # which model this is, such as "scnn" or "lstm"
     tensors: Mapping[str, np.ndarray]
     settings: Mapping[str, Any] = field(default_factory=dict)  # how to build the module
-    fits: Mapping[str, Any] = field(default_factory=dict)  # what it was made for; empty: anything
+    fits: Mapping[str, object] = field(
+        default_factory=dict
+    )  # what it was made for; empty: anything
     notes: Mapping[str, Any] = field(default_factory=dict)  # how it was trained, and how it did
     source: str = "the model"  # for messages
 
-    def require_fit(self, **actual: Any) -> None:
+    def require_fit(self, **actual: object) -> None:
         """Refuse a use that differs from `fits`. A key that either side lacks is not compared."""
         for key, value in json.loads(json.dumps(actual)).items():
             if self.fits.get(key, value) != value:

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 
-def send(channel: socket.socket, message: Any) -> None:
+def send(channel: socket.socket, message: object) -> None:
     data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     channel.sendall(len(data).to_bytes(8) + data)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from hybrid_dcn.base.clock import Clock
 
@@ -12,7 +12,7 @@ from hybrid_dcn.base.clock import Clock
 class Until(NamedTuple):
     """Yielded to wait for `ready` or the deadline; the task is told whether it was `ready`."""
 
-    ready: Callable[[], Any] = bool
+    ready: Callable[[], object] = bool
     deadline: float = math.inf
 
 
@@ -23,7 +23,7 @@ Task = Generator[Until, bool, _Result]
 YIELD_TURN = Until(deadline=-math.inf)
 
 
-def until_changed(read: Callable[[], Any], deadline: float = math.inf) -> Until:
+def until_changed(read: Callable[[], object], deadline: float = math.inf) -> Until:
     before = read()
     return Until(lambda: read() != before, deadline)
 
@@ -43,19 +43,19 @@ def together(tasks: Iterable[Task[_Result]]) -> Task[list[_Result]]:
 class Scheduler:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._waiting: dict[Task[Any], Until | None] = {}
+        self._waiting: dict[Task[object], Until | None] = {}
 
     @property
     def wake_at(self) -> float:
         waits = self._waiting.values()
         return min((wait.deadline if wait else -math.inf for wait in waits), default=math.inf)
 
-    def spawn(self, task: Task[Any]) -> None:
+    def spawn(self, task: Task[object]) -> None:
         self._waiting[task] = None
 
     def run(self) -> None:
         """Resume tasks until each is waiting."""
-        resting: set[Task[Any]] = set()
+        resting: set[Task[object]] = set()
         progress = True
         while progress:
             progress = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TypedDict
 
 from matplotlib.figure import Figure
 from rich.progress import Progress
@@ -48,7 +48,16 @@ def _job_s(outcome: KdnoResult, day: int | None = None) -> float:
     return round(fmean((job.end_s - job.start_s) / SPEED for job in jobs), 3)
 
 
-def _summary(outcomes: dict[str, KdnoResult]) -> dict[str, Any]:
+class _Summary(TypedDict):
+    job_s: dict[str, float]
+    job_s_by_day: dict[str, list[float]]
+    moves: list[dict[str, object]]
+    circuits_by: dict[str, int]
+    connections: int
+    connections_kept: int
+
+
+def _summary(outcomes: dict[str, KdnoResult]) -> _Summary:
     ours = outcomes["kdno"]
     return {
         "job_s": {name: _job_s(outcome) for name, outcome in outcomes.items()},
@@ -60,7 +69,7 @@ def _summary(outcomes: dict[str, KdnoResult]) -> dict[str, Any]:
     }
 
 
-def _in_words(summary: dict[str, Any]) -> str:
+def _in_words(summary: _Summary) -> str:
     lines = [
         "{vm} from {source} to {target} ({state}): {reason}".format(**move)
         for move in summary["moves"]

@@ -40,7 +40,7 @@ class Call:
 @dataclass(frozen=True)
 class Returned:
     call: Call
-    result: Any
+    result: object
 
 
 Role = Literal["active", "standby"]

@@ -13,7 +13,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.errors import InputError, RunError
@@ -32,7 +32,10 @@ log = logging.getLogger(__name__)
 RETRY_S = 3.0  # sooner ends a fault's after-effects sooner, and asks a broken device more often
 THE_FILE = "the fabric file"
 
-Edit = Callable[[Intent], Mapping[str, Any]]  # from the intent in force to the fields that change
+Edit = Callable[
+    [Intent], Mapping[str, object]
+]  # from the intent in force to the fields that change
+_Result = TypeVar("_Result")
 
 
 class NotStored(RunError):
@@ -167,7 +170,7 @@ class Orders:
                 loop.recheck()
             yield Until(deadline=self._clock.now + RETRY_S)
 
-    def _in_turn(self, carry_out: Task[Any], who: str, what: str) -> Task[Any]:
+    def _in_turn(self, carry_out: Task[_Result], who: str, what: str) -> Task[_Result]:
         yield Until(lambda: not self._busy)
         self._busy = True
         try:

@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar
 
 PORT = 5201  # a stream is read to its end here
 MESSAGE_PORT = 5202  # here each message begins with its length, and is answered with one byte
@@ -25,13 +25,14 @@ CONNECT_TIMEOUT_S = 2.0
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 Server = Callable[[socket.socket, str], Coroutine[None, None, None]]
+_Result = TypeVar("_Result")
 
 
 class Agent:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._counts = {key: Counter[str]() for key in ("bytes", "probes_sent", "probes_heard")}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         self._probing: asyncio.Task[None] | None = None
         self._sending: set[asyncio.Task[None]] = set()
         self._kept: dict[int, socket.socket] = {}
@@ -44,7 +45,7 @@ class Agent:
         for port, serve in ((PORT, self._read_stream), (MESSAGE_PORT, self._read_messages)):
             self.spawn(self._accept(socket.create_server(("", port), backlog=1024), serve))
 
-    def spawn(self, work: Any) -> asyncio.Task[Any]:
+    def spawn(self, work: Coroutine[None, None, _Result]) -> asyncio.Task[_Result]:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.emulation import agent
@@ -38,7 +37,7 @@ START_TIMEOUT_S, OVERTIME_S = 300, 120
 @dataclass
 class KdnoResult:
     jobs: list[Job] = field(default_factory=list)  # in the paper's seconds
-    moves: list[dict[str, Any]] = field(default_factory=list)
+    moves: list[dict[str, object]] = field(default_factory=list)
     circuits_by: Counter[str] = field(default_factory=Counter)  # those lit during the run
     connections: int = 0
     connections_kept: int = 0

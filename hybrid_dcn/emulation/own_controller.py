@@ -86,7 +86,7 @@ class OwnController:
         self.process.kill()
         self.process.wait()
 
-    def request(self, path: str, method: str = "GET", body: Any = None) -> Any:
+    def request(self, path: str, method: str = "GET", body: object = None) -> Any:
         token = self.token_file.read_text().strip()
         headers = {"Authorization": f"Bearer {token}"}
         reply = self._session.request(
@@ -129,7 +129,7 @@ def own_controller(
             controller.stop()
 
 
-def with_control(fabric: Fabric, **settings: Any) -> Fabric:
+def with_control(fabric: Fabric, **settings: object) -> Fabric:
     """The fabric in mode auto, with those control settings that are not None.
 
     It has no etcd, since a controller that is made for one run must not join a site's election.

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Traffic:
         command = sys.executable, "-I", "-S", agent.__file__
         self._agents = {host.name: testbed.popen(*command, on=host, **pipes) for host in hosts}
         for process in self._agents.values():
-            threading.Thread(target=self._listen, args=[process], daemon=True).start()
+            threading.Thread(target=self._listen, args=[process.stdout], daemon=True).start()
         self.counts("bytes")  # answered once every agent listens
 
     def close(self) -> None:
@@ -133,17 +133,17 @@ class Traffic:
         asked = {name: self._ask(name, method) for name in self._hosts}
         return {name: future.result(ANSWER_TIMEOUT_S) for name, future in asked.items()}
 
-    def _ask(self, name: str, method: str, *arguments: Any) -> Future[Any]:
+    def _ask(self, name: str, method: str, *arguments: object) -> Future[Any]:
         number = next(self._numbers)
-        future = self._waiting[number] = Future[Any]()
+        future = self._waiting[number] = Future()
         with self._asking:  # each job has a thread
             stdin = self._agents[self._by_name[name].name].stdin
             print(json.dumps([number, method, arguments]), file=stdin)
         return future
 
-    def _listen(self, process: Any) -> None:
-        with process.stdout:
-            for line in process.stdout:
+    def _listen(self, answers: IO[str]) -> None:
+        with answers:
+            for line in answers:
                 number, result, error = json.loads(line)
                 if error:
                     self._waiting.pop(number).set_exception(RunError(f"a transfer failed: {error}"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 from gymnasium import Env, spaces
@@ -69,8 +69,8 @@ class CircuitsEnv(Env[Observation, np.ndarray]):
         )
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Observation, dict[str, object]]:
         super().reset(seed=seed)
         latest = len(self._series) - self._periods
         self._now = int(self.np_random.integers(self._history, latest + 1))
@@ -78,7 +78,7 @@ class CircuitsEnv(Env[Observation, np.ndarray]):
         self._timeline = Timeline(self._routed(mesh(self._network)))
         return self._observation(), {}
 
-    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         scores = np.asarray(action, float)
         if scores.shape != self.action_space.shape or not np.isfinite(scores).all():
             raise InputError(f"an action is {self.action_space.shape} finite scores")

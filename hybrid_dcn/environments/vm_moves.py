@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import Env, spaces
@@ -55,14 +54,14 @@ class VmMovesEnv(Env[Observation, np.ndarray]):
         )
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, object] | None = None
+    ) -> tuple[Observation, dict[str, object]]:
         super().reset(seed=seed)
         self._cluster = self._known[0] if self._known else self._draw(self.np_random)
         self._problem, self._done = self._cluster, 0
         return _observation(self._problem), {}
 
-    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         chosen = np.asarray(action)
         if chosen not in self.action_space:
             raise InputError(f"the action is not in {self.action_space}")

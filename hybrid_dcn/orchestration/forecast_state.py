@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def state_for(
     within = math.ceil(settings.cycle_s / telemetry.period_s)
     periods, levels = min(forecasts.median.shape[1], MOST_AHEAD), telemetry.levels
 
-    def amounts(name: str, ahead: np.ndarray) -> dict[str, Any]:
+    def amounts(name: str, ahead: np.ndarray) -> dict[str, object]:
         peak = ahead[:within, 0].max()
         varying = {f"{name.removesuffix('_load')}_ahead": ahead[:periods].tolist()}
         return {name: float(peak)} | ({} if (ahead == peak).all() else varying)
@@ -80,7 +80,7 @@ def _usable(forecasts: SeriesForecasts, inventory: Inventory) -> dict[SeriesKey,
     return {key: row for key, row, finite in rows if finite and {key.vm, key.peer} <= running}
 
 
-def _rules(settings: Orchestration, inventory: Inventory, known: set[str]) -> dict[str, Any]:
+def _rules(settings: Orchestration, inventory: Inventory, known: set[str]) -> dict[str, object]:
     """A VM whose CPU use is not known now moves only to leave for maintenance."""
     held = [
         name
@@ -94,7 +94,7 @@ def _rules(settings: Orchestration, inventory: Inventory, known: set[str]) -> di
     return rules_among(settings.model_copy(update=added), inventory.vms, inventory.servers)
 
 
-def _servers(settings: Orchestration, inventory: Inventory) -> dict[str, dict[str, Any]]:
+def _servers(settings: Orchestration, inventory: Inventory) -> dict[str, dict[str, object]]:
     """What a server already holds always fits: its owner's overcommitting is no cause to move."""
     used = {name: np.zeros(len(RESOURCES)) for name in inventory.servers}
     for vm in inventory.vms.values():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ SERVER = Hypervisor(ram=40, cpu=2, disk=500)  # room for five VMs; one busy VM t
 PORT_LIMIT = 0.4  # the paper's 3 GB a minute, on a port of 1 Gbit/s
 
 
-def testbed_fabric(telemetry: Mapping[str, Any], **orchestration: Any) -> Fabric:
+def testbed_fabric(telemetry: Mapping[str, object], **orchestration: object) -> Fabric:
     """A cluster's data nodes never share a server, since each holds the other's replicas."""
     settings = {
         "driver": "mininet",

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from copy import copy
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, sparse
 
 from hybrid_dcn.base.errors import InputError, RunError
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MAX_VARIABLES, IN_PROCESS_SIZE = 2_500_000, 5000
 GRACE_S = 10
 
-Term = tuple[Any, np.ndarray]  # coefficients and the variables that they multiply
+Term = tuple[ArrayLike, np.ndarray]  # coefficients and the variables that they multiply
 
 
 class _Program:
@@ -40,14 +40,19 @@ class _Program:
         self._width = self._height = 0
 
     def variables(
-        self, *shape: int, cost: Any = 0, low: Any = 0, high: Any = 1, whole: bool = True
+        self,
+        *shape: int,
+        cost: ArrayLike = 0,
+        low: ArrayLike = 0,
+        high: ArrayLike = 1,
+        whole: bool = True,
     ) -> np.ndarray:
         indices = self._width + np.arange(np.prod(shape, dtype=int)).reshape(shape)
         self._columns.append(_stacked(cost, low, high, whole, indices)[:4])
         self._width += indices.size
         return indices
 
-    def rows(self, *shape: int, most: Any = 0, least: Any = -np.inf) -> np.ndarray:
+    def rows(self, *shape: int, most: ArrayLike = 0, least: ArrayLike = -np.inf) -> np.ndarray:
         indices = self._height + np.arange(np.prod(shape, dtype=int)).reshape(shape)
         self._limits.append(_stacked(least, most, indices)[:2])
         self._height += indices.size
@@ -72,7 +77,7 @@ class _Program:
         return None if result.x is None else result.x.round(), result.success
 
 
-def _stacked(*arrays: Any) -> np.ndarray:
+def _stacked(*arrays: ArrayLike) -> np.ndarray:
     return np.array([array.ravel() for array in np.broadcast_arrays(*arrays)], float)
 
 

@@ -12,7 +12,7 @@ import time
 from dataclasses import replace
 from itertools import compress, product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,7 @@ class Orchestrator:
         """A migration that is running goes on."""
         self._journal.cancel_waiting(why)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         if not self._cycle:
             raise RunError("no decision has been made yet")
         return self._cycle.state.model_dump(mode="json")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -75,7 +75,7 @@ class State(Rules):
     weights_ahead: tuple[Amount, ...] = Field((), max_length=MOST_AHEAD)
 
 
-def validated(model: type[Model], data: Any) -> Model:
+def validated(model: type[Model], data: object) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as invalid:
@@ -106,7 +106,7 @@ def load_problem(path: Path, fabric: Fabric) -> Problem:
         raise InputError(f"{path}: {error}") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     whole = {key.strip(): value for key, value in pairs}
     if len(whole) < len(pairs):
         repeated = Counter(key.strip() for key, _ in pairs).most_common(1)[0][0]
@@ -114,7 +114,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return whole
 
 
-def rules_among(rules: Rules, vms: Mapping[str, Any], servers: Mapping[str, Any]) -> dict[str, Any]:
+def rules_among(rules: Rules, vms: Container[str], servers: Container[str]) -> dict[str, object]:
     """Standing rules as a state's keys, less the VMs and servers that are not there today."""
 
     def present(groups: Iterable[Iterable[str]]) -> tuple[tuple[str, ...], ...]:
@@ -200,7 +200,7 @@ def problem_of(state: State, network: Network, circuits: tuple[Circuit, ...]) ->
     )
 
 
-def _table(records: Mapping[str, Any], fields: Sequence[str]) -> np.ndarray:
+def _table(records: Mapping[str, object], fields: Sequence[str]) -> np.ndarray:
     rows = [[getattr(record, field) for field in fields] for record in records.values()]
     return np.array(rows, float).reshape(-1, len(fields))
 
@@ -260,7 +260,7 @@ def _groups(state: State, vms: Names) -> tuple[tuple[Group, ...], tuple[Group, .
     return tuple(group for group in together if len(group) > 1), tuple(apart)
 
 
-def state_of(problem: Problem) -> dict[str, Any]:
+def state_of(problem: Problem) -> dict[str, object]:
     """The problem as a state file's keys, with VMs that are cooling down among the pinned."""
     racks, servers, vms = problem.network.names, problem.servers, problem.vms
 

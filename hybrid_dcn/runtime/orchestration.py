@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.state_folder import fabric_folder
@@ -72,7 +72,7 @@ class OrchestrationService:
     def problems(self) -> list[str]:
         return [f"KD-NO: {problem}" for problem in (self._error, *self._status.problems) if problem]
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         return self._orchestrator.remote().state()
 
     def approve(self, number: int, who: str) -> None:

@@ -210,7 +210,7 @@ class Adapter:
             if what != "failed":
                 self._save()
 
-    def _save(self, **changes: Any) -> None:
+    def _save(self, **changes: object) -> None:
         state = self._state.model_copy(update=changes)
         write_whole(self._folder / "state.json", state.model_dump_json().encode())
         self._state = state

@@ -12,7 +12,6 @@ from __future__ import annotations
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -228,7 +227,7 @@ class TrainingStages:
             figures |= {"optimal": float((gaps < TIED).mean()), "gap": float(gaps.mean())}
         return figures
 
-    def _fits(self) -> dict[str, Any]:
+    def _fits(self) -> dict[str, object]:
         return identity(self.network) | {"routing": self.recipe.routing}
 
 

@@ -83,7 +83,7 @@ class CalientRest(Calient):
         halves = (half for item in items for half in (item["half1"], item.get("half2")) if half)
         return [(self._connection(half["conn"]), half) for half in halves if half.get("conn")]
 
-    def _write(self, method: str, query: str, body: Any = None) -> None:
+    def _write(self, method: str, query: str, body: object = None) -> None:
         """The switch answers HTTP 200 whatever happened; each item has a status of its own."""
         address = self.settings.address
         reply = self._http.send(method, f"crossconnects/?{query}", body)

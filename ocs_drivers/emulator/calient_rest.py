@@ -41,7 +41,7 @@ class CalientRestFront(HttpFront, CalientFront):
     def refusal(self, refusal: Refusal) -> Answer:
         return {"ICNV": 404, "IPNV": 400}.get(refusal.code, 200), [_failed(refusal)]
 
-    def _read(self, path: str, operation: str, fields: Fields) -> Any:
+    def _read(self, path: str, operation: str, fields: Fields) -> object:
         match path, operation:
             case "rest/crossconnects", "list":
                 return [self._connection(patch) for patch in self.device.patches]

@@ -18,7 +18,7 @@ from ocs_drivers.http import MAX_BODY_BYTES, without_prefixes
 
 MAX_CHUNK_LINE_BYTES = 256
 
-Answer = tuple[int, Any]
+Answer = tuple[int, object]
 """An HTTP status, and what goes into the body as JSON (None for no body)."""
 
 
@@ -37,7 +37,7 @@ class HttpFront(BaseHTTPRequestHandler, Front):
     def refusal(self, refusal: Refusal) -> Answer:
         raise NotImplementedError
 
-    def log_message(self, format: str, *args: Any) -> None:
+    def log_message(self, format: str, *args: object) -> None:
         return
 
     def _serve(self) -> None:
@@ -94,7 +94,7 @@ class HttpFront(BaseHTTPRequestHandler, Front):
         return False
 
 
-def _parse(content: bytes) -> Any:
+def _parse(content: bytes) -> object:
     """Clients send JSON or a form, and label neither reliably."""
     if content.lstrip().startswith((b"{", b"[")):
         return json.loads(content, object_hook=without_prefixes)

@@ -87,7 +87,7 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
         with self.device.lock, suppress(Refusal):
             self.device.change(remove=[p for p in made if self.device.patch_from(p.src) is p])
 
-    def _patches(self, pairs: Iterable[Any], ingress: str) -> list[Patch]:
+    def _patches(self, pairs: Iterable[dict[str, int | str]], ingress: str) -> list[Patch]:
         return [
             self.patch(int(pair.get("ingress", ingress)), int(pair["egress"])) for pair in pairs
         ]
@@ -105,11 +105,11 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
             "software-version": VERSION,
         }
 
-    def _port(self, number: int) -> dict[str, Any]:
+    def _port(self, number: int) -> dict[str, int | str]:
         status = "DISABLED" if self.device.is_shut(self.shutter(number)) else "ENABLED"
         failed = str(number) in self.device.faults.stuck
         status = "FAILED" if failed else status
         return {"port-id": number, "status": status, "label": "", "peer-port": ""}
 
-    def _power(self, number: int) -> dict[str, Any]:
+    def _power(self, number: int) -> dict[str, int | str]:
         return {"port-id": number, "power": f"{self.dbm(number):.2f}"}

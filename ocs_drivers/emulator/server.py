@@ -83,7 +83,7 @@ class EmulatedSwitch(socketserver.ThreadingTCPServer):
         self.requests = 0
         self.sessions_ended_at = -math.inf
         self._user, self._password, self._tls = address.user, password, tls
-        self._clients: set[Any] = set()
+        self._clients: set[socket.socket] = set()
 
     @property
     def faults(self) -> Faults:
@@ -113,13 +113,13 @@ class EmulatedSwitch(socketserver.ThreadingTCPServer):
             with suppress(OSError):
                 socket.socket.shutdown(client, socket.SHUT_RDWR)
 
-    def get_request(self) -> tuple[socket.socket, Any]:
+    def get_request(self) -> tuple[socket.socket, object]:
         client, origin = super().get_request()
         if self._tls:
             client = self._tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
         return client, origin
 
-    def verify_request(self, request: Any, client_address: Any) -> bool:
+    def verify_request(self, request: Any, client_address: object) -> bool:
         self._clients.add(request)
         return len(self._clients) <= MAX_CONNECTIONS
 

@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 import typer
 
@@ -121,7 +121,16 @@ def _address(text: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> dict[str, Any]:
+class _WorkloadResult(TypedDict):
+    seconds: float
+    delivered_bytes: int
+    phases_s: list[float]
+    probe_sent: int
+    probe_lost: int
+    probe_on_circuits: int
+
+
+def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> _WorkloadResult:
     from hybrid_dcn.cli.console import notes
     from hybrid_dcn.emulation.traffic import traffic_on
     from hybrid_dcn.emulation.workloads import pairs_of, run_with_probes
@@ -153,7 +162,7 @@ def _run_workload(testbed: Testbed, name: str, seconds: float, seed: int) -> dic
     }
 
 
-def _describe(result: dict[str, Any]) -> str:
+def _describe(result: _WorkloadResult) -> str:
     mbps = result["delivered_bytes"] * 8e-6 / result["seconds"]
     return (
         f"Delivered {result['delivered_bytes'] / 1e6:.1f} MB in {result['seconds']:.1f} s "

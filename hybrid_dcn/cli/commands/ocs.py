@@ -230,7 +230,7 @@ def _numbered(paths: Iterable[LightPath]) -> list[list[int | str]]:
 
 
 def _table(
-    columns: Sequence[str], rows: Sequence[Sequence[Any]], as_json: bool, empty: str
+    columns: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool, empty: str
 ) -> None:
     if as_json:
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows]))

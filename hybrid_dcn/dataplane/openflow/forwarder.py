@@ -24,7 +24,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 
@@ -423,7 +422,7 @@ class Forwarder:
         rounds: list[Round],
         switches: list[SwitchTables],
         method: str,
-        target: Any,
+        target: object,
         hurry: bool = False,
     ) -> Task[bool]:
         """False if a switch fell out, since the later rounds relied on it."""

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
@@ -29,12 +29,14 @@ GUESTS_SHARE = 0.95  # of a server's RAM; the rest is for its own system and QEM
 LIVE = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_PEER2PEER
 WITH_DEFINITION = libvirt.VIR_MIGRATE_PERSIST_DEST | libvirt.VIR_MIGRATE_UNDEFINE_SOURCE
 
+_Answer = TypeVar("_Answer")
+
 
 class Driver:
     def __init__(self, settings: Orchestration) -> None:
         _set_up_library()
         self._settings, self._pool = settings, ThreadPoolExecutor(len(settings.servers))
-        self._connections: dict[str, Any] = {}
+        self._connections: dict[str, libvirt.virConnect] = {}
         self._asked: dict[str, Future[Any]] = {}
         self._migrations: dict[str, threading.Thread] = {}
         self._failures: dict[str, str] = {}
@@ -81,8 +83,8 @@ class Driver:
         """Only the source has a job to abort; the destination refuses."""
         self._ask_all(lambda connection: (domain := _active(connection, vm)) and domain.abortJob())
 
-    def _migrate(self, vm: str, domain: Any, target: Server) -> None:
-        parameters: dict[str, Any] = {}
+    def _migrate(self, vm: str, domain: libvirt.virDomain, target: Server) -> None:
+        parameters: dict[str, str | list[str] | None] = {}
         if target.migrate_uri:
             address = urlsplit(target.migrate_uri).hostname
             parameters |= {"migrate_uri": target.migrate_uri, "listen_address": address}
@@ -95,7 +97,9 @@ class Driver:
         except libvirt.libvirtError as error:
             self._failures[vm] = f"libvirt: {error}"
 
-    def _ask_all(self, question: Callable[[Any], Any]) -> tuple[dict[str, Any], list[str]]:
+    def _ask_all(
+        self, question: Callable[[libvirt.virConnect], _Answer]
+    ) -> tuple[dict[str, _Answer], list[str]]:
         """libvirt's calls have no deadline, so a daemon that hangs is left until it answers."""
         silent = {name for name, future in self._asked.items() if not future.done()}
         ready = [name for name in self._settings.servers if name not in silent]
@@ -111,7 +115,7 @@ class Driver:
                 answers[name] = future.result()
         return answers, problems
 
-    def _ask(self, server: str, question: Callable[[Any], Any]) -> Any:
+    def _ask(self, server: str, question: Callable[[libvirt.virConnect], _Answer]) -> _Answer:
         connection = self._connections.get(server)
         if not (connection and connection.isAlive()):
             connection = self._connections[server] = libvirt.open(
@@ -145,7 +149,9 @@ def own_disks(domain_xml: str) -> list[str]:
     ]
 
 
-def _describe(connection: Any) -> tuple[Hypervisor, dict[str, tuple[dict[str, float], bool]]]:
+def _describe(
+    connection: libvirt.virConnect,
+) -> tuple[Hypervisor, dict[str, tuple[dict[str, float], bool]]]:
     """Disks are not counted: a copy that does not fit fails, and the guest stays."""
     guests = {}
     for domain in connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
@@ -160,12 +166,12 @@ def _label(server: str, name: str) -> str:
     return f"guest-{zlib.crc32(name.encode()):08x}@{server[:48]}"
 
 
-def _active(connection: Any, vm: str) -> Any:
+def _active(connection: libvirt.virConnect, vm: str) -> libvirt.virDomain | None:
     domains = connection.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE)
     return next((domain for domain in domains if domain.name() == vm), None)
 
 
-def _migrating(domain: Any) -> bool | None:
+def _migrating(domain: libvirt.virDomain | None) -> bool | None:
     if domain is None:
         return None
     if domain.state() == [libvirt.VIR_DOMAIN_PAUSED, libvirt.VIR_DOMAIN_PAUSED_MIGRATION]:

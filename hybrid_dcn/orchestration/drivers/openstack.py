@@ -36,7 +36,7 @@ class Driver:
     def __init__(self, settings: Orchestration) -> None:
         self._settings, self._ids = settings, dict[str, str]()
         try:
-            self._cloud: Any = openstack.connect(cloud=settings.cloud, api_timeout=TIMEOUT_S)
+            self._cloud = openstack.connect(cloud=settings.cloud, api_timeout=TIMEOUT_S)
         except (exceptions.SDKException, ClientException) as error:
             raise InputError(f"orchestration.cloud: {error}") from None
 
@@ -94,7 +94,7 @@ class Driver:
             self.inventory()
         return self._ids.get(vm)
 
-    def _list(self, path: str, kind: str, **query: Any) -> list[Record]:
+    def _list(self, path: str, kind: str, **query: object) -> list[Record]:
         """Every page, as plain JSON: the SDK's objects take seconds a thousand to build.
 
         Server groups have no link to their next page, so the SDK would also stop at the first.

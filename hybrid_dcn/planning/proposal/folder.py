@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ def load_fpnn(model: Path | None, routing: Routing) -> Checkpoint:
     return checkpoint
 
 
-def identity(network: Network) -> dict[str, Any]:
+def identity(network: Network) -> dict[str, object]:
     """What tells one fabric from another, and what no failure changes."""
     names = zlib.crc32("\n".join(network.names).encode())
     return {
