@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import os
 import warnings
-from types import ModuleType
 from typing import Any
 
 IS_RYU = os.environ.get("XWEAVER_FRAMEWORK") != "os-ken" and bool(importlib.util.find_spec("ryu"))
@@ -30,7 +29,7 @@ if IS_RYU:
     vars(eventlet.wsgi).setdefault("ALREADY_HANDLED", object())
 
 
-def module(name: str) -> ModuleType:
+def module(name: str) -> Any:
     return importlib.import_module(f"{'ryu' if IS_RYU else 'os_ken'}.{name}")
 
 

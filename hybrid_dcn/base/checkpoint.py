@@ -34,9 +34,7 @@ class Checkpoint:
     kind: str  # which model this is, such as "scnn" or "lstm"
     tensors: Mapping[str, np.ndarray]
     settings: Mapping[str, Any] = field(default_factory=dict)  # how to build the module
-    fits: Mapping[str, object] = field(
-        default_factory=dict
-    )  # what it was made for; empty: anything
+    fits: Mapping[str, Any] = field(default_factory=dict)  # what it was made for; empty: anything
     notes: Mapping[str, Any] = field(default_factory=dict)  # how it was trained, and how it did
     source: str = "the model"  # for messages
 

@@ -32,9 +32,7 @@ log = logging.getLogger(__name__)
 RETRY_S = 3.0  # sooner ends a fault's after-effects sooner, and asks a broken device more often
 THE_FILE = "the fabric file"
 
-Edit = Callable[
-    [Intent], Mapping[str, object]
-]  # from the intent in force to the fields that change
+Edit = Callable[[Intent], Mapping[str, object]]  # from the intent in force to the changed fields
 _Result = TypeVar("_Result")
 
 

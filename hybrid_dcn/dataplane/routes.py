@@ -27,7 +27,7 @@ def fixed_routes(
         best = trunks.reduce(np.minimum, through)
         if given is not None:
             worst = trunks.reduce(np.maximum, through * given)
-            unchanging = trunks.reduce(np.logical_or, given).any(axis=1)[:, None]
+            unchanging = trunks.reduce(np.logical_or, given).any(axis=1, keepdims=True)
             best = np.where(unchanging, np.where(worst > 0, worst, unreachable), best)
         shorter = np.minimum(distance, best)
         if np.array_equal(shorter, distance):

@@ -64,7 +64,7 @@ class CircuitsEnv(Env[Observation, np.ndarray]):
         )
         square, ports = (network.racks,) * 2, max(int(Draft(network).free.max()), 1)
         self.action_space = spaces.Box(-1, 1, square)
-        self.observation_space = spaces.Dict(
+        self.observation_space = spaces.Dict(  # type: ignore[assignment]
             demand=spaces.Box(0, 1, (history, *square)), lit=spaces.Box(0, ports, square)
         )
 

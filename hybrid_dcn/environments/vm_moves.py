@@ -45,7 +45,7 @@ class VmMovesEnv(Env[Observation, np.ndarray]):
         if not vms or cycles < 1:
             raise InputError("there must be at least one VM, and one cycle")
         self.action_space = spaces.MultiDiscrete([*[servers] * vms, len(self.topologies)])
-        self.observation_space = spaces.Dict(
+        self.observation_space = spaces.Dict(  # type: ignore[assignment]
             server=spaces.MultiDiscrete([servers] * vms),
             rack=spaces.MultiDiscrete([racks] * servers),
             load=spaces.Box(0, MOST, (vms, 2)),

@@ -74,7 +74,10 @@ class OnlineTrainer:
     def _transitions(self) -> list[tuple[Problem, Action, float, Problem]]:
         """Those whose action the next state bears out: advice may wait, and a migration fail."""
         found = []
-        cycles = [(self._problem(state), *rest) for state, *rest in self._journal.experience()]
+        cycles = [
+            (self._problem(state), report, reward)
+            for state, report, reward in self._journal.experience()
+        ]
         for (problem, report, reward), (following, _, _) in pairwise(cycles):
             if not (problem and following and problem.vms and problem.servers == following.servers):
                 continue

@@ -70,7 +70,7 @@ class UserPlanner:
         self.as_given = bool(getattr(self._original, "as_given", False))
         self.declined = 0  # changes that it asked for, and that the threshold turned down
         self._circuits: Topology = ()
-        self._planner = self._original
+        self._planner: Any = self._original
         self._policy = self._new_policy()
         self._last: LastPeriod | None = None
         self._answered = self._routes_itself = False

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from ipaddress import ip_address
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,9 @@ class SimulatedSwitch:
         self.most_meters = 1024
         self.generation: int | None = None  # its last master's
         # By (priority, table, masks), then by the masked values: a few look-ups find any rule.
-        self._index: dict[tuple[object, ...], dict[tuple[int, ...], _Flow]] = {}
+        self._index: dict[
+            tuple[int, int, tuple[tuple[str, int], ...]], dict[tuple[int, ...], _Flow]
+        ] = {}
 
     def use_profile(self, profile: Profile) -> None:
         self.profile, self.tables = profile, min(self.tables, profile.tables)
@@ -232,7 +234,7 @@ class SimulatedSwitch:
     def _lacks_groups(self, actions: Iterable[m.Action]) -> bool:
         return any(kind == "group" and value not in self.groups for kind, value in actions)
 
-    def _answer(self, question: m.Ask, now: float) -> list[object]:
+    def _answer(self, question: m.Ask, now: float) -> list[Any]:
         match subject := question.subject:
             case "buckets" if isinstance(group := self.groups.get(question.group), m.PathGroup):
                 # Simulated traffic is a fluid, which fills every bucket alike.
@@ -301,7 +303,7 @@ def _as_read_back(group: m.Group) -> m.Group:
 
 
 @lru_cache(maxsize=1 << 15)
-def _place(rule: m.Rule) -> tuple[tuple[object, ...], tuple[int, ...]]:
+def _place(rule: m.Rule) -> tuple[tuple[int, int, tuple[tuple[str, int], ...]], tuple[int, ...]]:
     pairs = [(field, v if isinstance(v, tuple) else (v, -1)) for field, v in sorted(rule.match)]
     masks = tuple((field, number(mask)) for field, (_, mask) in pairs)
     return (rule.priority, rule.table, masks), tuple(number(value) for _, (value, _) in pairs)

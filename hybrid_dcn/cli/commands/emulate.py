@@ -79,7 +79,8 @@ def emulate(
         raise InputError("your controller takes its planner and model from its own fabric file")
     if as_json and not workload:
         raise InputError("--json needs a --workload to report on")
-    address, *others = list(dict.fromkeys(map(_address, controller or ()))) or [None]
+    addresses = list(dict.fromkeys(map(_address, controller or ())))
+    address, others = next(iter(addresses), None), addresses[1:]
     layout = Layout(load_fabric(fabric_file or os.environ.get("XWEAVER_FABRIC") or DEMO_FABRIC))
     profiles = choose_profiles(layout.fabric, switch or ())
     if (others or switch) and layout.fabric.dataplane == "bgp":
@@ -97,11 +98,11 @@ def emulate(
             own = stack.enter_context(own_controller(fabric))
             layout, address = Layout(own.fabric), own.openflow
         bed = stack.enter_context(testbed.emulate(layout, address, profiles))
-        for nth, other in enumerate(filter(None, others), 2):
+        for nth, other in enumerate(others, 2):
             stack.enter_context(also_connect(bed, other, nth, profiles))
         notes.print(f"Emulating {layout.fabric.name}: {layout.describe_rates()}")
-        for name, switch in bed.optics.items():
-            notes.print(f"The optical switch {name} is at {switch.url}")
+        for name, ocs in bed.optics.items():
+            notes.print(f"The optical switch {name} is at {ocs.url}")
         if own:
             own.wait_ready()
             notes.print(f"The controller is in mode auto, and its dashboard is at {own.dashboard}")

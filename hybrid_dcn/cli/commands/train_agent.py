@@ -57,13 +57,14 @@ def train_agent(
 
     one_thread()
     network = None if any_fabric else Network.of(fabric)
-    train, draw = train_edit_agent, scenarios.mixture(known, network)
+    draw = scenarios.mixture(known, network)
     if method == "paper":
         if any_fabric:
             raise InputError("--any-fabric is for the edit agent; the paper's trains on one fabric")
-        train, draw = train_ddpg, scenarios.one_size(known, Network.of(fabric))
+        draw = scenarios.one_size(known, Network.of(fabric))
     with Progress(console=notes) as progress:
         run = Run(seed, progress=progress, device=best_device())
+        train = train_ddpg if method == "paper" else train_edit_agent
         save_checkpoint(out / AGENT_FILE, train(draw, steps, run))
     if costs := [point["cost"] for point in run.curves.get("agent", ())]:
         notes.print(f"The mean cost of its actions fell from {costs[0]:.2f} to {min(costs):.2f}.")

@@ -133,6 +133,7 @@ def trace(
 
     steered = forwarder.steered.get(hosts) if hosts else None
     if steered is None and (table := forwarder.paths.tables.get((fabric.index[src], rack))):
-        return follow(src, dst, far, any_hops, tuple(table))
+        placed: Label = tuple(table)
+        return follow(src, dst, far, any_hops, placed)
     first: Groups = "planned" if steered is None else "circuit" if steered else "fixed"
     return follow(src, dst, far, next_hops, first)

@@ -104,7 +104,7 @@ def _reserved_arcs(network: Network) -> np.ndarray:
         children = np.flatnonzero(new)
         tree[children, (fixed[children] & reached).argmax(axis=1)] = True
         reached |= new
-    while (idle := tree.any(axis=1) & ~tree.any(axis=0))[network.racks :].any():
+    while (idle := np.asarray(tree.any(axis=1) & ~tree.any(axis=0)))[network.racks :].any():
         tree[network.racks :][idle[network.racks :]] = False  # switches that lead to no rack
     uplinks, dear = network.fixed[: network.racks], np.zeros_like(fixed)
     ports_gbps = uplinks.sum(axis=1) + optical_gbps(network)
