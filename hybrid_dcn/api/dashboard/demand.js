@@ -3,7 +3,7 @@
 import { byId } from "./dom.js";
 import { explore } from "./explore.js";
 import { rate, shortNames } from "./format.js";
-import { everyNth, rgb, scale, surface, themed, widest, write } from "./paint.js";
+import { everyNth, isOutdated, rgb, scale, surface, themed, widest, write } from "./paint.js";
 import { showPair } from "./pair.js";
 
 const LONGEST_LABEL = 10;
@@ -16,6 +16,7 @@ const canvas = byId("demand");
 let shown = null;
 
 export function drawDemand({ demand, status }) {
+  if (!isOutdated(canvas, demand)) return;
   const { pen, width, height } = surface(canvas);
   const { racks, bytes_per_s: rates, estimated_bytes_per_s: estimates } = demand;
   const labels = shortNames(racks, LONGEST_LABEL);
@@ -49,7 +50,7 @@ export function drawDemand({ demand, status }) {
   });
   const ringed = block === 1 && size > ROOMY_CELL;
   if (ringed) ringCircuits(pen, status.circuits, gap);
-  const cell = block > 1 ? `; the busiest of each ${block} × ${block}` : "";
+  const cell = block > 1 ? `; busiest of ${block}×${block}` : "";
   byId("demand-summary").textContent = `measured, row to column${ringed ? "; circuits are ringed" : cell}`;
   byId("demand-most").textContent = rate(most);
   refreshTip();

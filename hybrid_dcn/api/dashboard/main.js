@@ -3,7 +3,7 @@
 // Two loops run. The heartbeat reads the small `/v1/status` and so knows within 3 s that the
 // controller has stopped answering. The other reads everything else, for the moment that is shown.
 
-import { Refusal, get } from "./api.js";
+import { Refusal, get as read } from "./api.js";
 import { drawChanges, drawEvents } from "./changes.js";
 import { drawCircuits, drawLimits } from "./circuits.js";
 import { drawDemand } from "./demand.js";
@@ -26,6 +26,7 @@ const STALE_MS = 2500;
 const LAGGING_MS = 6000; // the heartbeat is answered, but the larger reads are not
 const [REST_MS, LONGEST_REST_MS] = [1000, 2500];
 const REST_PER_WORK = 6; // a large fabric is read less often
+const SUPERSEDED = new Error("another moment has been chosen");
 const PANELS = [
   drawFound, drawFigures, drawTopology, drawDemand, drawCircuits, drawPair, drawLimits, drawLinks,
   drawFlows, drawEvents, drawChanges, drawDevices, drawVms, drawForecasts,
@@ -46,7 +47,7 @@ const orError = (reading) => reading.catch((error) => ({ error: error.message })
 
 async function readStatus() {
   const asked = performance.now();
-  const status = await get("status");
+  const status = await read("status");
   if (asked < (live?.asked ?? 0)) return; // an order's effect must not be drawn over by an older answer
   [live, silence, heardAt] = [{ ...status, asked }, null, performance.now() - status.age_s * 1e3];
   setPresent(status.time);
@@ -55,8 +56,9 @@ async function readStatus() {
 /** One at a time, since the controller has switches to answer too. */
 async function readAll() {
   const { at, search, exact, pair, pages, span } = view;
-  await readStatus();
-  series = await orError(get("history", { seconds: span, at: iso(chartsEnd()) }));
+  const get = (...what) => (view.at === at ? read(...what) : Promise.reject(SUPERSEDED));
+  if (at === null || !live) await readStatus();
+  series = await orError(read("history", { seconds: span, at: iso(chartsEnd()) }));
   const when = { at: iso(at) };
   const kept = state?.at === at && at !== null; // the past does not change
   const { status, devices, demand, links } = kept ? state : {
@@ -65,7 +67,7 @@ async function readAll() {
     demand: await get("demand", when),
     ...(await get("links", when)),
   };
-  const now = (wanted, ...read) => (wanted && at === null ? get(...read).catch(() => null) : null);
+  const now = (wanted, ...what) => (wanted && at === null ? get(...what).catch(() => null) : null);
   const gained = ({ since, over_no_circuits }) => over_no_circuits && Math.abs(Date.parse(since) - at) < Math.max(span * 4, 30e3);
   return {
     at, status, devices, demand, links,
@@ -87,19 +89,24 @@ function drawNotices() {
   const warning = stale ? `Stale: the controller cannot be read (${why}). The switches keep their rules.${view.at === null ? since : ""}` : failure ?? slow;
   fill(byId("warning"), warning && el("div.notice.bad", { role: "alert" }, warning));
   byId("past").hidden = view.at === null;
-  fill(byId("past-time"), view.at !== null && (state?.at === view.at ? `As recorded at ${moment(state.status.time)}` : `Asked for ${moment(view.at)}`));
-  // The figures of another moment are greyed while this one loads, and hidden if it does not exist.
+  fill(byId("past-time"), view.at !== null && (state?.at === view.at ? `As recorded at ${moment(state.status.time)}` : `${failure ? "Asked for" : "Loading"} ${moment(view.at)}`));
+  // The figures of another moment stay while this one loads, and are hidden if it does not exist.
   const other = Boolean(state) && state.at !== view.at;
-  document.body.classList.toggle("stale", stale || other || Boolean(failure));
+  document.body.classList.toggle("stale", stale || lagging || Boolean(failure));
+  document.body.classList.toggle("loading", other);
   document.body.classList.toggle("unknown", !state || (other && Boolean(failure)));
+}
+
+function drawMoment() {
+  drawNotices();
+  drawTimeline(series);
 }
 
 function draw() {
   guarding(() => {
-    drawNotices();
+    drawMoment();
     byId("load-scale").style.background = gradient("load");
     byId("demand-scale").style.background = gradient("heat");
-    drawTimeline(series);
     if (!state) return;
     if (state.at === null) state.status = live;
     drawHeader(state.status, stale);
@@ -128,17 +135,20 @@ view.at = Date.parse(new URLSearchParams(location.search).get("at")) || null;
 const beat = repeat(async () => {
   try {
     await readStatus();
-    if (awaitsOrders()) followOrders((await get("orders")).orders);
+    if (awaitsOrders()) followOrders((await read("orders")).orders);
   } catch (error) {
     silence = error instanceof Refusal ? error.message : "it does not answer";
   }
   return HEARTBEAT_MS;
 });
-const read = repeat(async () => {
-  const started = performance.now();
+const refresh = repeat(async () => {
+  const [started, { at }] = [performance.now(), view];
   try {
-    [state, failure, readAt, lagging] = [await readAll(), null, performance.now(), false];
+    const all = await readAll();
+    if (view.at !== at) return 0;
+    [state, failure, readAt, lagging] = [all, null, performance.now(), false];
   } catch (error) {
+    if (view.at !== at) return 0;
     failure = error instanceof Refusal ? error.message.replace(/^at: n/, "N") : "The controller cannot be read.";
   }
   const work = performance.now() - started;
@@ -154,9 +164,12 @@ setInterval(() => {
 
 addEventListener("redraw", draw);
 addEventListener("resize", draw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 addEventListener("look", () => {
-  draw();
+  failure = null;
+  if (state?.at === view.at) draw();
+  else drawMoment();
   beat();
-  read();
+  refresh();
 });
-document.addEventListener("visibilitychange", () => [beat(), read()]);
+document.addEventListener("visibilitychange", () => [beat(), refresh()]);

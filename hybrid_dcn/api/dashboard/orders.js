@@ -39,7 +39,7 @@ export function tell(key, state, text, rest = {}) {
 
 /** True if the controller took the order. */
 export async function send(key, [method, path, body]) {
-  if (outcomes.get(key)?.busy || outcomes.get(key)?.order) return false;
+  if (view.at !== null || outcomes.get(key)?.busy || outcomes.get(key)?.order) return false;
   tell(key, "waiting", "Waiting", { busy: true });
   const unsure = () => tell(key, "unknown", "No answer yet: the outcome is unknown", { busy: true });
   let timer = null;

@@ -16,6 +16,13 @@ export function scale(name) {
 export const rgb = (colour) => `rgb(${colour})`;
 export const gradient = (name) => `linear-gradient(to right, ${themed(name).split(/\s+/)})`;
 
+/** Whether the canvas was last painted from other `inputs`, or at another size or theme. */
+export function isOutdated(canvas, ...inputs) {
+  const [before, now] = [canvas.inputs, [...inputs, canvas.clientWidth, devicePixelRatio, themed("page")]];
+  canvas.inputs = now;
+  return !before || now.some((input, nth) => input !== before[nth]);
+}
+
 /** A cleared canvas that is sharp on any screen, measured in CSS pixels. */
 export function surface(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;

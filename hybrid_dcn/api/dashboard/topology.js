@@ -3,7 +3,7 @@
 import { byId, fill } from "./dom.js";
 import { explore } from "./explore.js";
 import { percent, shortNames, switchOf } from "./format.js";
-import { everyNth, rgb, scale, surface, themed, widest, write } from "./paint.js";
+import { everyNth, isOutdated, rgb, scale, surface, themed, widest, write } from "./paint.js";
 import { find } from "./search.js";
 import { view } from "./view.js";
 
@@ -20,6 +20,7 @@ let pointed = null; // the switch under the pointer or the keys
 let focus = null; // that, or the one that was sought: only its links are drawn
 
 export function drawTopology({ devices, links }) {
+  if (!isOutdated(canvas, links, view.search)) return;
   const edges = links.map((link) => ({
     ...link,
     ends: [switchOf(link.a), switchOf(link.b)],
