@@ -26,7 +26,7 @@ export function drawChanges({ changes }) {
   const row = (change, nth) => {
     const { id, time, state, reason, detail, who, before, after } = change;
     const last = nth === 0 && !view.pages.changes.length && state !== "started";
-    const undo = button("Roll back", ["POST", `v1/rollback?change=${id}`], { "data-confirm": `Undo change ${id}? Mode auto becomes approve.` });
+    const undo = () => button("Roll back", ["POST", `v1/rollback?change=${id}`], { "data-confirm": `Undo change ${id}? Mode auto becomes approve.` });
     const count = `+${added(before, after).length} −${added(after, before).length}`;
     return {
       key: id,
@@ -34,7 +34,7 @@ export function drawChanges({ changes }) {
         timeOf(time), el(`span.chip.${STATES[state] ?? "warn"}`, {}, state),
         [reason, el("span.dim", {}, ` · ${who}`), detail && el("div.bad-text", {}, detail)],
         el("details.more", {}, el("summary.unbroken", {}, count), el("div.dim", {}, `Change ${id}`), moves(before, after)),
-        times(change.expected_gain), times(change.measured_gain), control(`rollback ${id}`, last && undo),
+        times(change.expected_gain), times(change.measured_gain), control(`rollback ${id}`, last && undo()),
       ],
     };
   };

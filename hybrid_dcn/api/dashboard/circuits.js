@@ -20,7 +20,7 @@ export function drawCircuits({ status, links, demand }) {
   const pairs = [...new Set([...lit.keys(), ...pins.keys()])].map((key) => JSON.parse(key).sort(inOrder));
   pairs.sort((one, other) => inOrder(one[0], other[0]) || inOrder(one[1], other[1]));
 
-  const row = (racks) => {
+  const cells = (racks, gone) => {
     const key = pairKey(racks);
     const [circuits, pinned] = [lit.get(key) ?? [], pins.get(key)?.length ?? 0];
     const number = (port) => port.slice(port.lastIndexOf(":") + 1);
@@ -33,11 +33,9 @@ export function drawCircuits({ status, links, demand }) {
     const unpin = button("Unpin", edit("remove", "pinned", [racks]), named("Unpin"));
     const name = el("button.link", { onclick: () => showPair(...racks) }, pair(racks));
     const buttons = [pinned > 0 && unpin, pinned < circuits.length && pin];
-    return {
-      key,
-      cells: (gone) => [[name, share], gone ? "no longer lit" : [loads, unlit], control(`pin ${key}`, buttons)],
-    };
+    return [[name, share], gone ? "no longer lit" : [loads, unlit], control(`pin ${key}`, buttons)];
   };
+  const row = (racks) => ({ key: pairKey(racks), cells: (gone) => cells(racks, gone) });
   const sought = (racks) => isSought(...racks, ...(lit.get(pairKey(racks)) ?? []).flatMap(({ a, b }) => [a, b]));
   fill(byId("circuits-summary"), `${status.circuits.length} lit, ${status.intent.pinned.length} pinned`);
   list(byId("circuits"), ["Racks", "Load", ""], pairs.filter(sought).map(row), orNothingFound("No circuit carries traffic."));
@@ -50,9 +48,9 @@ export function drawLimits(state) {
     cells: (gone) => [name, gone ? "in service" : drainState(name, state), drainControl(name, state.status)],
   }));
   const bars = forbidden.map((racks) => {
-    const allow = button("Allow", edit("remove", "forbidden", [racks]), { "aria-label": `Allow ${pair(racks)}` });
+    const allow = () => button("Allow", edit("remove", "forbidden", [racks]), { "aria-label": `Allow ${pair(racks)}` });
     const key = `allow ${pairKey(racks)}`;
-    return { key, cells: (gone) => [pair(racks), gone ? "allowed" : "forbidden", control(key, !gone && allow)] };
+    return { key, cells: (gone) => [pair(racks), gone ? "allowed" : "forbidden", control(key, !gone && allow())] };
   });
   list(byId("limits"), ["What", "State", ""], [...drains, ...bars], "Nothing is drained or forbidden.");
 }

@@ -9,8 +9,9 @@ const MORE_ROWS = 500;
 const memory = new WeakMap(); // by container: the rows last shown, and how many are wanted
 
 /**
- * A row is `{key, cells(gone)}`. While the pointer or the keyboard is in the table, its rows keep
- * their places: one that has gone is marked so, and new ones wait at the end.
+ * A row is `{key, cells(gone)}`, and `cells` makes new nodes each time. While the pointer or the
+ * keyboard is in the table, its rows keep their places: one that has gone is marked so, and new
+ * ones wait at the end.
  */
 export function list(container, headings, rows, whenEmpty, footer = null) {
   const about = JSON.stringify([view.search, view.at, view.pages]);

@@ -44,8 +44,8 @@ export function drawFound(state) {
     const { name, dpid, problem, drained } = device;
     const facts = Object.entries(device).filter(([key, value]) => !OWN_FIELDS.includes(key) && value != null);
     const details = [dpid && `dpid ${dpid}`, ...facts.map(([key, value]) => `${key.replaceAll("_", " ")}: ${value}`)];
-    const condition = [el("div", {}, device.state), drained && drainState(name, state), problem && el("div.bad-text", {}, problem)];
-    return { key: name, cells: () => [name, condition, el("span.dim", {}, details.filter(Boolean).join("; ")), drainControl(name, status)] };
+    const condition = () => [el("div", {}, device.state), drained && drainState(name, state), problem && el("div.bad-text", {}, problem)];
+    return { key: name, cells: () => [name, condition(), el("span.dim", {}, details.filter(Boolean).join("; ")), drainControl(name, status)] };
   };
   const colour = scale("load");
   const portRow = (name) => {

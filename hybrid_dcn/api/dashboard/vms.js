@@ -49,9 +49,9 @@ function advice(decision) {
 }
 
 function migration({ id, started_s, state, vm, source, target, reason, detail, who }) {
-  const why = [[reason, detail].filter(Boolean).join("; "), el("span.dim", {}, ` · ${who}`)];
-  const chip = el(`span.chip.${TONES[state] ?? "plain"}`, {}, state);
-  return { key: id, cells: () => [started_s ? moment(started_s * 1e3) : "–", chip, vm, `${source} → ${target}`, why] };
+  const why = () => [[reason, detail].filter(Boolean).join("; "), el("span.dim", {}, ` · ${who}`)];
+  const chip = () => el(`span.chip.${TONES[state] ?? "plain"}`, {}, state);
+  return { key: id, cells: () => [started_s ? moment(started_s * 1e3) : "–", chip(), vm, `${source} → ${target}`, why()] };
 }
 
 export function drawForecasts({ forecasts }) {
