@@ -26,7 +26,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Address:
-        """A bad URL is never quoted back, since it may hold a password."""
+        """Parses a switch's URL. Errors never quote it, since it may hold a password."""
         malformed = OcsUsageError("write the switch's URL like polatis-tl1://admin@192.0.2.10:3082")
         try:
             parts = urlsplit(url.strip())
@@ -72,7 +72,7 @@ class Settings:
         return b64encode(f"{self.address.user}:{self.password}".encode()).decode()
 
     def quote(self, said: object) -> str:
-        """A switch's own words, made fit for a log: it may repeat the password that it was sent."""
+        """The switch's text, made safe to log: it may repeat the password that it was sent."""
         text = str(said)
         for secret in (self.basic_token, escape(self.password), self.password):
             text = text.replace(secret, "***")

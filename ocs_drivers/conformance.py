@@ -47,7 +47,7 @@ class Lab:
         self.shared = SharedSwitch(driver, ports)
 
     def patch(self, *pairs: tuple[int, int]) -> frozenset[LightPath]:
-        """Makes one-way patches behind the driver's back."""
+        """Makes one-way patches directly on the device, without the driver."""
         patches = [Patch(self.id(src), self.id(dst)) for src, dst in pairs]
         self.switch.device.change(add=patches)
         return paths_of(patches)
@@ -112,7 +112,7 @@ class Conformance:
 
     @staticmethod
     def _busy_lab(lab: Lab) -> frozenset[LightPath]:
-        """Returns the light that must never flicker: strangers', and a circuit that stays."""
+        """Returns the paths that must stay lit: other users', and a circuit that is kept."""
         lab.shared.apply(circuits((1, 2), (3, 4), (5, 6)))
         strangers = lab.patch((11, 12), (12, 11), (9, 13), (14, 10))
         lab.history.clear()

@@ -100,7 +100,7 @@ class Driver(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of the connection. This never raises, and later use connects again."""
+        """Closes the connection. This never raises, and later use connects again."""
 
     def patches_for(self, a: Transceiver, b: Transceiver) -> list[Patch]:
         """The patches that make up a duplex circuit."""
@@ -115,7 +115,7 @@ class Driver(ABC):
         return
 
     def patches_last(self) -> bool:
-        """Wait, on a switch that may drop a new patch. If it has, `change` will try another way."""
+        """Waits, then says whether new patches persisted. If not, `change` tries another way."""
         return True
 
     def power(self) -> dict[str, Power]:

@@ -14,7 +14,7 @@ class OcsLoginError(OcsError):
 
 
 class OcsRefused(OcsError):
-    """The switch answered no. Part of a batch may still have been carried out."""
+    """The switch refused the command. Part of a batch may still have been carried out."""
 
 
 class OcsDisconnected(OcsError):

@@ -123,7 +123,7 @@ class Http:
 
 @contextmanager
 def expecting(what: str, address: Address) -> Iterator[None]:
-    """Round code that picks a reply apart: a reply of another shape is the switch's fault."""
+    """Turns errors from parsing a reply of an unexpected shape into OcsProtocolError."""
     try:
         yield
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):

@@ -51,7 +51,7 @@ def port_order(port: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Listing:
-    """Light paths as people think of them: each two that mirror each other make a circuit."""
+    """Light paths for display. Two that mirror each other are shown as one circuit."""
 
     circuits: list[LightPath]
     one_way: list[LightPath]
@@ -107,7 +107,7 @@ def disconnect(driver: Driver, a: Transceiver, b: Transceiver) -> None:
 def restore(
     driver: Driver, saved: Collection[LightPath], ports: dict[str, Transceiver]
 ) -> list[Patch]:
-    """Makes the light among `ports` what it was when saved.
+    """Restores the saved patches among `ports`.
 
     Returns the saved paths on those ports that are still missing, because making them would
     take or break a port outside `ports`.

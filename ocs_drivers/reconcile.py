@@ -41,7 +41,7 @@ def name_some(patches: Sequence[Patch]) -> str:
 
 
 def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
-    """What is whole stays, however it was made. What is half made is finished or made afresh."""
+    """The changes that are needed. Complete circuits stay; partial ones are finished or remade."""
     carrier = {path: patch for patch in removable for path in patch.paths}
     needed: set[Patch] = set()
     for paths, patches in wanted.items():
@@ -57,7 +57,7 @@ def difference(removable: Collection[Patch], wanted: Wanted) -> Difference:
 def reconcile(
     driver: Driver, compare: Compare, before_write: Callable[[], None] = lambda: None
 ) -> list[Patch]:
-    """Send what `compare` finds amiss until it finds nothing, and return the table last read.
+    """Sends the difference that `compare` finds until none is left. Returns the last table.
 
     A reply proves nothing either way, so every attempt starts from a fresh reading.
     `before_write` may raise, to stop there.
@@ -119,7 +119,7 @@ def _send(
 def _still_due(
     steps: list[Step], todo: Difference, look_again: Callable[[], Difference]
 ) -> Iterator[Step]:
-    """On a slow switch, a stranger may take one of the ports while the first steps are made."""
+    """Yields the steps still needed. On a slow switch, another user may take a port meanwhile."""
     due, read_at = {*todo.remove, *todo.add}, time.monotonic()
     for remove, add in filter(any, steps):
         if time.monotonic() - read_at > READING_HOLDS_S:

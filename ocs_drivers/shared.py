@@ -1,4 +1,4 @@
-"""Our part of a switch that other people's light also runs through."""
+"""Changes our own ports on an optical switch that other users share."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Circuit = frozenset[str]
 
 @dataclass(frozen=True)
 class Light:
-    """Whole duplex circuits among our ports, and our ports that are patched to a stranger's."""
+    """The duplex circuits among our ports, and our ports that are patched to another user's."""
 
     circuits: frozenset[Circuit] = frozenset()
     blocked: frozenset[str] = frozenset()
@@ -25,14 +25,14 @@ class Light:
 
 @dataclass(frozen=True)
 class Health:
-    """By our port names. Alarms on strangers' ports are left out."""
+    """Power and alarms, by our port names. Alarms on other users' ports are left out."""
 
     power: Mapping[str, Power]
     alarms: tuple[Alarm, ...]
 
 
 class Wiring:
-    """Named transceivers, spelled as the driver spells them. Nothing else is ours."""
+    """Our transceivers by name, with their port ids as the driver writes them."""
 
     def __init__(self, driver: Driver, ports: Mapping[str, Transceiver]) -> None:
         self.ports = {name: driver.locate(fibres) for name, fibres in ports.items()}
@@ -43,7 +43,7 @@ class Wiring:
                 raise OcsUsageError(f"{name} and {other} are on the same optical port")
 
     def owners(self, patch: Patch) -> set[str | None]:
-        """The names of the ports that a patch uses, with None for a stranger's."""
+        """The names of the ports that a patch uses, with None for a port that is not ours."""
         ends = ((self.senders.get(src), self.receivers.get(dst)) for src, dst in patch.paths)
         return {name for pair in ends for name in pair}
 

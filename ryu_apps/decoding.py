@@ -1,4 +1,4 @@
-"""What switches send, as xWeaver's plain values."""
+"""Converts the framework's OpenFlow messages into those of `dataplane.openflow.messages`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _faults = attrgetter("rx_dropped", "tx_dropped", "rx_errors", "tx_errors")
 
 
 def read_long_replies_quickly() -> None:
-    """The framework needs seconds for a large fabric's counters, so we read our own requests'.
+    """Installs a quick parser for replies to our requests; the framework's can take seconds.
 
     Other apps that listen for these replies see them empty.
     """
@@ -71,7 +71,7 @@ def read_long_replies_quickly() -> None:
 
 
 def items_of(reply: MultipartReply) -> list[object]:
-    """Of one part of a multipart reply."""
+    """The items in one part of a multipart reply."""
     body = reply.body
     match reply.type:
         case of.OFPMP_PORT_DESC:
@@ -108,7 +108,7 @@ def error_text(error: Error) -> str:
 
 
 def _records(data: bytes) -> Iterator[bytes]:
-    """Flows, groups and buckets all begin with their length."""
+    """Splits flows, groups or buckets, each of which begins with its length."""
     start = 0
     while start < len(data):
         length = data[start] << 8 | data[start + 1]

@@ -1,4 +1,4 @@
-"""xWeaver's plain messages, as OpenFlow 1.3 bytes.
+"""Encodes the messages of `dataplane.openflow.messages` as OpenFlow 1.3 bytes.
 
 What is sent by the hundred thousand is joined from parts that are each packed once. The
 frameworks' own classes would take seconds.
@@ -215,7 +215,7 @@ def _value(value: int | str, size: int) -> bytes:
 
 @_cached
 def _question(subject: m.Subject, group: int) -> tuple[int, bytes]:
-    """Its type and its body."""
+    """The multipart type and the body of a request."""
     if subject == "trial_rules":  # by their match, since the switch may keep no cookies
         request = parser.OFPFlowStatsRequest(PROTOCOL, match=parser.OFPMatch(eth_dst=m.TRIAL_MAC))
     elif subject in m.COOKIES_ASKED:

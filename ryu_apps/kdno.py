@@ -15,7 +15,7 @@ log = logging.getLogger("kdno")
 
 
 class KdNo(framework.App):
-    """It speaks no OpenFlow: its circuits and its steering go through xWeaver."""
+    """Runs the orchestration service. It makes circuits and steers through the xWeaver app."""
 
     OFP_VERSIONS = (framework.ofproto.OFP_VERSION,)
 

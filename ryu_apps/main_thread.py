@@ -1,4 +1,4 @@
-"""How any thread, or a signal handler, reaches the manager's main thread.
+"""Lets any thread or signal handler run work on the manager's main thread, or stop it.
 
 Under eventlet a signal handler may take no lock, so it leaves a note that is polled.
 """

@@ -44,7 +44,7 @@ MULTIPART_REPLIES = [
 
 
 class XWeaver(framework.App):
-    """Only translates: the framework's events go to the runtime, and its messages come back."""
+    """Passes the framework's events to the runtime, and the runtime's messages to the switches."""
 
     OFP_VERSIONS = (ofproto.OFP_VERSION,)
 

@@ -71,7 +71,7 @@ def _with_client(command: Callable[..., Answer | None]) -> Callable[..., None]:
 
 
 def show(answer: Answer, as_json: bool) -> None:
-    """Text from devices and callers cannot drive the terminal."""
+    """Prints text with control characters made harmless, since devices and callers supply it."""
     for line in [json.dumps(answer.data)] if as_json else answer.lines:
         print("".join(char if char.isprintable() else " " for char in line), flush=True)
 

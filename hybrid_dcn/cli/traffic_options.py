@@ -132,7 +132,7 @@ class FlowOptions:
 
 
 def check_output(option: str, path: Path | None, *others: Path | None) -> None:
-    """Before any work is done, so that none is lost."""
+    """Refuses an unusable output path before any work is done, so that none is lost."""
     if path and (path.is_dir() or not path.parent.is_dir()):
         raise InputError(f"{path}: {option} takes a file in a folder that exists")
     if path and path.resolve() in [other.resolve() for other in others if other]:

@@ -1,4 +1,4 @@
-"""What can be told from the fabric file alone."""
+"""The checks that need only the fabric file."""
 
 from __future__ import annotations
 

@@ -69,7 +69,7 @@ def _state() -> Iterator[Finding]:
 
 
 def _emulation() -> Finding:
-    """Only ever a warning: the controller needs none of this."""
+    """Checks what the emulation needs. These are warnings: the controller needs none of it."""
     if sys.platform != "linux":
         return Finding("warning", "the emulation needs Linux", NO_ROOT)
     path = environment()["PATH"]
@@ -90,7 +90,7 @@ def _emulation() -> Finding:
 
 
 def _works(script: str) -> bool:
-    """In namespaces of its own, which vanish with it."""
+    """Tries a command in temporary namespaces, so that it leaves nothing behind."""
     command = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", "sh", "-c", script]
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""The electrical switches, as the running controller sees them: they talk to nobody else."""
+"""Checks the electrical switches by asking the running controller, which has their sessions."""
 
 from __future__ import annotations
 

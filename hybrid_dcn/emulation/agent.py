@@ -79,7 +79,7 @@ class Agent:
             send.cancel()
 
     async def probe(self, addresses: list[str], per_s: float) -> None:
-        """Until it is called again."""
+        """Sends UDP probes to these addresses, until it is called again."""
         if self._probing:
             self._probing.cancel()
         self._probing = self.spawn(self._send_probes(addresses, per_s)) if addresses else None

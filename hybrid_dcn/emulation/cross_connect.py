@@ -1,4 +1,4 @@
-"""Layer 1 of an emulated optical switch: a light path copies every frame, and darkness is felt."""
+"""Layer 1 of an emulated optical switch: lit paths copy frames, and dark ports lose carrier."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class CrossConnect:
         self._lit: set[tuple[str, str]] = set()
 
     def show(self, paths: LightPaths) -> None:
-        """A rack's port has carrier while light reaches it."""
+        """Connects exactly these paths. A rack's port has carrier while light reaches it."""
         lit = {(self._ends[a], self._ends[b]) for a, b in lit_ports(self._ocs, paths)}
         lost, gained, self._lit = self._lit - lit, lit - self._lit, lit
         self._batch("ip", [f"link set {sink} down" for _, sink in lost])

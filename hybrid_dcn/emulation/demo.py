@@ -74,7 +74,7 @@ def race(
     on_start: Callable[[str], None],
     on_progress: Callable[[Run], None],
 ) -> RaceResult:
-    """A fresh controller and a fresh network. The controller is told nothing of the phases."""
+    """Runs the phases on a new network, under a controller that is told nothing of them."""
     fabric = fabric_for(layout, planner)
     with own_controller(fabric) as controller, emulate(layout, controller.openflow) as testbed:
         controller.wait_ready()

@@ -1,4 +1,4 @@
-"""Process 1 of the emulation's namespaces: Open vSwitch and Mininet. All ends when it does."""
+"""Process 1 of the emulation's namespaces. It runs Open vSwitch and Mininet until it exits."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def run(*command: str, script: str | None = None) -> str:
 
 
 def isolate() -> None:
-    """/run is our own, so the host's daemons cannot even be seen."""
+    """Mounts a private /run, which hides the host's daemons from the emulation."""
     Mininet.inited = True  # its set-up would raise limits of the whole machine
     run("mount", "-t", "tmpfs", "tmpfs", "/run")
     run("mount", "-t", "sysfs", "sysfs", "/sys")

@@ -16,7 +16,7 @@ INSIDE = sys.executable, "-I", "-S", kdno_inside.__file__
 
 
 def sample_every_switch(testbed: Testbed, controller: OwnController, one_in: int) -> None:
-    """Until the emulation ends."""
+    """Has every switch send sFlow to the collector, until the emulation ends."""
     tap = testbed.popen(*INSIDE, stdout=subprocess.PIPE, text=True)
     port = controller.request("/v1/telemetry")["collector"]["sflow"]["port"]
     threading.Thread(target=_forward, args=(tap.stdout, port), daemon=True).start()

@@ -52,7 +52,7 @@ def check_machine(dataplane: str = "openflow") -> None:
 
 
 class Namespaces:
-    """They last as long as their first process, which dies with ours however ours ends."""
+    """They last as long as their first process, which is killed whenever ours ends."""
 
     def __init__(self, module: str) -> None:
         self.channel, theirs = socket.socketpair()
@@ -69,7 +69,7 @@ class Namespaces:
         return f"/proc/{self._holder.pid}/root{inner}"
 
     def open_socket(self, kind: int) -> socket.socket:
-        """One on the emulation's network. Only a thread that then ends has to enter it."""
+        """Opens a socket on the emulation's network, from a short-lived thread that enters it."""
 
         def enter_and_open() -> socket.socket:
             with Path(f"/proc/{self._holder.pid}/ns/net").open() as network:

@@ -24,7 +24,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def free_port() -> int:
-    """It is left in TIME_WAIT, so that for a minute the system gives it to nobody else."""
+    """A free port. It is left in TIME_WAIT, so that for a minute no other program is given it."""
     with socket.create_server((LOOPBACK, 0)) as server:
         with socket.create_connection(server.getsockname()):
             server.accept()[0].close()
@@ -99,7 +99,7 @@ class OwnController:
         )
 
     def wait_ready(self) -> None:
-        """Until every switch has its rules and the first plan is in force."""
+        """Waits until every switch has its rules and the first plan is in force."""
         deadline, problems = time.monotonic() + READY_TIMEOUT_S, []
         while time.monotonic() < deadline:
             if self.process.poll() is not None:

@@ -1,4 +1,4 @@
-"""Makes Open vSwitch look like a poorer switch, by rewriting its OpenFlow 1.3 session.
+"""Gives Open vSwitch a hardware switch's limits, by rewriting its OpenFlow 1.3 session.
 
 What the profile lacks is refused here and never reaches the switch. Changes wait in a queue if they
 are slow. For stale counters, the relay asks the switch for a copy on a clock of its own, and puts
@@ -77,7 +77,7 @@ class SwitchMemory:
 
 
 class ProfileFilter:
-    """One session. Give it whole messages and the time, and send what gathers in the two lists."""
+    """Filters one session. It takes whole messages, and puts what to send in its two lists."""
 
     def __init__(self, switches: Mapping[int, SwitchMemory]) -> None:
         """`switches` is by datapath id, which the session's first messages give."""
@@ -201,7 +201,7 @@ class ProfileFilter:
 def filter_session(
     switch: socket.socket, controller: socket.socket, switches: Mapping[int, SwitchMemory]
 ) -> None:
-    """Until either end hangs up."""
+    """Relays one session through a `ProfileFilter`, until either end closes it."""
     session, unread = ProfileFilter(switches), {switch: bytearray(), controller: bytearray()}
     take = {switch: session.from_switch, controller: session.from_controller}
     while True:

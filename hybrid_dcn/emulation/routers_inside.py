@@ -122,7 +122,7 @@ def start_router(layout: Layout, name: str, router: Router, description: str) ->
 
 
 def attach_rack(layout: Layout, name: str, router: Router) -> None:
-    """Its hosts, on a bridge, and its management port, which leads to the relay."""
+    """Attaches a rack's hosts by a bridge, and its management port, which leads to the relay."""
     routers, outside = Routers(layout.fabric), f"mgmt-{layout.fabric.index[name]}"
     address, controller = routers.named[name].address, routers.controllers[0]
     run(*f"ip link add {outside} up type veth peer name mgmt netns {router.pid}".split())
@@ -148,7 +148,7 @@ def start_sflow(layout: Layout, name: str, router: Router) -> None:
 
 
 def await_routes(layout: Layout, routers: dict[str, Router]) -> None:
-    """Until each rack's own BGP has found the others. A link `via` the optics may still be dark."""
+    """Waits until each rack has BGP routes to the others. A link `via` the optics may be dark."""
     racks, deadline = layout.fabric.racks, time.monotonic() + CONVERGE_S
     for name in () if any(link.via for link in layout.fabric.links) else racks:
         wanted = {str(rack.subnet) for rack in racks.values()}

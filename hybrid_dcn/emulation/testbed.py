@@ -36,21 +36,21 @@ class Testbed:
     host_pids: dict[str, int]
 
     def run(self, *command: str, on: EmulatedHost | None = None) -> str:
-        """On a host, or else beside the switches, where `ovs-vsctl` and `ip link` reach them."""
+        """Runs a command on a host, or else where `ovs-vsctl` and `ip link` reach the switches."""
         return self.namespaces.run(*self._entering(on), *command)
 
     def run_on_switch(self, name: str, *command: str) -> str:
-        """Where its ports are. A BGP router has namespaces of its own, in which `vtysh` works."""
+        """Runs a command in the namespaces of a switch's ports. On a BGP router, `vtysh` works."""
         pid = self.host_pids[self.layout.names[name]]
         return self.namespaces.run("mnexec", "-a", str(pid), *command)
 
     def popen(self, *command: str, on: EmulatedHost | None = None, **options: Any) -> Any:
-        """It ends with the emulation at the latest."""
+        """Starts a process in the emulation. It ends with the emulation at the latest."""
         whole = self.namespaces.command(*self._entering(on), *command)
         return subprocess.Popen(whole, env=environment(), process_group=0, **options)
 
     def prompt(self) -> None:
-        """Mininet's own, until the user leaves it. Ctrl-C there stops only the command."""
+        """Runs Mininet's prompt until the user leaves it. Ctrl-C there stops only the command."""
         before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             send(self.namespaces.channel, "prompt")
@@ -68,7 +68,7 @@ class Testbed:
 def emulate(
     layout: Layout, controller: tuple[str, int], profiles: Mapping[str, Profile] | None = None
 ) -> Iterator[Testbed]:
-    """The controller need not be running yet. `profiles` makes those switches poorer."""
+    """Starts an emulation, even before its controller. `profiles` sets hardware limits."""
     check_machine(layout.fabric.dataplane)
     routed = layout.fabric.dataplane == "bgp"
     if routed:

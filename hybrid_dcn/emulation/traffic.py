@@ -33,7 +33,7 @@ Pair = tuple[str, str]  # racks, or hosts by name
 
 
 class Traffic:
-    """A rack's name stands for its first host."""
+    """Drives an agent on each host. A rack's name stands for its first host."""
 
     def __init__(self, testbed: Testbed, hosts: Sequence[EmulatedHost]) -> None:
         self._testbed, self._hosts = testbed, {host.name: host for host in hosts}
@@ -110,7 +110,7 @@ class Traffic:
         return sent.total(), (sent - heard) + (heard - sent)
 
     def counts(self, what: str) -> Counter[Pair]:
-        """By (the host that counted, the other host)."""
+        """One of the agents' counters, by (the host that counted, the other host)."""
         names = {host.address: name for name, host in self._hosts.items()}
         counts = self._ask_all("counts").items()
         return Counter({(a, names[b]): n for a, own in counts for b, n in own[what].items()})
@@ -153,7 +153,7 @@ class Traffic:
 
 @contextmanager
 def traffic_on(testbed: Testbed, hosts: Sequence[EmulatedHost] = ()) -> Iterator[Traffic]:
-    """Between these hosts; by default, the first of each rack."""
+    """A `Traffic` between these hosts; by default, the first of each rack."""
     layout = testbed.layout
     traffic = Traffic(testbed, hosts or [layout.host(rack) for rack in layout.fabric.racks])
     try:

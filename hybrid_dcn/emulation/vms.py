@@ -63,7 +63,7 @@ class EmulatedVms:
         self.inventory.vms[vm].server = target
 
     def _announce(self, host: EmulatedHost) -> None:
-        """As QEMU does after a move. Setting the MAC anew makes Linux send a gratuitous ARP."""
+        """Sends a gratuitous ARP after a move, as QEMU does, by setting the MAC again."""
         link, run = f"{host.name}-eth0", self._testbed.run
         mac = json.loads(run("ip", "-json", "link", "show", link, on=host))[0]["address"]
         run("sysctl", "-qw", f"net.ipv4.conf.{link}.arp_notify=1", on=host)

@@ -1,4 +1,4 @@
-"""KD-NO's look at the history before any training (section IV-B).
+"""KD-NO's analysis of the history before training (section IV-B).
 
 It finds the major contributors, checks that they repeat themselves, and groups those that move
 together. Histories are [period, series], with NaN for a missing sample.
@@ -89,7 +89,7 @@ def _mean(history: NDArray) -> NDArray[np.float64]:
 
 
 def _standardised(history: NDArray) -> NDArray[np.float64]:
-    """Each series round its mean and of length 1. A gap adds nothing to any correlation."""
+    """Each series less its mean, scaled to length 1. A gap adds nothing to any correlation."""
     centred = np.nan_to_num(history - _mean(history))
     length = np.linalg.norm(centred, axis=0)
     return centred / np.where(length > 0, length, 1)

@@ -26,7 +26,7 @@ def accuracy(forecasts: NDArray, actual: NDArray) -> float:
 
 
 def best_of(forecasts: Iterable[tuple[str, NDArray]], actual: NDArray) -> tuple[str, NDArray]:
-    """Chosen in hindsight, which flatters the baseline."""
+    """The baseline with the least error. It is chosen in hindsight, which favours it."""
     return min(forecasts, key=lambda named: mean_error(named[1], actual))
 
 

@@ -25,7 +25,7 @@ class Features(NamedTuple):
     usual_error: Tensor
 
     def restore(self, offsets: Tensor) -> Tensor:
-        """Takes [period, series, horizon] back to the series' own units."""
+        """Converts [period, series, horizon] back to the series' own units."""
         return self.centre[..., None] + self.unit[..., None] * offsets
 
     def part(self, periods: slice, series: Tensor | slice = slice(None)) -> Features:

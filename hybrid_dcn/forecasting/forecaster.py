@@ -141,5 +141,5 @@ class Forecaster:
 
 
 def warm_up() -> None:
-    """Compiles the kernels, or loads them, so that no deadline or timing has to."""
+    """Compiles or loads the kernels now, so that this does not delay a later forecast."""
     Forecaster(1, day_periods=1).observe(np.ones((1, 1)))

@@ -25,7 +25,7 @@ KEYS = (
 
 @dataclass(frozen=True)
 class Jobs:
-    """The paper gives none of these."""
+    """The job mix. The paper gives none of these values, so they are our own."""
 
     per_day: int = 72
     unscheduled: float = 0.0  # the share that come at random; the rest recur every day
@@ -81,7 +81,7 @@ def arrivals(rng: np.random.Generator, days: int, jobs: Jobs) -> tuple[NDArray, 
 
 
 def _served(demand: NDArray, capacity: float) -> NDArray:
-    """Work beyond the capacity waits."""
+    """The work done in each step. Work beyond the capacity waits for a later one."""
     excess = np.cumsum(demand - capacity)
     backlog = excess - np.minimum(np.minimum.accumulate(excess), 0)
     return demand - np.diff(backlog, prepend=0)

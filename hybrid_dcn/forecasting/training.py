@@ -75,7 +75,7 @@ class Trainer:
         self._steps = [torch.zeros(()) for _ in self._weights]
 
     def learn(self, features: Features, groups: Tensor, state: State) -> None:
-        """The online phase: one small step for each look at the newest periods."""
+        """The online phase: one small gradient step on the newest periods."""
         loss = _errors(self._lstm, features, groups, state)[0].mean()
         self.descend(loss, ONLINE_RATE, len(groups))
 

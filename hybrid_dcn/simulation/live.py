@@ -50,7 +50,7 @@ class Simulation:
                 self.network.apply(name, message, time.monotonic())
 
     def hang_up(self, dpid: int) -> None:
-        """It calls again, as a real switch would. One that the fabric file lacks stays away."""
+        """Drops a switch's session. It reconnects, unless the fabric file no longer has it."""
         if name := self._names.get(dpid):
             self.runtime.post(Connected(dpid, self.network.switches[name].tables))
 

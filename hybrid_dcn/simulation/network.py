@@ -36,7 +36,7 @@ class Rates:
 
 
 class SimulatedNetwork:
-    """What the switches have to tell a controller collects in `events`."""
+    """The switches and their links. Their messages for the controller collect in `events`."""
 
     def __init__(self, fabric: Fabric, description: str = "simulated") -> None:
         self.fabric = fabric
@@ -108,7 +108,7 @@ class SimulatedNetwork:
         return self._traces[source, destination]
 
     def share_out(self, wanted_bytes_per_s: Mapping[Pair, float]) -> Rates:
-        """A pair whose busiest link is over full slows down to fit."""
+        """The pairs' rates. A pair whose busiest link is overloaded is slowed down to fit."""
         traces = {pair: self.trace(*pair) for pair in wanted_bytes_per_s}
         offered: defaultdict[Port, float] = defaultdict(float)
         for pair, trace in traces.items():

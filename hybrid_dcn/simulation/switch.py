@@ -82,7 +82,7 @@ class SimulatedSwitch:
         return max(self._busy_until - now, 0)
 
     def apply(self, message: m.Message, now: float) -> m.Reply | m.Refused | None:
-        """Anything but a packet-out, which is the network's to carry."""
+        """Applies any message but a packet-out, which `SimulatedNetwork` handles."""
         if isinstance(message, m.Tried):
             refused = self.apply(message.message, now)
             return refused and replace(refused, xid=message.xid)
@@ -128,7 +128,7 @@ class SimulatedSwitch:
     def forward(
         self, headers: Headers, count_bytes: float = 0, frame_bytes: int = FRAME_BYTES
     ) -> list[Output]:
-        """What the shares lack of 1 is dropped."""
+        """Where a packet goes, in shares. If they sum to less than 1, the rest is dropped."""
         table: int | None = 0
         outputs: list[Output] = []
         headers = dict(headers)
@@ -140,7 +140,7 @@ class SimulatedSwitch:
         return outputs
 
     def act(self, actions: Iterable[m.Action], headers: Headers) -> Iterator[Output]:
-        """Rewrites `headers` as it goes."""
+        """Carries out actions on a packet, rewriting `headers` in place."""
         for kind, value in actions:
             if kind == "output" and value != headers["in_port"]:
                 yield Output(1, headers["in_port"] if value == m.IN_PORT else value, dict(headers))

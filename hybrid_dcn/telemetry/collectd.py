@@ -76,7 +76,7 @@ def _readers(kinds: bytes) -> list[tuple]:
 
 
 def _unlocked(data: bytes, password: bytes) -> bytes:
-    """A signed datagram opens with an HMAC-SHA-256 of the user's name and all that follows."""
+    """Decrypts a datagram, or checks its HMAC-SHA-256 of the user's name and all that follows."""
     kind, body = int.from_bytes(data[:2]), data[_PART.size :]
     if kind == _ENCRYPTED:
         return _decrypted(body, password)

@@ -169,7 +169,7 @@ class Collector:
         store.trim(start_s - settings.retention_s, settings.max_store_mb << 20, periods)
 
     def _follow_clock(self) -> None:
-        """After a jump of the wall clock, the periods that it passed over never happened."""
+        """Skips the periods that a jump of the wall clock passed over."""
         offset_s, period_s = time.time() - time.monotonic(), self._settings.period_s
         jump_s, self._clock_offset_s = offset_s - self._clock_offset_s, offset_s
         if abs(jump_s) < max(JUMP_S, period_s):
@@ -183,7 +183,7 @@ class Collector:
             self._start_counting()
 
     def _keep(self, write: Callable[[SampleStore], None]) -> None:
-        """No trouble with the store stops the counting. A damaged one is set aside."""
+        """Writes to the store. Collecting goes on if that fails, and a damaged one is set aside."""
         for _ in ("first", "afresh") if self._path else ():
             assert self._path
             try:

@@ -63,7 +63,7 @@ def _time(seconds: float) -> str:
 
 
 def _as_text(name: str) -> str:
-    """A VM chooses its own name, and a spreadsheet would run one that looks like a formula."""
+    """Escapes a VM's name, so that a spreadsheet cannot run it as a formula."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 

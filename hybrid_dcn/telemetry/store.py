@@ -77,7 +77,7 @@ class SampleStore:
                 self._leases.pop(key, None)
 
     def move_back(self, after_s: float, by_s: float) -> None:
-        """Gives their true times to the periods that were stored while the clock was ahead."""
+        """Corrects the times of the periods that were stored while the clock was ahead."""
         moved = "UPDATE OR IGNORE periods SET start_s = start_s - ? WHERE start_s > ?"
         with self._db:
             self._db.execute(moved, (by_s, after_s))

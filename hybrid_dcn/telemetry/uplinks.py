@@ -40,6 +40,6 @@ class UplinkTraffic:
             self._bucket_bytes[rack, far_rack, bucket] += size
 
     def take(self) -> tuple[dict[Port, int], dict[tuple[int, int, int], int], dict[int, int]]:
-        """The last three fields of `RackTraffic`."""
+        """The bytes by port and by flow bucket, and any unknown output ifIndex of each rack."""
         buckets, self._bucket_bytes = self._bucket_bytes, Counter()
         return dict(self._port_bytes), dict(buckets), self._unknown.copy()

@@ -58,7 +58,7 @@ class _Stream:
 
 @dataclass(slots=True)
 class _Clock:
-    """How far a sender's clock is behind ours: the least delay that its readings have shown."""
+    """How far a sender's clock is behind ours, estimated as the least delay of its readings."""
 
     offset_s: float
     confirmed_s: float

@@ -34,7 +34,7 @@ class Calient(Driver):
 
     @cached_property
     def _ports(self) -> frozenset[str]:
-        """Empty if the switch will not say, and then it is left to refuse a bad port itself."""
+        """The switch's ports. Empty if it does not list them; it must then refuse bad ports."""
         try:
             return frozenset(self._list_ports())
         except OcsRefused:
@@ -52,7 +52,7 @@ class Calient(Driver):
         return super().patches_for(a, b)
 
     def _connection(self, text: str) -> Patch:
-        """A row that we cannot read may be a stranger's patch on our port, so it is an error."""
+        """Parses one row. An unreadable one is an error: it may be a foreign patch on our port."""
         if patch := parse_connection(text):
             return patch
         said = self.settings.quote(text)

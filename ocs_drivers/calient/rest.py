@@ -78,7 +78,7 @@ class CalientRest(Calient):
         return replace(self._connection(item["half1"]["conn"]), duplex=duplex)
 
     def _halves(self) -> list[tuple[Patch, dict[str, Any]]]:
-        """Each way of each connection."""
+        """Each direction of each connection, with its JSON record."""
         items = self._list("crossconnects/?id=list")
         halves = (half for item in items for half in (item["half1"], item.get("half2")) if half)
         return [(self._connection(half["conn"]), half) for half in halves if half.get("conn")]

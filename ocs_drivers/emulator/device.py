@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Refusal(Exception):
-    """The device says no. `code` is TL1's word for why, which HTTP dialects turn into a status."""
+    """A refused request. `code` is the TL1 error code, which HTTP dialects turn into a status."""
 
     def __init__(self, code: str, text: str) -> None:
         super().__init__(text)
@@ -78,7 +78,10 @@ class Device:
             raise Refusal("IIAC", "Invalid port")
 
     def change(self, remove: Iterable[Patch] = (), add: Sequence[Patch] = ()) -> None:
-        """What a client asks for, under the faults. A new patch takes its ports from any other."""
+        """Applies a client's change, subject to the faults.
+
+        A new patch displaces any in its way.
+        """
         with self.lock:
             self.check_ports(port for patch in add for port in (patch.src, patch.dst))
             if self._faults.denied:
@@ -129,7 +132,7 @@ class Device:
         return sorted(stuck + [Alarm(port, "minor", "LOS") for port in self._faults.cut])
 
     def keep_time(self) -> None:
-        """Turns light on and off as its time comes, until `stop`."""
+        """Lights and darkens paths as their delays expire, until `stop` is called."""
         with self.lock:
             while not self.stopped.is_set():
                 now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The device's side of HTTP, as far as the makes agree."""
+"""The server side of HTTP that the emulated REST dialects share."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class HttpFront(BaseHTTPRequestHandler, Front):
         return not address.plain_http
 
     def answer(self, path: str, query: dict[str, str], body: Any) -> Answer:
-        """`self.command` is the method. A body of the wrong shape may raise what it likes."""
+        """Serves a request, whose method is `self.command`. A malformed body may simply raise."""
         raise NotImplementedError
 
     def refusal(self, refusal: Refusal) -> Answer:

@@ -83,7 +83,7 @@ class PolatisRestconfFront(HttpFront, PolatisFront):
         return 201 if self.command == "POST" else 204, None
 
     def _drop(self, made: list[Patch]) -> None:
-        """Not one that has since been made again."""
+        """Removes these patches, except any that a client has made again since."""
         with self.device.lock, suppress(Refusal):
             self.device.change(remove=[p for p in made if self.device.patch_from(p.src) is p])
 

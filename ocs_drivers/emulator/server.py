@@ -1,4 +1,4 @@
-"""The TCP server that puts a dialect in front of an emulated device."""
+"""The TCP server through which clients reach an emulated device, in one dialect."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MAX_IDLE_S = 3600
 
 
 class Front(socketserver.StreamRequestHandler):
-    """One client's connection, in some dialect."""
+    """The request handler for one client's connection. Each dialect subclasses it."""
 
     server: EmulatedSwitch
     timeout = MAX_IDLE_S
@@ -43,7 +43,7 @@ class Front(socketserver.StreamRequestHandler):
         return self.server.device
 
     def respond(self, carry_out: Callable[[], bytes], may_drop: bool = True) -> None:
-        """Carry out one request and send the reply that it gives, under the faults."""
+        """Carries out one request and sends its reply, subject to the injected faults."""
         faults = self.device.faults
         if faults.silent or self.device.stopped.wait(faults.slow_s):
             return

@@ -1,4 +1,4 @@
-"""The device's side of TL1, as far as the makes agree."""
+"""The server side of TL1 that the emulated TL1 dialects share."""
 
 from __future__ import annotations
 

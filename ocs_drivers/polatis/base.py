@@ -18,7 +18,7 @@ class Polatis(Driver):
 
     @abstractmethod
     def _read_size(self) -> str:
-        """Any text that holds the size, as in 48x48."""
+        """Reads text from the switch that contains its size, as in 48x48."""
 
     @property
     def _numbering(self) -> Numbering:

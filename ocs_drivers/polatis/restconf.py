@@ -84,7 +84,7 @@ class PolatisRestconf(Polatis):
             self._made |= dict.fromkeys(add, time.monotonic())
 
     def _make(self, add: Sequence[Patch]) -> None:
-        """The whole table is put only while every pair in it is one that we made."""
+        """Adds patches. It PUTs the whole table only while we made every pair in it."""
 
         def pair(patch: Patch) -> dict[str, int]:
             return {"ingress": int(patch.src), "egress": self._numbering.egress(patch.dst)}

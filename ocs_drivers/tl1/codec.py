@@ -85,7 +85,7 @@ def literal(value: str, what: str) -> str:
 
 
 def escape(text: str) -> str:
-    """For use between quotes."""
+    """Escapes text for use between quotes."""
     return re.sub(r'["\\]', r"\\\g<0>", text)
 
 
@@ -105,7 +105,7 @@ class _Message:
 
 
 class Decoder:
-    """Feed it whatever arrives, cut anywhere. After an OcsProtocolError, start a new one."""
+    """Decodes bytes as they arrive, split anywhere. After an OcsProtocolError, make a new one."""
 
     def __init__(self) -> None:
         self.telnet = Telnet()

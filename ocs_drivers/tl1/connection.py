@@ -1,4 +1,4 @@
-"""One TCP connection to a TL1 device: requests out, and their responses back, in time."""
+"""One TCP connection to a TL1 device, which matches responses to requests, with deadlines."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MAX_ALARM_ROWS = 1024
 
 
 class Connection:
-    """It closes itself on any error, since what is still on its way could not be placed."""
+    """It closes on any error, since later responses could not be matched to their requests."""
 
     def __init__(self, address: Address, timeout_s: float, may_prompt: bool) -> None:
         try:

@@ -1,4 +1,4 @@
-"""A TL1 conversation that logs in whenever it has to."""
+"""A TL1 session that connects and logs in again whenever it has to."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ class Session:
             return self.command(verb, aid, payload).rows
 
     def command(self, verb: str, aid: str = "", payload: str = "") -> Response:
-        """It is sent again only if the switch denied it for want of a login."""
+        """Sends a change.
+
+        It is resent only if the switch denied it because the login had lapsed.
+        """
         request = Request(verb, aid, payload)
         response = self._ask(request)
         if refusal := self._refusal(request, response):
@@ -48,7 +51,7 @@ class Session:
         return response
 
     def attempt(self, requests: Sequence[Request]) -> list[OcsRefused | None]:
-        """Sends each whatever became of the last, many to a round trip if the switch allows."""
+        """Sends every command even if some fail, several a round trip if the switch allows it."""
         if len(requests) < SHORTEST_BURST or not self._bursts_work():
             return [self._refusal(request, self._ask(request)) for request in requests]
         refusals = []
@@ -85,7 +88,7 @@ class Session:
             self._connection.close()
 
     def _bursts_work(self) -> bool:
-        """Some devices drop what is typed ahead, so it is tried once with harmless commands."""
+        """Whether the device takes pipelined commands. This is tested once, with harmless ones."""
         if self._takes_bursts is None:
             connection, self._takes_bursts = self._logged_in(), False
             with suppress(OcsError):

@@ -76,7 +76,7 @@ def schema() -> None:
 
 
 def _fat_tree_k(racks: int) -> int:
-    """The nearest; the fabric's own check says if it does not fit."""
+    """The nearest k for this many racks. The fabric's own check reports a mismatch."""
     return 2 * max(round(math.sqrt(max(racks, 0) / 2)), 1)
 
 

@@ -239,7 +239,7 @@ def _table(
 
 
 def _record(context: typer.Context, text: str) -> None:
-    """Say it, and put it down to this user in the history of the controller, here or elsewhere."""
+    """Prints it, and records it under this user in the controller's history."""
     from hybrid_dcn.client import Client, operator
 
     _note(text)

@@ -59,7 +59,7 @@ def ocs_sim(
 
 
 def _password(address: Address, file: Path | None) -> str | None:
-    """Only a switch on loopback may go without one."""
+    """The emulated switch's password. Only a switch on loopback may have none."""
     from hybrid_dcn.base.listening import is_loopback
 
     if is_loopback(address.host) and not (file or os.environ.get(PASSWORD_VARIABLE)):
