@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from hybrid_dcn.api.context import history, runtime, snapshot, who
 from hybrid_dcn.base.errors import InputError
-from hybrid_dcn.runtime import host_queries
+from hybrid_dcn.runtime import queries
 
 blueprint = APIBlueprint("hosts", __name__, url_prefix="/v1")
 
@@ -52,7 +52,7 @@ def get_conflicts() -> AddressConflicts:
             first=datetime.fromtimestamp(first_s, UTC),
             last=datetime.fromtimestamp(last_s, UTC),
         )
-        for conflict, first_s, last_s in host_queries.conflicts(runtime())
+        for conflict, first_s, last_s in queries.conflicts(runtime())
     ]
     return AddressConflicts(conflicts=conflicts)
 
@@ -65,7 +65,7 @@ def forget_host(address: str) -> str:
         parsed = ip_address(address)
     except ValueError:
         raise InputError(f"{address!r} is not an IP address") from None
-    if not host_queries.forget(runtime(), parsed):
+    if not queries.forget_host(runtime(), parsed):
         raise HTTPError(404, f"no host is known at {parsed}")
     history().note("order", f"forgot the host {parsed}", who())
     return ""
@@ -75,6 +75,6 @@ def forget_host(address: str) -> str:
 @blueprint.output(Mtus)
 def get_mtus() -> Mtus:
     """Probe each link for the largest IP packet that it carries; this takes a few seconds"""
-    found = host_queries.mtus(runtime()).items()
+    found = queries.mtus(runtime()).items()
     links = [LinkMtu(a=str(a), b=str(b), mtu=mtu) for (a, b), mtu in found]
     return Mtus(wanted=snapshot().fabric.mtu, links=links)

@@ -58,10 +58,6 @@ class Layout:
     def host(self, rack: str, nth: int = 0) -> EmulatedHost:
         return [host for host in self.hosts if host.port.switch == rack][nth]
 
-    def fixed_mbps(self, rack: str) -> float:
-        ports = (port for port in self.mbps if port not in self.fabric.circuit_ports)
-        return sum(self.mbps[port] for port in ports if port.switch == rack)
-
     def describe_rates(self) -> str:
         unit, mbps_each = ("Mbit/s", 1) if self.scale < 1 else ("Gbit/s", 1000)
 
