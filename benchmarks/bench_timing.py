@@ -1,4 +1,6 @@
-"""Every feature's time and peak memory, through each interface, beside its peer or its limit.
+"""Every feature's time and peak memory, through each interface, with a lead over each real peer.
+
+A deadline, a floor or a time from another machine is printed for reference, with no lead.
 
 Usage: bench_timing.py [AREA ...]
 """
@@ -26,7 +28,7 @@ def main():
         with TemporaryDirectory() as folder:
             for row in import_module(f"timing.{area}").rows(Path(folder)):
                 ours = duration(row.cost.seconds), round(row.cost.peak_mb)
-                lead = f"{row.against_s / row.cost.seconds:,.1f}x"
+                lead = f"{row.against_s / row.cost.seconds:,.1f}x" if row.peer else ""
                 theirs = (row.against, duration(row.against_s), lead) if row.against else [""] * 3
                 print(LINE.format(*row[:3], *ours, *theirs).rstrip(), flush=True)
 

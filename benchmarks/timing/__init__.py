@@ -25,8 +25,9 @@ class Row(NamedTuple):
     interface: str  # CLI, REST, Python or live
     size: str
     cost: Cost
-    against: str = ""  # the peer, or the limit
+    against: str = ""
     against_s: float = 0.0
+    peer: bool = False  # it does the same job in this run; else it is only a deadline or a floor
 
 
 def command(*words, exits=0):

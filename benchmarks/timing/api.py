@@ -11,7 +11,6 @@ from hybrid_dcn import Client, make_fabric, save_fabric
 from timing import Cost, Row, peak_mb, xweaver
 from timing.cli import quickest, typer_alone
 
-LIMIT = "limit", 0.1
 ROUNDS = 100
 PAST = "/v1/topology?at=2001-01-01T00:00Z"  # older than the whole log
 FROM_THE_LOG = "/v1/status", "/v1/changes", PAST
@@ -41,11 +40,11 @@ def serve(folder, racks, pipe):
     save_fabric(make_fabric(keys | {"name": str(racks)}), folder / "fabric.yaml")
     gc.set_threshold(20_000, 20, 1000)  # as ryu-manager does
     with simulate(folder / "fabric.yaml") as simulation:
-        controller = simulation.runtime.controller
-        simulation.wait_until(lambda: len(controller.dataplane.forwarder.hosts.known) == racks, 200)
-        simulation.wait_until(lambda: controller.at_rest, 200)
+        runtime = simulation.runtime
+        simulation.wait_until(lambda: len(runtime.snapshot().network.hosts) == racks, 200)
+        simulation.wait_until(lambda: runtime.controller.at_rest, 200)
         while changes := pipe.recv():
-            write_history(simulation.runtime, changes)
+            write_history(runtime, changes)
             pipe.send(simulation.url)
 
 
@@ -87,6 +86,6 @@ def rows(folder):
                     slow = {"the slowest read": max(slow.values())}
                 for path, seconds in slow.items():
                     cost = Cost(seconds, peak_mb(pid))
-                    yield Row(path.partition("=")[0] + ", p99", "REST", size, cost, *LIMIT)
+                    yield Row(path.partition("=")[0] + ", p99", "REST", size, cost)
             status = quickest(xweaver, "status", "--api", client.url)
             yield Row("status", "CLI", size, status, *typer_alone())

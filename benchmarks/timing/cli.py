@@ -9,7 +9,6 @@ from timing import XWEAVER, Row, call, command, xweaver
 from topologies import load_fabric
 from topologies.fabric import MAX_RACKS
 
-REFUSAL_LIMIT_S = 2
 COMPLETING = "_XWEAVER_COMPLETE=complete_bash", "COMP_WORDS=xweaver un", "COMP_CWORD=1"
 BARE_TYPER = "import typer; typer.run(lambda number=1: None)"
 
@@ -45,4 +44,4 @@ def rows(folder):
         yield Row("load_fabric", "Python", size, call(loading, file), *parsed)
     file.write_text("racks: 2560\nfixed: {kind: ring, gbps: 10}\n")
     refusal = xweaver("check", file, exits=2)
-    yield Row("check", "CLI", "2,560 racks: refused", refusal, "limit", REFUSAL_LIMIT_S)
+    yield Row("check", "CLI", "2,560 racks: refused", refusal)

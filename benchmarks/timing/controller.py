@@ -22,13 +22,13 @@ FRAMEWORKS = {"ryu": "Ryu", "os-ken": "os-ken"}
 HOSTS_A_RACK = 250
 
 
-def fabric_of(racks):
+def fabric_of(racks, **control):
     return make_fabric(
         {
             "racks": racks,
             "fixed": {"kind": "leaf-spine", "spines": 2, "gbps": 25},
             "optical": {"ports": 1 if racks <= 16 else 4, "gbps": 100},
-            "control": {"period_s": 1 if racks < 100 else 5, "adapt": False},
+            "control": control,
         }
     )
 
@@ -84,8 +84,8 @@ def shift(controller, fleet, pattern):
     return {name: float(seconds) for name, seconds in steps} | {"whole": whole_s}
 
 
-def changes(racks, framework, count):
-    fabric, started, shifts = fabric_of(racks), time.monotonic(), []
+def changes(racks, framework, count, **control):
+    fabric, started, shifts = fabric_of(racks, **control), time.monotonic(), []
     with running(fabric, framework) as (controller, fleet), reading(controller) as reads_s:
         start_s = time.monotonic() - started
         fleet.echoes_s.clear()
@@ -95,7 +95,7 @@ def changes(racks, framework, count):
         memory_mb = peak_mb(controller.process.pid)
 
     def row(feature, seconds, *against):
-        size = f"{racks} racks, {FRAMEWORKS[framework]}"
+        size = f"{racks} racks, {FRAMEWORKS[framework]}, {fabric.control.period_s:g} s"
         return Row(feature, "live", size, Cost(seconds, memory_mb), *against)
 
     def median_s(*steps):
@@ -106,11 +106,11 @@ def changes(racks, framework, count):
     if framework == "ryu" and racks != 80:
         yield from (row(f"  {step}", median_s(step)) for step in STEPS)
     if racks == 8:
-        yield row("own share of a change", median_s(*OWN_STEPS), "limit", 0.05)
+        yield row("own share of a change", median_s(*OWN_STEPS))
         return
-    yield row("own share, and the poll", median_s("poll", *OWN_STEPS), "limit", 5)
-    yield row("topology meanwhile, p99", np.quantile(reads_s, 0.99), "limit", 0.1)
-    yield row("slowest echo meanwhile", max(fleet.echoes_s), "Open vSwitch's patience", 5)
+    yield row("own share, and the poll", median_s("poll", *OWN_STEPS))
+    yield row("topology meanwhile, p99", np.quantile(reads_s, 0.99))
+    yield row("slowest echo meanwhile", max(fleet.echoes_s), "Open vSwitch's time-out", 5)
 
 
 def hosts(racks):
@@ -131,7 +131,10 @@ def hosts(racks):
 
 
 def rows(_folder):
-    for racks, count in ((8, 7), (80, 3), (256, 2)):
-        for framework in FRAMEWORKS if racks != 80 else ["ryu"]:
-            yield from changes(racks, framework, count)
+    for framework in FRAMEWORKS:
+        yield from changes(8, framework, 7)
+    yield from changes(80, "ryu", 3)
+    for framework in FRAMEWORKS:
+        yield from changes(256, framework, 2, period_s=5)
     yield from map(hosts, (4, 40))
+    yield from changes(256, "ryu", 2)

@@ -28,11 +28,8 @@ DAY = 288
 CLUSTERS = {12: (4, 8), 1000: (32, 256), 10_000: (320, 2560)}  # by VMs: racks and servers
 VMS, REPORT_S, ROUNDS = 10_000, 5, 4
 CPU_STATES = ("user", "system", "wait", "nice", "interrupt", "softirq", "steal", "idle")
-PAPERS_TRAINING, PAPERS_UPDATE = (
-    ("the paper, for one series", 23.75),
-    ("the paper, for one series", 1.2),
-)
-QUICK = "a quick refusal", 2
+PAPERS_TRAINING = "the paper, for one series", 23.75
+PAPERS_UPDATE = "the paper, for one series", 1.2
 
 
 def rows(folder):
@@ -63,10 +60,8 @@ def forecast_rows(folder):
             *PAPERS_TRAINING,
         )
     day, ten_days = (forecast(series(days * DAY, 100)) for days in (1, 10))
-    yield Row(
-        "forecast", "CLI", "100 series, ten days", ten_days, "11 times one day", 11 * day.seconds
-    )
-    yield Row("forecast", "CLI", "20,001 series", forecast(np.ones((2, 20_001)), exits=2), *QUICK)
+    yield Row("forecast", "CLI", "100 series, ten days", ten_days, "one day", day.seconds)
+    yield Row("forecast", "CLI", "20,001 series", forecast(np.ones((2, 20_001)), exits=2))
     yield Row("online update", "Python", "1,000 series", call(online_update, 1000), *PAPERS_UPDATE)
     yield Row(
         "online update", "Python", "10,000 series", call(online_update, 10_000), "a period", 60
@@ -92,7 +87,13 @@ def telemetry_rows(folder):
     yield from ingestion_rows(folder)
     peer = call(parse_sflow, "os-ken").seconds
     yield Row(
-        "parse sFlow", "Python", "7,000 samples", call(parse_sflow, "ours"), "os-ken's parser", peer
+        "parse sFlow",
+        "Python",
+        "7,000 samples",
+        call(parse_sflow, "ours"),
+        "os-ken's parser",
+        peer,
+        peer=True,
     )
     for days in 1, 10:
         store = SampleStore(path := folder / f"{days}.sqlite")
@@ -129,14 +130,7 @@ def ingestion_rows(folder):
         yield Row("ingest, store and forecast", "live", size, cost, "a round of reports", REPORT_S)
         page = partial(service.page, ForecastQuery())
         size = f"200 of {page().total:,} series"
-        yield Row(
-            "a page of forecasts",
-            "live",
-            size,
-            Cost(median_s(page), cost.peak_mb),
-            "an API answer",
-            0.1,
-        )
+        yield Row("a page of forecasts", "live", size, Cost(median_s(page), cost.peak_mb))
 
 
 def send_reports(port):
@@ -195,7 +189,7 @@ def orchestration_rows(folder):
         return xweaver("orchestrate", folder / "fabric.yaml", folder / "state.json", exits=exits)
 
     ours, highs = (call(decision, 12, planner, 20) for planner in ("kdno", "milp"))
-    yield Row("decide", "Python", "20 states of 12 VMs", ours, "HiGHS", highs.seconds)
+    yield Row("decide", "Python", "20 states of 12 VMs", ours, "HiGHS", highs.seconds, peer=True)
     greedy = call(decision, 1000, "greedy").seconds
     yield Row(
         "decide, the agent alone",
@@ -204,18 +198,14 @@ def orchestration_rows(folder):
         call(decision, 1000, "ddpg"),
         "the greedy",
         greedy,
+        peer=True,
     )
     for vms in CLUSTERS:
         keys, problem = cluster(vms)
-        limit = ("5 s for each 1,000 VMs", 5 * max(vms / 1000, 1))
-        yield Row(
-            "orchestrate", "CLI", f"{vms:,} VMs", orchestrate(keys, state_of(problem)), *limit
-        )
+        yield Row("orchestrate", "CLI", f"{vms:,} VMs", orchestrate(keys, state_of(problem)))
     state = state_of(problem)
     state["vms"] = dict.fromkeys(map(str, range(MAX_VMS + 1)), state["vms"]["v0"])
-    yield Row(
-        "orchestrate", "CLI", f"{MAX_VMS + 1:,} VMs", orchestrate(keys, state, exits=2), *QUICK
-    )
+    yield Row("orchestrate", "CLI", f"{MAX_VMS + 1:,} VMs", orchestrate(keys, state, exits=2))
     for vms in 1000, 10_000:
         yield Row(
             "from forecasts to moves", "Python", f"{vms:,} VMs", call(cycle, vms), "a cycle", 120

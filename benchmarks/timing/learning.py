@@ -15,7 +15,6 @@ from timing import Row, call, median_s, xweaver
 from topologies import Control, make_fabric, save_fabric
 
 SEED = 777
-SAMPLES_AN_HOUR = 2e6
 
 
 def leaf_spine(racks):
@@ -43,12 +42,17 @@ def proposals():
     for racks, routing in ((16, "weighted"), (128, "weighted"), (128, "ecmp"), (512, "weighted")):
         network = leaf_spine(racks)
         cost, peer_s = call(proposing, network, routing), median_s(choosing(edmonds, network))
-        yield Row("shipped FPNN", "Python", f"{racks} racks, {routing}", cost, "Edmonds", peer_s)
-        if (racks, routing) == (128, "weighted"):
-            limit_s = 100 * cost.seconds
+        yield Row(
+            "shipped FPNN",
+            "Python",
+            f"{racks} racks, {routing}",
+            cost,
+            "Edmonds",
+            peer_s,
+            peer=True,
+        )
     cost = call(proposing, leaf_spine(1280), "weighted")
-    size = "1,280 racks, weighted"
-    yield Row("shipped FPNN", "Python", size, cost, "100 times the pairs of 128", limit_s)
+    yield Row("shipped FPNN", "Python", "1,280 racks, weighted", cost)
 
 
 def sampling(count):
@@ -63,8 +67,7 @@ def sampling(count):
 
 def samples():
     for count in (1000, 10_000):
-        limit = "2 million an hour", count / SAMPLES_AN_HOUR * 3600
-        yield Row("AIMD samples", "Python", f"{count:,}", call(sampling, count), *limit)
+        yield Row("AIMD samples", "Python", f"{count:,}", call(sampling, count))
 
 
 def reading(path):
@@ -79,8 +82,8 @@ def measurements(folder):
     for count in (10_000, 100_000):
         (folder / "measured.jsonl").write_text(f"{line}\n" * count)
         costs.append(call(reading, folder / "measured.jsonl"))
-    limit = "11 times the tenth", 11 * costs[0].seconds
-    yield Row("read measurements", "Python", "100,000 lines", costs[1], *limit)
+    tenth = "a tenth of the lines", costs[0].seconds
+    yield Row("read measurements", "Python", "100,000 lines", costs[1], *tenth)
 
 
 def training(folder, k, matrices, *options):
@@ -94,9 +97,9 @@ def training(folder, k, matrices, *options):
 def trainings(folder):
     """Short ones; `bench_learning.py --train` has those of full length."""
     cost = training(folder, 4, 600, "--steps", 200)
-    yield Row("train", "CLI", "8 racks, 200 steps", cost, "5 min for 3,000 steps", 20)
+    yield Row("train", "CLI", "8 racks, 200 steps", cost)
     cost = training(folder, 16, 100, "--steps", 20)
-    yield Row("train", "CLI", "128 racks, 20 steps", cost, "30 min for 390 steps", 92)
+    yield Row("train", "CLI", "128 racks, 20 steps", cost)
 
 
 def observing(folder, racks):
@@ -108,7 +111,7 @@ def observing(folder, racks):
 def recording(folder):
     for racks in (16, 128, 1280):
         cost = call(observing, folder, racks)
-        yield Row("record a matrix", "Python", f"{racks:,} racks", cost, "a tenth of a second", 0.1)
+        yield Row("record a matrix", "Python", f"{racks:,} racks", cost)
 
 
 def rows(folder):

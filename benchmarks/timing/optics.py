@@ -70,8 +70,8 @@ def moves(scheme):
     row = partial(Row, f"move, {name(scheme)}", "Python")
     for circuits in (4, 64):
         ours, theirs = cost(circuits), cost(circuits, one_by_one=True)
-        yield row(f"{circuits} circuits", ours, "patch by patch", theirs.seconds)
-    yield row("640 circuits", cost(640), "ten times the time for 64", 10 * ours.seconds)
+        yield row(f"{circuits} circuits", ours, "patch by patch", theirs.seconds, peer=True)
+    yield row("640 circuits", cost(640))
 
 
 def name(scheme):

@@ -18,7 +18,6 @@ from timing import Row, call, median_s, xweaver
 from topologies import make_fabric, save_fabric
 
 PATTERN = "hot-spots:20,5"
-TENFOLD = "11 times the tenth"
 
 
 def fabric_of(racks, period_s=1):
@@ -47,7 +46,7 @@ def planning(racks, planner="xweaver"):
 
 
 def deciding(racks, period_s):
-    """The slowest kind: the pattern has just shifted, and the circuits move."""
+    """For many flows, just after the pattern has shifted. `bench_placement.py` has few."""
     fabric = fabric_of(racks, period_s)
     network, policy = Network.of(fabric), Policy(fabric.control)
     policy.warm_up(network)
@@ -102,36 +101,46 @@ def write_coflows(path, rows):
 
 
 def plans(folder):
-    for racks, limit_s in ((8, 2), (128, 2), (1024, 10)):
+    for racks in (8, 128, 1024):
         cost = xweaver("plan", *files(folder, racks), "--json")
-        yield Row("plan, from file to JSON", "CLI", f"{racks:,} racks", cost, "limit", limit_s)
+        yield Row("plan, from file to JSON", "CLI", f"{racks:,} racks", cost)
     for racks in (8, 96):
         peer_s = call(planning, racks, "edmonds-lp").seconds
-        yield Row("plan", "Python", f"{racks} racks", call(planning, racks), "Edmonds + LP", peer_s)
+        yield Row(
+            "plan",
+            "Python",
+            f"{racks} racks",
+            call(planning, racks),
+            "Edmonds + LP",
+            peer_s,
+            peer=True,
+        )
     peer_s = median_s(partial(edmonds, Network.of(fabric_of(512)), generate(PATTERN, 512)[0]))
-    yield Row("plan", "Python", "512 racks", call(planning, 512), "Edmonds, unrouted", peer_s)
+    yield Row(
+        "plan", "Python", "512 racks", call(planning, 512), "Edmonds, unrouted", peer_s, peer=True
+    )
 
 
 def decisions():
-    for racks, period_s, limit_s in ((8, 1, 0.015), (24, 60, 1), (256, 1, 1)):
+    for racks, period_s in ((8, 1), (24, 60), (256, 1)):
         size, cost = f"{racks} racks, {period_s} s period", call(deciding, racks, period_s)
-        yield Row("decide after a shift", "Python", size, cost, "limit", limit_s)
+        yield Row("decide after a shift", "Python", size, cost, "a period", period_s)
 
 
 def simulations():
     for name, simulate in (("AIMD", aimd_s), ("max-min", max_min_s)):
-        for racks, limit_s in ((8, 0.001), (80, 1)):
+        for racks in (8, 80):
             cost = call(simulating, racks, simulate)
-            yield Row(f"simulate flows, {name}", "Python", f"{racks} racks", cost, "limit", limit_s)
+            yield Row(f"simulate flows, {name}", "Python", f"{racks} racks", cost)
 
 
 def replays(folder):
     short, long = (xweaver("replay", *files(folder, 8, n), "--plans") for n in (60, 600))
-    yield Row("replay", "CLI", "8 racks, 60 periods", short, "the trace's length", 60)
-    yield Row("replay", "CLI", "8 racks, 600 periods", long, TENFOLD, 11 * short.seconds)
+    yield Row("replay", "CLI", "8 racks, 60 periods", short)
+    yield Row("replay", "CLI", "8 racks, 600 periods", long)
     for racks, steps in ((8, 17_858), (128, 62)):
         cost = xweaver("replay", *files(folder, racks, steps, 60), "--report", folder / "out.html")
-        yield Row("replay to a report", "CLI", f"{racks} racks, 1,000,000 rows", cost, "limit", 60)
+        yield Row("replay to a report", "CLI", f"{racks} racks, 1,000,000 rows", cost)
 
 
 def readers(path):
@@ -146,7 +155,9 @@ def readers(path):
         tenth_s = call(reading, path).seconds
         write(path, 10 * rows)
         size = f"{10 * rows:,} lines"
-        yield Row(f"read {name}", "Python", size, call(reading, path), TENFOLD, 11 * tenth_s)
+        yield Row(
+            f"read {name}", "Python", size, call(reading, path), "a tenth of the lines", tenth_s
+        )
 
 
 def rows(folder):
