@@ -185,7 +185,7 @@ class ControlLoop:
     def set_down(self, ports: frozenset[Port], stuck: frozenset[str] = frozenset()) -> None:
         """The ports that have failed, and the switches that cannot be programmed."""
         ports |= Intent(drained=tuple(stuck)).drained_ports(self.fabric)
-        self._news |= ports != self._down
+        self._news |= (ports, stuck) != (self._down, self.optics.stuck)
         self._down, self.optics.stuck = ports, stuck
 
     def lose(self, ends: Wire) -> None:
@@ -292,6 +292,10 @@ class ControlLoop:
         """A plan holds while these stay as they were."""
         return self._out_of_service(), self.wires
 
+    def _premises(self) -> object:
+        """A decision is void if these changed while the planner was making it."""
+        return self._conditions(), self.optics.unusable, self.intent, self.order
+
     def _has_work(self) -> bool:
         return (
             self._news
@@ -357,14 +361,14 @@ class ControlLoop:
         return replace(hold(network, circuits, range(len(network.optics))), limits=())
 
     def _decide(self, network: Network, order: Proposal | None) -> Steps[bool]:
-        situation, before = self.situation(network), (self._conditions(), self.intent, self.order)
+        situation, before = self.situation(network), self._premises()
         decision = yield from self._ask(situation, ordered=order is not None)
         if decision is None:
             if situation.current is None:  # the plan in force may lean on what has gone
                 self._planned_for = None
                 yield Install(self.plan, self.wires)
             return False
-        if before != (self._conditions(), self.intent, self.order):
+        if before != self._premises():
             self._news = True
             return True
         asker, self._asker, self._asked = self._asker, OURSELVES, ""
@@ -373,7 +377,7 @@ class ControlLoop:
             self.failures = []  # what failed is no longer wanted
         if decision.plan is None:
             return situation.current is not None
-        conditions = before[0]
+        conditions = self._conditions()
         demand = situation.history[-1] if len(situation.history) else None
         if not moves:
             done = yield Install(decision.plan, conditions[1], demand)

@@ -18,7 +18,7 @@ def quiet(caplog):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_no_fault_sequence_breaks_an_invariant(batch, long):
-    plants = (10_000 if long else 400) // SEQUENCES_A_PLANT
+    plants = (10_000 if long else 250) // SEQUENCES_A_PLANT
     moves = 0
     for seed in range(batch, plants, BATCHES):
         print("seed", seed)

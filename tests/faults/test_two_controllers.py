@@ -136,7 +136,7 @@ def test_one_of_two_controllers_writes_whatever_happens(tmp_path, long):
         site.await_takeover("kill -9")
         assert site.leader.request("/v1/intent") == orders
         await_circuits(site.leader, pairs)
-        logged = site.leader.request("/v1/changes")["changes"]
+        logged = site.leader.request("/v1/changes?limit=1000")["changes"]
         assert [change["id"] for change in logged] == list(range(len(logged), 0, -1))
         killed.start()
         site.move()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Situation
@@ -38,3 +40,14 @@ def test_an_unrelated_history_starts_it_over():
         foresight.inform(situation(TIMETABLE, step))
     given = situation(generate("hot-spots", 8, 32, seed=1, hold=32, noise=0.3), 32)
     assert foresight.inform(given) is given
+
+
+def test_an_announcement_is_planned_for_and_does_not_start_it_over():
+    forecaster = MatrixForecaster()
+    for step in range(32, 96, 8):
+        forecaster.inform(situation(TIMETABLE, step))
+    measured = situation(TIMETABLE, 92)
+    announced = replace(measured, history=measured.history + 1e9, measured=measured.history)
+    assert forecaster.inform(announced) is announced
+    after = situation(TIMETABLE, 96)
+    assert forecaster.inform(after) is not after
