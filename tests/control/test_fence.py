@@ -61,6 +61,14 @@ def test_one_that_is_overtaken_on_one_switch_gives_up_all_and_does_not_fight_bac
     assert all(plant.network.switches[name].generation == held[name] for name in ("r0", "s1"))
 
 
+def test_a_controller_that_is_behind_with_its_events_hangs_up_on_nobody(plant):
+    sessions = dict(plant._sessions)
+    for name in sessions:
+        plant._busy_until[name, "out"] = plant.now + 9
+    plant.run(15)
+    assert plant._sessions == sessions
+
+
 def test_a_restart_or_a_reload_does_not_wait_for_itself(plant):
     plant.start().run(2)
     assert plant.controller.dataplane.ready

@@ -21,6 +21,7 @@ from hybrid_dcn.emulation.traffic import traffic_on
 pytestmark = [pytest.mark.emulation, pytest.mark.timeout(1200)]
 
 PAIRINGS = [("r0", "r1"), ("r2", "r3")], [("r0", "r2"), ("r1", "r3")]
+QUIET_S = 600
 PROBED = PAIRINGS[0] + PAIRINGS[1]
 
 
@@ -125,7 +126,7 @@ def test_one_of_two_controllers_writes_whatever_happens(tmp_path, long):
         site.await_standby()
         with pytest.raises(RunError, match="is a standby, and takes no orders"):
             site.standby.request("/v1/intent", "PATCH", {"frozen": True})
-        quiet_until = time.monotonic() + (600 if long else 0)
+        quiet_until = time.monotonic() + (QUIET_S if long else 0)
         while time.monotonic() < quiet_until:
             site.move()
             time.sleep(5)

@@ -28,6 +28,7 @@ from hashlib import blake2b
 
 from hybrid_dcn.base.tasks import Task, Until, until_changed
 from hybrid_dcn.dataplane.interface import Context
+from hybrid_dcn.dataplane.openflow.messages import Subject
 from hybrid_dcn.dataplane.openflow.switches import REPLY_TIMEOUT_S, Connection, Switches
 from hybrid_dcn.domain.requests import NextTerm
 
@@ -101,29 +102,40 @@ class Fence:
 
     def run(self, unconfirmed: Counter[str], on_silent: Callable[[str], None]) -> Task[None]:
         """`unconfirmed` counts the changes that each switch is still working through."""
-        leadership = self._leadership
         while True:
             yield Until(lambda: any(map(self.may_write, self.admitted)))
-            assert leadership.generation is not None
-            started, ours = self._clock.now, list(filter(self.may_write, self.admitted))
-            leadership.generation = (leadership.generation + 1) % IDS
-            self._missed.update(ours)
-            self._context.spawn(self._beat(ours, leadership.generation))
-            yield Until(deadline=started + BEAT_S)
-            for name in filter(self.may_write, ours):
+            self._beat()
+            yield Until(deadline=self._clock.now + BEAT_S)
+            for name in list(filter(self.may_write, self.admitted)):
                 if self._missed[name] >= MISSED_BEATS + unconfirmed[name] // CHANGES_A_BEAT:
                     on_silent(name)
 
-    def _beat(self, names: list[str], generation: int) -> Task[None]:
-        until, ask = self._clock.now + HELD_S, self._switches.ask
-        fenced = [name for name in names if name not in self.without_roles]
-        if others := [name for name in names if name in self.without_roles]:
-            self._context.spawn(self._extend(ask(others, "description", BEAT_S), until))
-        yield from self._extend(ask(fenced, "master", BEAT_S, generation=generation), until)
+    def confirm(self) -> Task[None]:
+        """Before the optics move. A long update may have made the last heartbeats late."""
 
-    def _extend(self, asking: Task[dict[str, list[int]]], until: float) -> Task[None]:
-        if (yield from asking):
-            self._leadership.held_until = max(self._leadership.held_until, until)
+        def is_fresh() -> bool:
+            return self._leadership.held_until > self._clock.now + BEAT_S
+
+        if not is_fresh() and self._leadership.generation is not None:
+            self._beat()
+            yield Until(is_fresh, self._clock.now + BEAT_S)
+
+    def _beat(self) -> None:
+        leadership, ours = self._leadership, set(filter(self.may_write, self.admitted))
+        leadership.generation = ((leadership.generation or 0) + 1) % IDS
+        self._context.spawn(self._await_beat(ours - self.without_roles, "master"))
+        if others := ours & self.without_roles:
+            self._context.spawn(self._await_beat(others, "description"))
+
+    def _await_beat(self, names: set[str], subject: Subject) -> Task[None]:
+        """A switch has missed a beat only if another did not. If all are late, it is we who are."""
+        leadership, until = self._leadership, self._clock.now + HELD_S
+        ours = leadership.generation or 0
+        answered = yield from self._switches.ask(sorted(names), subject, BEAT_S, generation=ours)
+        if answered:
+            leadership.held_until = max(leadership.held_until, until)
+        if leadership.held_until >= until:
+            self._missed.update(names - answered.keys())
 
     def _read(self, connection: Connection) -> Task[bool]:
         """False if the switch neither answered nor refused."""

@@ -146,7 +146,9 @@ class OpenFlowPlane:
 
     def drain(self, request: Drain) -> Task[bool]:
         wait_s, refresh_s = self.fabric.control.drain_s, self.monitor.port_refresh_s
-        return see_drained(self.clock, self.switches, request, wait_s, refresh_s)
+        drained = yield from see_drained(self.clock, self.switches, request, wait_s, refresh_s)
+        yield from self.fence.confirm()
+        return drained
 
     def probe(self, request: Probe) -> Task[Proof]:
         return self._prober.probe(request)
