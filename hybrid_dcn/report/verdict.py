@@ -88,7 +88,7 @@ def _too_little(findings: Findings, missing_share: float) -> Verdict | None:
             "cannot tell",
             "short",
             f"The trace is too short: after the two periods that a planner needs to start, it has "
-            f"{busy} with traffic, and it takes {LEAST_PERIODS} to see whether patterns hold.",
+            f"{busy} busy ones, and it takes {LEAST_PERIODS} to see whether patterns hold.",
         )
     return None
 
