@@ -23,7 +23,7 @@ lint: install-dev
 	"$(BIN)/lint-imports"
 
 test: lint
-	@$(call PYTEST)
+	@$(call PYTEST,--cov --cov-report=term:skip-covered)
 
 faults: install-dev
 	@$(call PYTEST,--long tests/api/test_dashboard.py tests/faults tests/hosts tests/emulation/test_hosts.py)
