@@ -209,7 +209,7 @@ class Controller:
     def _learn(self) -> Task[None]:
         while self.fabric.control.adapt:
             yield until_changed(lambda: self.counts["matrices"])
-            yield from self.call(Learn(self.loop.history[-1], self.dataplane.down))
+            yield from self.call(Learn(self.loop.history[-1].bytes, self.dataplane.down))
 
     def _await_polls(self, count: int, timeout_s: float = math.inf) -> Task[None]:
         polls = self.counts["polls"] + count

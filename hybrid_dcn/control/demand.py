@@ -79,8 +79,9 @@ class DemandEstimator:
         if (sent := self._end_period(scale)) is None:
             return None
         self._active_at = now
-        loop.observe(sent)
-        return Demand(sent, now, now - began, self.flows)
+        demand = Demand(sent, now, now - began, self.flows)
+        loop.observe(demand)
+        return demand
 
     @property
     def period_ended(self) -> bool:

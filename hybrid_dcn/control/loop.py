@@ -38,7 +38,7 @@ from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
 from hybrid_dcn.domain import staging
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
-from hybrid_dcn.domain.demand import FlowState
+from hybrid_dcn.domain.demand import Demand, FlowState
 from hybrid_dcn.domain.intent import Intent, hold, network_for, pin, rack_indices, unordered
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
@@ -100,7 +100,7 @@ class ControlLoop:
         self.intent = intent or Intent()
         self.changes = changes  # how many were ever begun
         self.last_done: tuple[Change, Plan | None] | None = None  # with the plan that it replaced
-        self.history: deque[np.ndarray] = deque(maxlen=HISTORY_PERIODS)
+        self.history: deque[Demand] = deque(maxlen=HISTORY_PERIODS)
         self._periods = 0
         self.optics = OpticalState(fabric, clock)
         self.limits = SwitchLimits()
@@ -166,8 +166,8 @@ class ControlLoop:
         """The plan in force was made for things as they are, and nothing is waiting."""
         return not self._has_work() and self._planned_for == self._conditions()
 
-    def observe(self, demand: np.ndarray) -> None:
-        """The bytes that each rack had for each other in the period just ended."""
+    def observe(self, demand: Demand) -> None:
+        """The traffic of the period just ended."""
         self.history.append(demand)
         self._periods += 1
         self._news, self._quiet = True, False
@@ -253,7 +253,7 @@ class ControlLoop:
         lit = circuits_of(self.fabric, self.wires)
         fits = self._planned_for == self._conditions() and not network.violation(lit)
         racks = len(self.fabric.racks)
-        measured = np.array(self.history).reshape(-1, racks, racks)
+        measured = np.array([demand.bytes for demand in self.history]).reshape(-1, racks, racks)
         history = self._with_announced(measured)
         return Situation(
             network=network,

@@ -22,6 +22,7 @@ from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.decision import HISTORY_PERIODS, Decision, Situation
+from hybrid_dcn.domain.demand import Demand, LargeFlows
 from hybrid_dcn.domain.plan import Plan
 from hybrid_dcn.domain.wiring import Wiring, standing_wires
 from hybrid_dcn.planning.decode import count_moves
@@ -75,8 +76,9 @@ def replay(
         stateful.start(before)
     control = fabric.control.model_copy(update={"period_s": period_s})
     world = World(fabric.model_copy(update={"mode": "auto", "control": control}), decide)
-    for matrix in before[-HISTORY_PERIODS:]:
-        world.loop.observe(matrix)
+    recent, no_flows = before[-HISTORY_PERIODS:], LargeFlows.none()
+    for nth, matrix in enumerate(recent, 1 - len(recent)):
+        world.loop.observe(Demand(matrix, nth * period_s, period_s, no_flows))
     world.run()
     for nth, matrix in enumerate(matrices):
         begin_s, end_s = nth * period_s, (nth + 1) * period_s
@@ -88,7 +90,7 @@ def replay(
         if stateful:
             stateful.observe(matrix, step)
         yield step
-        world.loop.observe(matrix)
+        world.loop.observe(Demand(matrix, end_s, period_s, no_flows))
 
 
 class _Installed(NamedTuple):
