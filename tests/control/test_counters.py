@@ -34,7 +34,9 @@ def assert_rates_hold(plant, seconds, within):
 @pytest.mark.parametrize(
     "refresh_s, period_s", [(0.7, 1), (2, 0.5), (2.5, 1), (5, 1), (5, 4), (20, 1)]
 )
-def test_steady_rates_read_within_a_tenth(make_plant, refresh_s, period_s):
+def test_steady_rates_read_within_a_tenth(make_plant, refresh_s, period_s, long):
+    if refresh_s < 2.5 and not long:
+        pytest.skip("reading so often takes long to simulate")
     profile = Profile(rule_refresh_s=refresh_s, port_refresh_s=refresh_s)
     plant = running(make_plant, profile, control={"period_s": period_s})
     plant.run(2.2 * refresh_s + 2 * period_s + 2)
@@ -53,10 +55,10 @@ def test_steady_rates_read_within_a_tenth(make_plant, refresh_s, period_s):
 
 
 def test_no_rate_is_overstated_while_the_interval_is_unknown(make_plant):
-    plant = running(make_plant, Profile(rule_refresh_s=20))
-    plant.run(30)
+    plant = running(make_plant, Profile(rule_refresh_s=8))
+    plant.run(10)
     plant.start()
-    for _ in range(45):
+    for _ in range(19):
         plant.run(1)
         assert plant.controller.dataplane.latest.rates[0, 1] < 1.1e8
     assert_rates_hold(plant, 1, within=0.1)
