@@ -144,7 +144,7 @@ class Report:
             f"{total:,} rack ports of {gbps:g} Gbit/s, with transceivers: {self._where()}."
         )
         lines.append(f"The busiest link then {self._fares(run)}.")
-        if found.load(run) > ENOUGH:
+        if round(found.load(run), 2) > ENOUGH:
             lines[-1] += f" We size for {ENOUGH:.0%}, so it needs more ports."
         for costs, verb, unit in ((self.prices, "cost", ""), (self.watts, "draw", " W")):
             if costs:
