@@ -98,13 +98,18 @@ class WireSwitch(asyncio.Protocol):
             DESC: lambda: [bytes(800) + self.fleet.description.encode().ljust(256, b"\0")],
             GROUP_FEATURES: lambda: [struct.pack("!6I16x", 15, 7, *[1 << 20] * 4)],
             PORT_DESC: lambda: [self.describe(number) for number in self.ports],
-            PORT_STATS: lambda: [struct.pack("!I108x", number) for number in self.ports],
+            PORT_STATS: self.port_stats,
             FLOWS: self.flow_stats,
         }.get(what, list)()
         for start in range(0, len(records) or 1, 500):
             more = start + 500 < len(records)
             body = b"".join(records[start : start + 500])
             self.send(MULTIPART + 1, struct.pack("!HH4x", subject, more) + body, xid)
+
+    def port_stats(self):
+        uplinks = self.fleet.uplinks.get(self.name, ())
+        each = int(self.fleet.uplink_bytes(self.name) / len(uplinks)) if uplinks else 0
+        return [struct.pack("!I28xQ72x", n, each * (n in uplinks)) for n in self.ports]
 
     def flow_stats(self):
         fleet = self.fleet
@@ -123,7 +128,10 @@ class WireSwitch(asyncio.Protocol):
 
 
 class Fleet:
-    """Counters advance at the rates given to `offer`, in bytes a second."""
+    """Counters advance at the rates given to `offer`, in bytes a second.
+
+    Pairs with no circuit share their rack's fixed uplinks, and are slowed to fit them.
+    """
 
     def __init__(self, fabric, address):
         self.fabric, self.address, self.loop = fabric, address, asyncio.new_event_loop()
@@ -137,20 +145,33 @@ class Fleet:
         self.cables = {a: b for k in fabric.links for a, b in ((k.a, k.b), (k.b, k.a))}
         self.light, self.echoes_s, self.arp_answers = {}, [], 0
         self.rerouted_at = 0.0
-        self._sent = self._rates = np.zeros((len(fabric.racks),) * 2)
+        uplinks = {rack: [p for p in self.ports[rack] if p in self.cables] for rack in fabric.racks}
+        self.uplinks = {rack: [p.number for p in ports] for rack, ports in uplinks.items()}
+        gbps = [sum(fabric.port_gbps[p] for p in ports) for ports in uplinks.values()]
+        self._uplink_rates, self._lock = np.array(gbps) * 1e9 / 8, threading.RLock()
+        self._offered = np.zeros((len(fabric.racks),) * 2)
+        # A row for each rack: a column for each destination, and a last one for its uplinks.
+        self._sent = self._rates = np.zeros((len(fabric.racks), len(fabric.racks) + 1))
         self._since = time.monotonic()
 
     def offer(self, rates):
-        now = time.monotonic()
-        self._sent, self._rates, self._since = (
-            self._sent + self._rates * (now - self._since),
-            rates,
-            now,
-        )
+        with self._lock:
+            now, index, lit = time.monotonic(), self.fabric.index, np.zeros(rates.shape, bool)
+            for a, b in self.light.items():
+                lit[index[a.switch], index[b.switch]] = True
+            wanted = (rates * ~lit).sum(axis=1)
+            share = np.minimum(self._uplink_rates / np.maximum(wanted, 1), 1)
+            self._sent = self._sent + self._rates * (now - self._since)
+            self._rates = np.c_[rates * np.where(lit, 1, share[:, None]), wanted * share]
+            self._offered, self._since = rates, now
 
     def sent_by(self, rack):
         row = self.fabric.index[rack]
-        return self._sent[row] + self._rates[row] * (time.monotonic() - self._since)
+        with self._lock:
+            return self._sent[row] + self._rates[row] * (time.monotonic() - self._since)
+
+    def uplink_bytes(self, rack):
+        return self.sent_by(rack)[-1]
 
     def connect(self, name, twin=False):
         switch = WireSwitch(self, name) if twin else self.switches[name]
@@ -181,7 +202,9 @@ class Fleet:
         self.loop.call_soon_threadsafe(self.switches[name].transport.close)
 
     def show_light(self, ocs, paths):
-        before, self.light = self.light, dict(lit_ports(ocs, paths))
+        with self._lock:
+            before, self.light = self.light, dict(lit_ports(ocs, paths))
+            self.offer(self._offered)
         for port in before.keys() ^ self.light.keys():
             switch = self.switches[port.switch]
             status = struct.pack("!B7x", 2) + switch.describe(port.number)
