@@ -24,7 +24,7 @@ def untouched(plant):
 def test_a_second_controller_waits_for_the_first_to_go_and_takes_over_frozen(make_plant):
     plant = make_plant(settle=False)
     run_beside(plant, 120)
-    plant.run(fence.QUIET_AFTER_LIFE_S - 4)
+    plant.run(fence.QUIET_S - 4)
     assert untouched(plant)
     assert plant.controller.role == "standby"
     assert "standing by" in str(plant.problems())
@@ -65,7 +65,9 @@ def test_a_controller_that_is_behind_with_its_events_hangs_up_on_nobody(plant):
     sessions = dict(plant._sessions)
     for name in sessions:
         plant._busy_until[name, "out"] = plant.now + 9
-    plant.run(15)
+    plant.run(9.5)
+    assert plant.controller.leadership.held_until > plant.now + 5
+    plant.run(6)
     assert plant._sessions == sessions
 
 

@@ -37,8 +37,8 @@ log = logging.getLogger(__name__)
 BEAT_S = 2.0  # shorter finds a silent switch sooner, and some switches log each one
 MISSED_BEATS = 3  # fewer risks dropping a switch that is only busy
 CHANGES_A_BEAT = 20  # that a slow switch is allowed to take before it answers again
-HELD_S = 5.0  # after a heartbeat. It must be under QUIET_S
-QUIET_S, QUIET_AFTER_LIFE_S = 6.0, 12.0  # longer is surer that the other is dead, and slower
+QUIET_S = 12.0  # longer is surer that the other controller is dead, and takes over later
+HELD_S = QUIET_S - BEAT_S  # after a heartbeat was sent, if it is answered
 GATHER_S = 2.0  # a switch that has just booted cannot tell whether the others are taken
 LOOK_AGAIN_S = 1.0
 TERM_SHIFT, TAG_SHIFT, TAG_BITS, IDS = 48, 28, 20, 1 << 64
@@ -118,7 +118,7 @@ class Fence:
 
         if not is_fresh() and self._leadership.generation is not None:
             self._beat()
-            yield Until(is_fresh, self._clock.now + BEAT_S)
+            yield Until(is_fresh, self._clock.now + QUIET_S)
 
     def _beat(self) -> None:
         leadership, ours = self._leadership, set(filter(self.may_write, self.admitted))
@@ -131,11 +131,15 @@ class Fence:
         """A switch has missed a beat only if another did not. If all are late, it is we who are."""
         leadership, until = self._leadership, self._clock.now + HELD_S
         ours = leadership.generation or 0
-        answered = yield from self._switches.ask(sorted(names), subject, BEAT_S, generation=ours)
-        if answered:
+        question = self._switches.put(sorted(names), subject, generation=ours)
+        yield Until(lambda: not question.waiting, self._clock.now + BEAT_S)
+        if question.answers or leadership.held_until >= until:
+            self._missed.update(question.waiting)
+        yield Until(
+            lambda: question.answers or not question.waiting, until
+        )  # late, it still counts
+        if (yield from self._switches.answers(question, 0)):
             leadership.held_until = max(leadership.held_until, until)
-        if leadership.held_until >= until:
-            self._missed.update(names - answered.keys())
 
     def _read(self, connection: Connection) -> Task[bool]:
         """False if the switch neither answered nor refused."""
@@ -202,9 +206,8 @@ class Fence:
             len(self._seen.keys() & self._switches.online),
             len(self._switches.names),
         )
-        quiet_s = QUIET_AFTER_LIFE_S if self._rival_lived else QUIET_S
         enough = reached == everyone if self._rival_lived else 2 * reached > everyone
-        if enough and self._clock.now >= self._rival_at + quiet_s:
+        if enough and self._clock.now >= self._rival_at + QUIET_S:
             if any(tag_of(seen) != self._tag for seen in self._claimed().values()):
                 self._context.on_unknown_orders()
             return True

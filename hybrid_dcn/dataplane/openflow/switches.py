@@ -135,7 +135,7 @@ class Switches:
         generation: int = 0,
     ) -> Task[dict[str, list[Any]]]:
         """The whole answer of each switch that gave one in time."""
-        return (yield from self._answers(self._put(names, subject, group, generation), timeout_s))
+        return (yield from self.answers(self.put(names, subject, group, generation), timeout_s))
 
     def confirm(self, names: Iterable[str], timeout_s: float = REPLY_TIMEOUT_S) -> Task[set[str]]:
         """The switches that have made every change sent to them so far.
@@ -172,10 +172,10 @@ class Switches:
             self._tried[xids[key]] = []
             self.send(name, (m if isinstance(m, Ask) else Tried(m, xids[key]) for m in batch))
         marker = self._mark(connection)
-        listing, barrier = self._put([name], "trial_rules"), self._put([name], "barrier")
-        yield from self._answers(barrier, REPLY_TIMEOUT_S)
+        listing, barrier = self.put([name], "trial_rules"), self.put([name], "barrier")
+        yield from self.answers(barrier, REPLY_TIMEOUT_S)
         overtaken = name in barrier.answers and name in listing.waiting
-        listed = (yield from self._answers(listing, REPLY_TIMEOUT_S)).get(name)
+        listed = (yield from self.answers(listing, REPLY_TIMEOUT_S)).get(name)
         unlisted = listed is not None and not self._is_dealt_with(marker, listed)
         deadline = self._clock.now + REPLY_TIMEOUT_S
         rules = yield from self._await_marker(connection, marker, deadline, listed)
@@ -186,7 +186,7 @@ class Switches:
         early = rules is not None and (overtaken or unlisted)
         return Outcome(refusals, rules or listed, early, self._clock.now - started)
 
-    def _put(
+    def put(
         self, names: Iterable[str], subject: Subject, group: int = 0, generation: int = 0
     ) -> _Question:
         asked = [name for name in names if name in self.online]
@@ -196,7 +196,7 @@ class Switches:
             self.send(name, [Ask(subject, question.xid, group, generation)])
         return question
 
-    def _answers(self, question: _Question, timeout_s: float) -> Task[dict[str, list[Any]]]:
+    def answers(self, question: _Question, timeout_s: float) -> Task[dict[str, list[Any]]]:
         yield Until(lambda: not question.waiting, self._clock.now + timeout_s)
         del self._open[question.xid]
         return question.answers
