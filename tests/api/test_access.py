@@ -34,7 +34,9 @@ def api(tmp_path_factory):
 
 def operations(api):
     for path, methods in api.get("/openapi.json")["paths"].items():
-        yield from ((m.upper(), path.format(number=1, name="job")) for m in methods)
+        yield from (
+            (m.upper(), path.format(number=1, name="job", address="10.0.0.1")) for m in methods
+        )
 
 
 def test_the_token_is_its_owners_alone(api):
