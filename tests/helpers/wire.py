@@ -31,6 +31,7 @@ FLOW_STATS = np.dtype(
 )
 ECHO_EVERY_S = 1.0
 ROLE = 24
+TRIAL_MAC = bytes.fromhex("0e7800000004")  # the rules that test a switch match on this
 
 
 class WireSwitch(asyncio.Protocol):
@@ -39,7 +40,7 @@ class WireSwitch(asyncio.Protocol):
         fabric = fleet.fabric
         self.ports = [port.number for port in fleet.ports[name]]
         self.ports += fabric.racks[name].host_ports if name in fabric.racks else ()
-        self.counting, self.unread = {}, bytearray()
+        self.counting, self.trial_rules, self.unread = {}, {}, bytearray()
 
     def connection_made(self, transport):
         self.transport, self.unread, self.echoed_at = transport, bytearray(), None
@@ -73,6 +74,15 @@ class WireSwitch(asyncio.Protocol):
         elif kind == ECHO + 1 and self.echoed_at:
             fleet.echoes_s.append(time.monotonic() - self.echoed_at)
             self.echoed_at = None
+        elif kind == FLOW_MOD and TRIAL_MAC in body[40 : 40 + int.from_bytes(body[42:44])]:
+            cookie, table, command, priority = struct.unpack_from("!Q8xBB4xH", body)
+            self.trial_rules.pop((table, priority), None)
+            if command == 0:  # an addition
+                record = struct.pack("!HB9xH10xQ16xHH4x", 56, table, priority, cookie, 1, 4)
+                self.trial_rules[table, priority] = record
+        elif kind == MULTIPART and body[1] == FLOWS and TRIAL_MAC in body:
+            records = b"".join(self.trial_rules.values())
+            self.send(MULTIPART + 1, struct.pack("!H6x", FLOWS) + records, xid)
         elif kind == FLOW_MOD and body[:2] == b"\x78\x77" and body[2] & 0x80:
             label = body.find(b"\x0e\x78\x02")
             self.counting[int.from_bytes(body[:8])] = fleet.racks[body[label : label + 6].hex(":")]
