@@ -192,11 +192,14 @@ def test_devices_and_hosts(api):
     def measured():
         devices = api.get("/v1/devices")
         ready = {switch["state"] for switch in devices["switches"]} == {"ready"}
-        return ready and devices["optical"][0]["alarms"] is not None and devices["optical"][0]
+        [ocs] = devices["optical"]
+        return ready and ocs["alarms"] == [] and ocs["ports"][0]["in_dbm"] and ocs
 
     assert all(port["in_dbm"] < 0 for port in eventually(measured)["ports"])
     ports = {f"r{n}:1" for n in range(4)}
     eventually(lambda: {host["port"] for host in api.get("/v1/hosts")["hosts"]} == ports)
+    for query in ("on=R2", "on=r2:1", "search=10.0.2."):
+        assert [host["address"] for host in api.get(f"/v1/hosts?{query}")["hosts"]] == ["10.0.2.1"]
 
 
 def test_light_levels_follow_the_circuits(api):
