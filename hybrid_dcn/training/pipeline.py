@@ -193,7 +193,7 @@ class TrainingStages:
     ) -> Checkpoint:
         labels, held_out = self.label(score, run)
         mapping = deepcopy(start) if start else self.untrained_mapping(scnn, run)
-        steps = self.recipe.steps or int(np.clip(len(labels.scores) // 4, 400, 4500))
+        steps = self.recipe.steps or int(np.clip(len(labels.scores) // 4, 400, 3000))
         train_mapping(mapping, labels, held_out, Schedule(steps, self.batch, RATE), run)
         settings = {"own features": len(self.own_features), "rates": rates(self.network)}
         return Checkpoint(PAPER, tensors_of(mapping), settings, self._fits())

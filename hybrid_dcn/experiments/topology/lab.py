@@ -75,7 +75,7 @@ def run_pipeline(trial: Trial, stages: TrainingStages, start: Models | None = No
 
 def _on_random_traffic(trial: Trial) -> TrainingStages:
     series = generate("random", 8, trial.size(20_000, 5000), trial.seed)
-    recipe = paper_recipe("bottleneck", trial.size(None, 50_000), trial.size(3000, 500))
+    recipe = paper_recipe("bottleneck", trial.size(None, 50_000), trial.size(None, 500))
     return TrainingStages(fat_tree(), series, recipe)
 
 
