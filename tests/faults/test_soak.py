@@ -70,8 +70,8 @@ def test_intruders_are_refused_and_faults_are_outlived(framework):
             stranger.sendall(b"GET / HTTP/1.0\r\n\r\n")
         pin(controller, PAIRINGS[0])
 
-        [worker] = psutil.Process(controller.process.pid).children()
-        worker.kill()
+        for worker in psutil.Process(controller.process.pid).children():
+            worker.kill()
         pin(controller, PAIRINGS[1])
 
         fleet.optics.faults = Faults(denied=True)

@@ -7,6 +7,7 @@ import asyncio
 import struct
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
@@ -41,6 +42,7 @@ class WireSwitch(asyncio.Protocol):
         self.ports = [port.number for port in fleet.ports[name]]
         self.ports += fabric.racks[name].host_ports if name in fabric.racks else ()
         self.counting, self.trial_rules, self.unread = {}, {}, bytearray()
+        self.packet_out_bytes = Counter()  # by port
 
     def connection_made(self, transport):
         self.transport, self.unread, self.echoed_at = transport, bytearray(), None
@@ -91,6 +93,7 @@ class WireSwitch(asyncio.Protocol):
         elif kind == PACKET_OUT:
             actions, port = struct.unpack_from("!8xH10xI", body)
             near, frame = Port(self.name, port), body[16 + actions :]
+            self.packet_out_bytes[port] += len(frame)
             if far := fleet.cables.get(near) or fleet.light.get(near):
                 fleet.switches[far.switch].punt(far.number, frame)
             elif frame[12:14] == b"\x08\x06" and frame[21] == 2:
@@ -119,7 +122,8 @@ class WireSwitch(asyncio.Protocol):
     def port_stats(self):
         uplinks = self.fleet.uplinks.get(self.name, ())
         each = int(self.fleet.uplink_bytes(self.name) / len(uplinks)) if uplinks else 0
-        return [struct.pack("!I28xQ72x", n, each * (n in uplinks)) for n in self.ports]
+        sent = {n: each * (n in uplinks) + self.packet_out_bytes[n] for n in self.ports}
+        return [struct.pack("!I28xQ72x", *counter) for counter in sent.items()]
 
     def flow_stats(self):
         fleet = self.fleet
