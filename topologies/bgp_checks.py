@@ -46,7 +46,7 @@ def _check_routers(fabric: Fabric) -> None:
 
 def _check_no_transit(fabric: Fabric) -> None:
     """A router stops announcing a prefix while it is steered, so no other may depend on that."""
-    if len(fabric.racks) == 2:
+    if len(fabric.racks) == 2 and fabric.links:
         return
     core = rx.PyDiGraph[None, None]()  # links lead into racks, and never out of them
     core.add_nodes_from([None] * len(fabric.nodes))

@@ -105,6 +105,7 @@ def _circuit_sessions(
     own_as = FIRST_PRIVATE_AS + int(fabric.racks[rack].subnet.network_address) % PRIVATE_ASES
     for name in names:
         yield f" neighbor {name} interface v6only remote-as external"
+        yield f" neighbor {name} shutdown"  # until it has its filters, in case its circuit is lit
         yield f" neighbor {name} local-as {own_as} no-prepend replace-as"
         yield f" neighbor {name} timers 1 3"
         yield f" neighbor {name} timers connect 1"
@@ -123,3 +124,4 @@ def _circuit_sessions(
         yield f"  neighbor {name} unsuppress-map XWEAVER-PORT{port.number}-OUT"
         yield f"  neighbor {name} activate"
     yield " exit-address-family"
+    yield from (f" no neighbor {name} shutdown" for name in names)
