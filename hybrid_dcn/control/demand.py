@@ -99,7 +99,8 @@ class DemandEstimator:
         now, loop, tracker = self._clock.now, self._loop, self._tracker
         large = measured.rates * large_pairs(self.trunks, measured.rates, scale)
         sending = tracker.update(now, loop.optics.change_s, large, measured.buckets)
-        self.judge.observe(now, span_s, large)
+        busy = bool((measured.loads >= BUSY).any())
+        self.judge.observe(now, span_s, large, busy)
         if loop.plan:
             # Beside weighted splits, only the pairs with few flows are placed.
             own = ~(self.many & tracker.many[sending.src, sending.dst])
@@ -109,12 +110,10 @@ class DemandEstimator:
                 self.check.update(loop.plan, wires, measured, scale, placed, smoothing)
             )
         before, self.flows, was_congested = self.flows, tracker.present(), self._congested
-        self._busy_at = now if (measured.loads >= BUSY).any() else self._busy_at
+        self._busy_at = now if busy else self._busy_at
         self._flows_at = now if len(self.flows.src) else self._flows_at
-        was_many, self.many = (
-            self.many,
-            self._control.flows == "many" or self._are_many(measured, large),
-        )
+        was_many = self.many
+        self.many = self._control.flows == "many" or self._are_many(measured, large)
         same = all(map(np.array_equal, before[:6], self.flows[:6]))
         if not same or (was_many, was_congested) != (self.many, self._congested):
             loop.reconsider()

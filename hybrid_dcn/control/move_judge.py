@@ -1,8 +1,8 @@
 """Judges each move of the optics by what it really gained, and bars the next from doing the same.
 
 Counters cannot show that one flow waits for another, or that a pattern is about to end, so a move
-can promise a gain and give none. After such a move, another for the same traffic must promise much
-more, for a time that doubles at each failure.
+can promise a gain and give none: its pairs are no faster, and a link is still busy. Then another
+for the same traffic must promise much more, for a time that doubles at each failure.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from hybrid_dcn.domain.requests import Change
 
 PAID = 1.1  # a smaller measured gain is within the noise of TCP and of the counters
 HIGHER = 1.5  # times the failed promise
-SAME_TRAFFIC = 0.75  # of the large pairs
+SAME_TRAFFIC = 0.75  # of the bytes are in the same pairs
 FIRST_BAR_S, LONGEST_BAR_S = 60.0, 3600.0
 BARS_KEPT = 16
 
@@ -32,14 +32,14 @@ class _Poll(NamedTuple):
 @dataclass
 class _Trial:
     promised: float
-    pairs: np.ndarray
+    traffic: _Poll
     rates_before: np.ndarray
     began_s: float
     ended_s: float = np.inf
 
 
 class _Bar(NamedTuple):
-    pairs: np.ndarray
+    traffic: _Poll
     gain: float
     until_s: float
     length_s: float
@@ -49,12 +49,17 @@ class MoveJudge:
     def __init__(self, period_s: float) -> None:
         self._period_s = period_s
         self._polls: deque[_Poll] = deque()
+        self._traffic: _Poll | None = None  # the last poll in which any large pair sent
+        self._busy = False
         self._trial: _Trial | None = None
         self._bars: deque[_Bar] = deque(maxlen=BARS_KEPT)
 
-    def observe(self, now: float, span_s: float, large_rates: np.ndarray) -> None:
+    def observe(self, now: float, span_s: float, large_rates: np.ndarray, busy: bool) -> None:
+        """`busy` is whether any link was."""
         pairs, trial = np.flatnonzero(large_rates), self._trial
-        self._polls.append(_Poll(now, span_s, pairs, large_rates.flat[pairs]))
+        self._polls.append(poll := _Poll(now, span_s, pairs, large_rates.flat[pairs]))
+        if len(pairs):
+            self._traffic, self._busy = poll, busy
         if trial and now >= trial.ended_s + max(
             self._period_s, 2 * (trial.ended_s - trial.began_s)
         ):
@@ -68,9 +73,9 @@ class MoveJudge:
         if change.state == "started":
             if self._trial:
                 self._judge(now, self._trial)
-            if change.expected_gain > PAID and len(pairs := self._recent_pairs(now)):
-                rates, _ = self._rates(pairs, now - self._period_s)
-                self._trial = _Trial(change.expected_gain, pairs, rates, now)
+            if change.expected_gain > PAID and self._traffic:
+                rates, _ = self._rates(self._traffic.pairs, now - self._period_s)
+                self._trial = _Trial(change.expected_gain, self._traffic, rates, now)
         elif self._trial and change.state == "done":
             self._trial.ended_s = min(self._trial.ended_s, now)
         else:
@@ -78,30 +83,28 @@ class MoveJudge:
 
     def least_gain(self, now: float) -> float:
         """What a move for the present traffic must promise."""
-        pairs = self._recent_pairs(now)
-        return max((bar.gain for bar in self._bars_on(pairs) if bar.until_s > now), default=1.0)
+        bars = self._bars_on(self._traffic) if self._traffic else []
+        return max((bar.gain for bar in bars if bar.until_s > now), default=1.0)
 
-    def _recent_pairs(self, now: float) -> np.ndarray:
-        recent = (poll.pairs for poll in self._polls if poll.end_s > now - self._period_s)
-        return np.unique(np.concatenate([np.zeros(0, int), *recent]))
-
-    def _bars_on(self, pairs: np.ndarray) -> list[_Bar]:
-        most = SAME_TRAFFIC * len(pairs)
-        return [bar for bar in self._bars if np.isin(pairs, bar.pairs).sum() > most]
+    def _bars_on(self, traffic: _Poll) -> list[_Bar]:
+        return [bar for bar in self._bars if _overlap(bar.traffic, traffic) > SAME_TRAFFIC]
 
     def _judge(self, now: float, trial: _Trial) -> None:
         self._trial = None
-        after, used_s = self._rates(trial.pairs, trial.ended_s)
-        change_s, going = trial.ended_s - trial.began_s, after > 0
-        if change_s > self._period_s and used_s < change_s:
-            paid = False  # the traffic was over before the new circuits made up for the dark time
-        else:
-            before_s, after_s = (1 / trial.rates_before[going]).sum(), (1 / after[going]).sum()
-            paid = before_s >= PAID * after_s
-        if not paid:
-            earlier_s = max((bar.length_s for bar in self._bars_on(trial.pairs)), default=0)
+        after, used_s = self._rates(trial.traffic.pairs, trial.ended_s)
+        change_s, going = trial.ended_s - trial.began_s, (after > 0) & (trial.rates_before > 0)
+        before, after = trial.rates_before[going], after[going]
+        faster = (
+            after.sum() >= PAID * before.sum() or (1 / before).sum() >= PAID * (1 / after).sum()
+        )
+        # With slow optics, the traffic may be over before the circuits make up for the dark time.
+        too_late = change_s > self._period_s and used_s < change_s
+        if too_late or (self._busy and not faster):
+            earlier_s = max((bar.length_s for bar in self._bars_on(trial.traffic)), default=0)
             length_s = min(2 * earlier_s or FIRST_BAR_S, LONGEST_BAR_S)
-            self._bars.append(_Bar(trial.pairs, HIGHER * trial.promised, now + length_s, length_s))
+            self._bars.append(
+                _Bar(trial.traffic, HIGHER * trial.promised, now + length_s, length_s)
+            )
 
     def _rates(self, pairs: np.ndarray, since_s: float) -> tuple[np.ndarray, float]:
         """Over the polls in which any of the pairs sent, up to its own last; and their time."""
@@ -112,3 +115,10 @@ class MoveJudge:
             sent[ours] += poll.rates[theirs] * poll.span_s
             took_s[ours] = active_s
         return sent / took_s, active_s
+
+
+def _overlap(first: _Poll, second: _Poll) -> float:
+    """The share of their bytes that two polls have in the same pairs."""
+    _, a, b = np.intersect1d(first.pairs, second.pairs, True, return_indices=True)
+    shares = first.rates[a] / first.rates.sum(), second.rates[b] / second.rates.sum()
+    return float(np.minimum(*shares).sum())
