@@ -22,6 +22,8 @@ from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.events import MOST_STREAMS
 from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.emulation.own_controller import free_port
+from hybrid_dcn.runtime.runtime import Runtime
+from topologies.file import DEMO_FABRIC
 
 OPENFLOW_HELLO = 0
 
@@ -90,10 +92,11 @@ def test_a_listener_on_every_address_wants_the_token_even_from_loopback(tmp_path
     (tmp_path / "state").mkdir()
     script = """
 import subprocess, requests
-from types import SimpleNamespace
 from hybrid_dcn.api.server import ApiServer
+from hybrid_dcn.runtime.runtime import Runtime
+from topologies.file import DEMO_FABRIC
 subprocess.run("ip link set lo up".split(), check=True)
-server = ApiServer(SimpleNamespace(telemetry=None), "0.0.0.0", 0, None, None)
+server = ApiServer(Runtime(DEMO_FABRIC, None), "0.0.0.0", 0, None, None)
 server.start()
 session = requests.Session()
 session.trust_env = False
@@ -179,9 +182,10 @@ def test_connections_beyond_the_limit_are_turned_away(tmp_path, monkeypatch):
     (tmp_path / "state").mkdir()
     for name, value in (("THREADS", 2), ("WAITING_CONNECTIONS", 4), ("CLIENT_TIMEOUT_S", 60)):
         monkeypatch.setattr(server, name, value)
-    small = server.ApiServer(SimpleNamespace(telemetry=None), "127.0.0.1", 0, None, None)
+    runtime = Runtime(DEMO_FABRIC, None)
+    small = server.ApiServer(runtime, "127.0.0.1", 0, None, None)
     small.start()
-    with closing(small), ExitStack() as stack:
+    with closing(runtime), closing(small), ExitStack() as stack:
         address = "127.0.0.1", urlsplit(small.url).port
         silent = [stack.enter_context(socket.create_connection(address)) for _ in range(7)]
         refused, _, _ = select.select(silent, [], [], 30)

@@ -17,9 +17,11 @@ from werkzeug.serving import make_server
 from hybrid_dcn.api.app import make_app
 from hybrid_dcn.api.scopes import Scope, lesser_token
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.runtime.runtime import Runtime
 from hybrid_dcn.telemetry.collector import Collector
 from hybrid_dcn.telemetry.service import TelemetryService
 from topologies import demo_fabric
+from topologies.file import DEMO_FABRIC
 from topologies.telemetry import Telemetry
 
 TOKEN = "a-token"
@@ -33,12 +35,17 @@ def site(tmp_path_factory):
     collectd = {"port": 0, "password_file": str(folder / "password")}
     service = TelemetryService(demo_fabric(), Telemetry(**QUICK, collectd=collectd), folder)
     service.start()
-    app = make_app(SimpleNamespace(telemetry=service), TOKEN, on_loopback=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XWEAVER_STATE_DIR", str(folder / "state"))
+        runtime = Runtime(DEMO_FABRIC, None)
+    runtime.telemetry = service
+    app = make_app(runtime, TOKEN, on_loopback=True)
     server = make_server("127.0.0.1", 0, app, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield SimpleNamespace(service=service, url=f"http://127.0.0.1:{server.port}")
     server.shutdown()
     service.close()
+    runtime.close()
 
 
 def get(site, path, **query):
