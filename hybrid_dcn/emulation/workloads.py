@@ -49,7 +49,11 @@ def run_phases(
         for step in job:
             if stopping.wait(step if isinstance(step, float) else 0):
                 return
-            for sent in [] if isinstance(step, float) else list(map(hosts.send, step)):
+            sends = [] if isinstance(step, float) else list(map(hosts.send, step))
+            while futures.wait(sends, SAMPLE_S).not_done:
+                if stopping.is_set():
+                    return
+            for sent in sends:
                 sent.result()
 
     def sample() -> None:

@@ -81,7 +81,7 @@ def test_tables_are_released_and_a_full_switch_is_given_fewer(tmp_path):
     plant.planner.route = WildPlanner(plant.rng).route
     plant.run(2)
     plant.planner.restless, plant.offered = False, {}
-    plant.run(14)
+    plant.run(17)
     plant.settle()
     assert not path_tables(plant)
     assert not any(

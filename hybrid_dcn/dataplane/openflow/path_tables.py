@@ -13,7 +13,7 @@ fixed routes have no loop, so no mixture of old and new entries can make one.
 
 A plan's `entry` splits are tables too, whose buckets give just the first hop.
 
-Tag rules are written before the buckets that use them, and deleted a while after.
+Tag rules and tables are written before what leads to them, and deleted a while after.
 """
 
 from __future__ import annotations
@@ -67,6 +67,7 @@ class PathTables:
         self._switches: dict[int, SwitchTables] = {}  # as last written to
         self._tags: defaultdict[int, dict[Tag, float]] = defaultdict(dict)  # when last wanted
         self._tag_groups: defaultdict[int, dict[Tag, int]] = defaultdict(dict)
+        self._released: dict[Pair, float] = {}  # tables that nothing leads to, and since when
         self.counted: tuple[Pair, ...] = ()  # the pairs whose flows are to be found
         self.tables: dict[Pair, list[tuple[int, ...]]] = {}  # each bucket's trunks; () if unplaced
         self.placeable = self.deferred = False
@@ -75,7 +76,8 @@ class PathTables:
     @property
     def has_stale_tags(self) -> bool:
         oldest = self._clock.now - 2 * TAG_KEPT_S
-        return any(at < oldest for tags in self._tags.values() for at in tags.values())
+        unused = (*self._tags.values(), self._released)
+        return any(at < oldest for entries in unused for at in entries.values())
 
     def shrink(self, node: int) -> None:
         """The switch refused an entry, and ours may be what filled it."""
@@ -101,15 +103,20 @@ class PathTables:
         placed = plan.placement.tables() if plan and plan.placement and self.placeable else {}
         counted = dict.fromkeys(self.counted if self.placeable else (), _UNPLACED)
         splits = self._entry.any() or (plan and plan.entry is not None)
-        if not (placed or counted or splits or self.tables or any(self._tags.values())):
+        held = self.tables or self._released or any(self._tags.values())
+        if not (placed or counted or splits or held):
             return
         finder, before, reverses = PathFinder(self._trunks, peers), self.tables, False
         if splits and wanted:
             reverses = self._choose_entries(plan, peers, held_routes())
             placed = entry_tables(self._trunks, finder, self._entry, wanted.demand) | placed
         tables, tags = self._fit(placed | counted | placed, finder)
-        by_source = defaultdict(list)
-        for pair in before | tables:
+        now, by_source = self._clock.now, defaultdict(list)
+        unused = self._released | dict.fromkeys(before, now)
+        self._released = {
+            pair: at for pair, at in unused.items() if pair not in tables and at >= now - TAG_KEPT_S
+        }
+        for pair in (*unused, *(tables.keys() - unused.keys())):
             by_source[pair[0]].append(pair)
 
         def write_tables(switch: SwitchTables) -> None:
@@ -212,19 +219,21 @@ class PathTables:
         planned = installed.groups.get(label.entry_group)
         if not isinstance(planned, FailoverGroup):
             return
-        first: tuple[Bucket, ...] = ()
-        if table:
+        # Open vSwitch's cache leads into a group for a moment after nothing else does.
+        kept = table or (_UNPLACED if (switch.node, dst) in self._released else None)
+        if kept:
             relabel, buckets = Action("eth_dst", label.fixed_mac), {}
-            for hops in set(table) - {()}:
+            for hops in set(kept) - {()}:
                 onward = self._onward(switch.node, dst, hops, finder)
                 if hops[-1] // PARALLEL == dst:
                     buckets[hops] = onward._replace(actions=(relabel, *onward.actions))
                 else:
                     buckets[hops] = self._into_plan(switch.node, hops[0], onward, finder)
             buckets[()] = Bucket((Action("group", label.entry_group),))
-            group = PathGroup(label.path_group, tuple([buckets[hops] for hops in table]))
-            first = (Bucket((Action("group", group.id),), watch_group=group.id),)
-        installed.put(("paths", dst), (group,) if table else ())
+            group = PathGroup(label.path_group, tuple([buckets[hops] for hops in kept]))
+        installed.put(("paths", dst), (group,) if kept else ())
+        into = Bucket((Action("group", label.path_group),), watch_group=label.path_group)
+        first = (into,) if table else ()
         installed.put_group(FailoverGroup(label.ingress_group, (*first, *planned.buckets)))
 
     def _into_plan(self, node: int, hop: int, onward: Bucket, finder: PathFinder) -> Bucket:
