@@ -92,8 +92,9 @@ class SharedSwitch:
         """
         self._check(circuits)
         with self._lock:
+            wiring = self._wiring  # checks our ports before anything is read
             table = reconcile(self.driver, lambda now: self._compare(now, circuits), before_write)
-            return self._wiring.light(table)
+            return wiring.light(table)
 
     def health(self) -> Health:
         with self._lock:

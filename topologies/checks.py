@@ -135,6 +135,12 @@ def _check_connected(fabric: Fabric) -> None:
         raise FabricError(
             f"the fixed network is disconnected: {cause}", _place(fabric, islands[1][0])
         )
+    # Beside spines, a rack with no link at all is a forgotten line, and not a design.
+    spined = [island for island in islands if len(island) > 1 and set(island) - set(fabric.racks)]
+    alone = [island[0] for island in islands if len(island) == 1 and island[0] in fabric.racks]
+    if spined and alone:
+        cause = f"no links lead here from {spined[0][0]}"
+        raise FabricError(f"the fixed network is disconnected: {cause}", _place(fabric, alone[0]))
     island_of = {name: nth for nth, island in enumerate(islands) for name in island}
     reached = {name: set[int]() for name in fabric.ocs}
     for port, name in fabric.circuit_ports.items():

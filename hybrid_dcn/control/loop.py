@@ -218,7 +218,9 @@ class ControlLoop:
         self.expected, self._news = current | {source: (demand, now + seconds)}, True
 
     def cycle(self) -> Steps[None]:
-        if self._clock.now >= self._audit_at:
+        # An order is not to fail for an error that an earlier change left behind.
+        doubtful = self.order and self.optics.report.errors and self.pacing.room()
+        if doubtful or self._clock.now >= self._audit_at:
             yield from self.audit()
         if self.is_at_rest():
             return

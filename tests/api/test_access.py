@@ -7,7 +7,6 @@ import stat
 import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -192,8 +191,10 @@ def test_connections_beyond_the_limit_are_turned_away(tmp_path, monkeypatch):
         assert b" 503 " in refused[0].recv(100)
 
 
-def test_unknown_paths_and_methods_have_the_one_error_shape():
-    client = make_app(SimpleNamespace(telemetry=None), "t", on_loopback=True).test_client()
+def test_unknown_paths_and_methods_have_the_one_error_shape(request):
+    runtime = Runtime(DEMO_FABRIC, None)
+    request.addfinalizer(runtime.close)
+    client = make_app(runtime, "t", on_loopback=True).test_client()
     for path, status in (("/nothing", 404), ("/dashboard/__init__.py", 404), ("/v1/reload", 405)):
         reply = client.get(path)
         assert (reply.status_code, list(reply.json)) == (status, ["error"])

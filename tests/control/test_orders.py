@@ -77,12 +77,14 @@ def test_a_freeze_stops_the_optics_between_two_commands(plant):
 def test_a_rollback_outlives_the_failure_of_the_running_change(plant):
     go_to(plant, A, B)
     seen, driver = last_change(plant).id, plant.drivers["main"]
-    driver.lying = True
     plant.set_intent(pinned=C)
-    plant.run(5, until=lambda: last_change(plant).id > seen)
+    written = []
+    driver.change = lambda *patches: written.append(patches)  # too late to be halted
+    assert plant.run(5, until=lambda: written)
     accepted = operations.roll_back(plant.runtime, seen, "ops")
-    plant.run(5, until=lambda: last_change(plant).state == "failed")
-    driver.lying = False
+    assert plant.run(5, until=lambda: last_change(plant).state == "failed")
+    assert last_change(plant).id == seen + 1
+    del driver.change
     assert plant.settle().controller.topology.circuits == A
     assert order(plant, accepted.id).state == "done"
 

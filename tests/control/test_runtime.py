@@ -91,8 +91,8 @@ def test_a_controller_that_hangs_is_reported(running, monkeypatch):
     release.set()
 
 
-def test_a_reload_gives_no_matrix_of_the_old_fabric_to_the_new_worker(plant):
-    learnt = []
+def test_a_reload_gives_no_matrix_of_the_old_fabric_to_the_new_worker(make_plant):
+    plant, learnt = make_plant(control={"adapt": True}), []
 
     def make_planner(fabric):
         worker = LocalWorker(plant)

@@ -79,7 +79,7 @@ def test_a_missed_poll_is_not_zero_and_is_caught_up(plant):
     plant.offered = {("r0", "r1"): 1e8}
     plant.run(5)
     plant.deaf = {"r0"}
-    plant.run(9)
+    plant.run(5)  # after longer, its session would be ended
     assert rate(plant) == pytest.approx(1e8, rel=0.02)
     plant.deaf = set()
     plant.run(12)

@@ -44,6 +44,7 @@ def dashboard(browser, url, token=None, **options):
 def assert_accessible(page, schemes=("light", "dark")):
     """By every rule of axe-core that is on by default, and WCAG 2.2's on the size of targets."""
     options = {"rules": {"target-size": {"enabled": True}}, "preload": False}
+    page.evaluate("scrollTo(0, 0)")  # elsewhere the sticky header may be passing over a button
     for scheme in schemes:
         page.emulate_media(color_scheme=scheme)
         found = Axe().run(page, options=options | {"resultTypes": ["violations"]})
