@@ -22,10 +22,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 
 import numpy as np
 
 from hybrid_dcn.base.clock import Clock
+from hybrid_dcn.base.green_threads import yield_to_sockets
 from hybrid_dcn.base.tasks import Task, Until
 from hybrid_dcn.dataplane.openflow.labels import TAG_GROUPS, Label
 from hybrid_dcn.dataplane.openflow.messages import (
@@ -76,8 +78,8 @@ class PathTables:
     @property
     def has_stale_tags(self) -> bool:
         oldest = self._clock.now - 2 * TAG_KEPT_S
-        unused = (*self._tags.values(), self._released)
-        return any(at < oldest for entries in unused for at in entries.values())
+        unused = chain(self._released.values(), *(tags.values() for tags in self._tags.values()))
+        return any(at < oldest for at in unused)
 
     def shrink(self, node: int) -> None:
         """The switch refused an entry, and ours may be what filled it."""
@@ -121,6 +123,7 @@ class PathTables:
 
         def write_tables(switch: SwitchTables) -> None:
             for pair in by_source[switch.node]:
+                yield_to_sockets()
                 self._write_table(switch, pair[1], tables.get(pair), finder)
 
         yield from write(switches, lambda s: self._write_tags(s, tags[s.node], finder, peers))
