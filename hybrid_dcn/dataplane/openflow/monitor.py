@@ -39,6 +39,8 @@ from topologies import Port
 
 REFRESH_WAIT_S = 0.02
 RACKS_AT_ONCE = 32  # more replies than this at one time would hold up everything else
+# With more, the controller would read too slowly to tell that any counters are live.
+TIMED_AT_ONCE = 24
 # A refresh is timed to within one reading. More of them would cost the switch's CPU.
 READINGS_A_REFRESH = 8
 SHORTEST_GAP_S, UNKNOWN_GAP_S, IDLE_GAP_S = 0.05, 0.25, 1.0
@@ -69,6 +71,7 @@ class TrafficMonitor:
         for link in fabric.links:
             self._links[link.a.switch].append((link.a, link.b))
             self._links[link.b.switch].append((link.b, link.a))
+        self._turns: dict[Counters, float] = {}  # those that are first being timed, and since when
         self._heard: set[str] = set()  # the racks that gave their counters since the last poll
         self._port_replies: dict[str, list[PortCounters]] = {}
         self.latest = Measurement.empty(self._trunks)
@@ -137,12 +140,25 @@ class TrafficMonitor:
         self, connection: Connection, counters: Counters, look: Callable[[str], Task[None]]
     ) -> Task[None]:
         counters.measure_again(self._clock.now)
+        has_had_turn = False
         while not counters.live and self._switches.online.get(connection.name) is connection:
             switch, started = self._forwarder.programmed.get(connection.name), self._clock.now
-            if switch and switch.complete:
+            complete = bool(switch and switch.complete)
+            if complete and not has_had_turn and (has_had_turn := self._take_turn(counters)):
+                counters.measure_again(started)
+            if complete and has_had_turn:
                 yield from look(connection.name)
-            gap_s = _gap_s(counters) if switch else UNKNOWN_GAP_S
+            waits = not switch or (complete and not has_had_turn)
+            gap_s = UNKNOWN_GAP_S if waits else _gap_s(counters)
             yield Until(deadline=max(started + gap_s, self._clock.now + SHORTEST_GAP_S / 2))
+
+    def _take_turn(self, counters: Counters) -> bool:
+        """A turn lasts until the counters are seen to be live, or would have been."""
+        now, turns = self._clock.now, self._turns.items()
+        self._turns = {each: at for each, at in turns if not each.live and at > now - LIVE_WITHIN_S}
+        if len(self._turns) < TIMED_AT_ONCE:
+            self._turns[counters] = now
+        return counters in self._turns
 
     def _look_at_rules(self, rack: str) -> Task[None]:
         counters, label = self.rules[rack], self._forwarder.labels[rack].planned_mac
