@@ -9,7 +9,7 @@ pip=(.venv/bin/python -m pip install --quiet)
 packages=(mininet openvswitch-switch ethtool iproute2 iputils-ping procps curl)
 [[ $extra != dev ]] || packages+=(
   etcd-server frr pmacct nftables
-  busybox dnsmasq-base keepalived tcpdump traceroute
+  busybox dnsmasq-base keepalived tcpdump traceroute slurm-client poppler-utils
   prometheus openssl collectd-core libyajl2 nfdump chromium fonts-dejavu-core
   libvirt-dev pkg-config gcc python3-dev libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86
 )
