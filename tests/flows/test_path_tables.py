@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers.plant import Plant, WildPlanner
 
-from hybrid_dcn.dataplane.openflow.messages import PathGroup
+from hybrid_dcn.dataplane.openflow.messages import FailoverGroup, PathGroup
 from hybrid_dcn.domain.placement import MOST_HOPS, NO_HOP, PARALLEL, Placement
 from topologies import make_fabric
 
@@ -71,6 +71,26 @@ def test_a_cut_circuit_strands_no_placed_flow_while_no_controller_runs(tmp_path)
         plant.check(plant.fabric.racks, delivery=True)
 
 
+def test_a_table_outlives_what_open_vswitch_has_cached_of_it(tmp_path):
+    """Its cache keeps an idle entry for 10 s, and one of a deleted group drops packets."""
+    plant = start(tmp_path, seed=2)
+    last_used, idle_s = {}, []
+    for step in range(160):
+        if step == 20:
+            plant.planner.route = WildPlanner(plant.rng).route
+        plant.run(0.25)
+        for name, switch in plant.network.switches.items():
+            failover = (g for g in switch.groups.values() if isinstance(g, FailoverGroup))
+            for watched in {bucket.watch_group for group in failover for bucket in group.buckets}:
+                if isinstance(switch.groups.get(watched), PathGroup):
+                    last_used[name, watched] = step
+        for name, group in list(last_used):
+            if group not in plant.network.switches[name].groups:
+                idle_s.append((step - last_used.pop((name, group))) * 0.25)
+    assert len(idle_s) > 3
+    assert min(idle_s) > 11
+
+
 def test_tables_are_released_and_a_full_switch_is_given_fewer(tmp_path):
     plant = start(tmp_path, seed=2)
     for switch in plant.network.switches.values():
@@ -81,7 +101,7 @@ def test_tables_are_released_and_a_full_switch_is_given_fewer(tmp_path):
     plant.planner.route = WildPlanner(plant.rng).route
     plant.run(2)
     plant.planner.restless, plant.offered = False, {}
-    plant.run(17)
+    plant.run(30)
     plant.settle()
     assert not path_tables(plant)
     assert not any(

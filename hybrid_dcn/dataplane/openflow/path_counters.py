@@ -67,6 +67,6 @@ class PathCounters:
         fresh = dict.fromkeys(map(tuple, busy.tolist()), now)
         self._busy_at = dict(list((fresh | recent | fresh).items())[:MOST_COUNTED])
         self._last = {pair: counts for pair, counts in self._last.items() if pair in self._busy_at}
-        if self._busy_at.keys() != set(paths.counted) or paths.has_stale_tags:
+        if self._busy_at.keys() != set(paths.counted) or paths.has_stale_entries:
             paths.counted = tuple(self._busy_at)
             self._forwarder.wake()

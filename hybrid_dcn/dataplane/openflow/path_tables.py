@@ -19,7 +19,7 @@ Tag rules and tables are written before what leads to them, and deleted a while 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain
@@ -53,6 +53,9 @@ from topologies import Fabric
 TAGGED = ROUTE + 5
 MOST_ENTRIES = 256  # path tables and tag rules on one switch, until it refuses some
 TAG_KEPT_S = 1.0  # after its last use, for the packets that are still in queues
+# Open vSwitch caches a select group's choices apart from what leads to the group, for 10 s. Once
+# the group is deleted they all say "drop", and packets meet them if the group is then added again.
+TABLE_KEPT_S = 12.0
 
 Pair = tuple[int, int]
 Tag = tuple[int, int, Hops]  # the switch that reads it, the destination rack, and the hops left
@@ -76,14 +79,17 @@ class PathTables:
         self._entry, self._drain_s = np.zeros(trunks.shape, np.int16), fabric.control.drain_s
 
     @property
-    def has_stale_tags(self) -> bool:
-        oldest = self._clock.now - 2 * TAG_KEPT_S
-        unused = chain(self._released.values(), *(tags.values() for tags in self._tags.values()))
-        return any(at < oldest for at in unused)
+    def has_stale_entries(self) -> bool:
+        oldest = self._clock.now - TAG_KEPT_S
+        tags = (at + TAG_KEPT_S for tags in self._tags.values() for at in tags.values())
+        tables = (at + TABLE_KEPT_S for at in self._released.values())
+        return any(end < oldest for end in chain(tags, tables))
 
     def shrink(self, node: int) -> None:
         """The switch refused an entry, and ours may be what filled it."""
-        held = len(self._tags[node]) + sum(src == node for src, _ in self.tables)
+        held = len(self._tags[node]) + sum(
+            src == node for src, _ in (*self.tables, *self._released)
+        )
         if held:
             self._room[node] = held // 2
 
@@ -112,13 +118,9 @@ class PathTables:
         if splits and wanted:
             reverses = self._choose_entries(plan, peers, held_routes())
             placed = entry_tables(self._trunks, finder, self._entry, wanted.demand) | placed
-        tables, tags = self._fit(placed | counted | placed, finder)
-        now, by_source = self._clock.now, defaultdict(list)
-        unused = self._released | dict.fromkeys(before, now)
-        self._released = {
-            pair: at for pair, at in unused.items() if pair not in tables and at >= now - TAG_KEPT_S
-        }
-        for pair in (*unused, *(tables.keys() - unused.keys())):
+        tables, tags, room = self._fit(placed | counted | placed, finder)
+        by_source = defaultdict(list)
+        for pair in sorted({*before, *tables, *self._release(tables, room)}):
             by_source[pair[0]].append(pair)
 
         def write_tables(switch: SwitchTables) -> None:
@@ -135,6 +137,17 @@ class PathTables:
         if reverses:
             yield Until(deadline=self._clock.now + self._drain_s)
 
+    def _release(self, used: Collection[Pair], room: list[int]) -> set[Pair]:
+        """Keeps the newest unused tables in the `room` that is left. Returns those to delete."""
+        now = self._clock.now
+        unused = self._released | dict.fromkeys(self.tables, now)
+        self._released = {}
+        for pair, at in sorted(unused.items(), key=lambda item: -item[1]):
+            if pair not in used and now - at <= (TABLE_KEPT_S if room[pair[0]] > 0 else TAG_KEPT_S):
+                self._released[pair] = at
+                room[pair[0]] -= 1
+        return unused.keys() - self._released.keys()
+
     def _choose_entries(self, plan: Plan | None, peers: np.ndarray, held: np.ndarray) -> bool:
         """An entry hop must lead to a switch that sends nothing back, by its old routes or its new.
 
@@ -150,10 +163,10 @@ class PathTables:
 
     def _fit(
         self, wanted: dict[Pair, list[Hops]], finder: PathFinder
-    ) -> tuple[dict[Pair, list[Hops]], defaultdict[int, dict[Tag, Hops]]]:
+    ) -> tuple[dict[Pair, list[Hops]], defaultdict[int, dict[Tag, Hops]], list[int]]:
         """The tables that the switches have room for, in order, less the paths that are broken.
 
-        Also each switch's tags, with the hop that leads to it.
+        Also each switch's tags, with the hop that leads to it, and the room that is left.
         """
         room = [0] * self._trunks.nodes
         for node, switch in self._switches.items():
@@ -174,7 +187,7 @@ class PathTables:
                     room[tag[0]] -= 1
                     tags[tag[0]][tag] = path[-len(tag[2]) - 1 :]
             tables[src, dst] = [() if hops in dropped else hops for hops in table]
-        return tables, tags
+        return tables, tags, room
 
     def _tags_on(self, dst: int, hops: Hops, path: tuple[int, ...]) -> Iterable[Tag]:
         """An Ethernet switch reads no tag: it hands the packet to the rack that its label names."""
@@ -222,7 +235,6 @@ class PathTables:
         planned = installed.groups.get(label.entry_group)
         if not isinstance(planned, FailoverGroup):
             return
-        # Open vSwitch's cache leads into a group for a moment after nothing else does.
         kept = table or (_UNPLACED if (switch.node, dst) in self._released else None)
         if kept:
             relabel, buckets = Action("eth_dst", label.fixed_mac), {}

@@ -161,7 +161,10 @@ class SwitchTables:
         for number, rack in self._circuits(peers):
             direct[rack] = (*direct.get(rack, ()), number)
         own = steers.get(self.connection.name, ())
-        self.installed.put("steering", self.pipeline.steering(own, direct))
+        entries = list(self.pipeline.steering(own, direct))
+        for group in (entry for entry in entries if not isinstance(entry, Rule)):
+            self.installed.put(("direct", group.id), (group,))  # kept: see `TABLE_KEPT_S`
+        self.installed.put("steering", (entry for entry in entries if isinstance(entry, Rule)))
 
     def _write_routes(self, racks: np.ndarray) -> None:
         for rack, group in zip(racks.tolist(), self._planned_groups(racks), strict=True):
