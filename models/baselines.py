@@ -1,4 +1,4 @@
-"""The scoring networks that the paper sets beside the SCNN (section 6), at about its size."""
+"""The scoring networks that the paper sets beside the SCNN (section 6); each is a bit smaller."""
 
 from __future__ import annotations
 

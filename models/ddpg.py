@@ -1,6 +1,6 @@
 """KD-NO's actor and critic (section V-C), for DDPG (Lillicrap et al., 2016).
 
-An action is the paper's: a server for every VM, and one of the feasible topologies. The actor is
+An action is the paper's, less its ports: a server for every VM, and a topology. The actor is
 deterministic, and gives a share to each value of each element; the largest is taken. The critic
 values a state with a whole action. The elements are integers, so Eq. 19's gradient of the critic in
 the action is a finite difference: its value with one element changed, and the rest left alone.

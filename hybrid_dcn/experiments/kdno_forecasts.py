@@ -112,7 +112,8 @@ def _table(
     for phase, limit_s in zip(("offline training", "online update"), times_s, strict=True):
         paper["time", "all 12 series", phase] = f"<{limit_s}"
     panels = {"accuracy": Panel("table", "Accuracy, %"), "time": Panel("table", "CPU time, s")}
-    return Experiment(name, title, partial(prediction, keys), panels, claims(source, paper), NOTE)
+    note = f"{NOTE} The paper's values are taken as bounds."
+    return Experiment(name, title, partial(prediction, keys), panels, claims(source, paper), note)
 
 
 EXPERIMENTS = (

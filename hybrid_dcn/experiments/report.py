@@ -71,6 +71,7 @@ def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str
     if panel.kind == "heat":
         image = axes.imshow([[row.mean for row in rows] for rows in series.values()])
         axes.figure.colorbar(image, label=panel.value_label)
+        axes.set(xlabel="to rack", ylabel="from rack")
         return
     scale = "log" if panel.log else "linear"
     if panel.kind == "cdf":
@@ -94,8 +95,9 @@ def _mark_claims(
         if row.paper is not None and row.section:
             marker, words = CLAIM_MARKS.get(str(row.paper)[0], ("D", "paper"))
             point = [place], [Claim(row.paper, row.section).number]
+            x, y = point[:: -1 if sideways else 1]
             label = f"{words} ({row.section})"
-            axes.plot(*point[:: -1 if sideways else 1], marker, c="k", mec="w", ms=9, label=label)
+            axes.plot(x, y, marker, c="k", mec="w", ms=9, label=label, clip_on=False, zorder=3)
 
 
 def _bounds(rows: list[Row]) -> np.ndarray:

@@ -27,7 +27,7 @@ def completion_times(trial: Trial) -> Iterator[Point]:
         yield from cdf("4-port", name, values)
         if name != lab.OPTIMAL:
             yield from cdf("a", name, values / seconds[lab.OPTIMAL])
-            yield Point("gap", name, "mean", (values / seconds[lab.OPTIMAL]).mean() - 1)
+            yield Point("gap", name, "CTD", (values / seconds[lab.OPTIMAL]).mean() - 1)
     for name in MATCHING, SAMPLE:
         yield Point("leads", name, "CTD", (seconds[name] / seconds[OURS]).mean())
     yield from _sixteen_ports(trial)
@@ -36,6 +36,9 @@ def completion_times(trial: Trial) -> Iterator[Point]:
         demands = lab.unseen(trial, trial.size(500, 100))
         found = lab.scores(rivals, lab.fat_tree(), demands, objective)
         yield Point("leads", MATCHING, objective, (found[MATCHING] / found[OURS]).mean())
+        few = demands[: trial.size(100, 10)]  # each takes a simulation of every topology
+        ratios = lab.over_optimum({OURS: rivals[OURS]}, few, objective)[OURS]
+        yield Point("gap", OURS, objective, ratios.mean() - 1)
 
 
 def _sixteen_ports(trial: Trial) -> Iterator[Point]:
@@ -89,7 +92,8 @@ EXPERIMENTS = [
                 **{("leads", MATCHING, name): lead for name, lead in PAPER_LEADS.items()},
             },
         ),
-        "The 16-port fat-tree is too large for the paper's FPNN, so the size-free one runs there.",
+        "The 16-port fat-tree is too large for the paper's FPNN, so the size-free one runs there. "
+        "The 1.7 is the paper's gap of 50%, made 40% larger.",
     ),
     Experiment(
         "fig9",
