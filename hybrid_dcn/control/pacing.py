@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.requests import Change
+from hybrid_dcn.domain.staging import fitting_beside
 from topologies import Fabric
 
 HOUR_S = 3600.0
-MOVES_AN_HOUR = (
-    30  # for each circuit of a real switch, unless the file says: mirrors and relays wear
-)
+# For each circuit of a real switch, unless the file says: mirrors and relays wear.
+MOVES_AN_HOUR = 30
 FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 60.0
 
@@ -65,14 +64,11 @@ class Pacing:
         """The circuits to have next, on the way to `goal`."""
         if self.allows(lit, goal):
             return tuple(sorted(goal))
-        network, room = replace(network, pinned=()), int(self.room())
+        room = int(self.room())
         old, new = Counter(lit), Counter(goal)
         arriving, leaving = sorted((new - old).elements()), sorted((old - new).elements())
         step = [*(old & new).elements(), *arriving[:room]]
-        staying: list[Circuit] = []
-        for circuit in leaving if arriving else leaving[2 * room :]:
-            if not network.violation([*step, *staying, circuit]):
-                staying.append(circuit)
+        staying = fitting_beside(network, step, leaving if arriving else leaving[2 * room :])
         if not self.allows(lit, step + staying):
             # Link conflicts push out too many at once: break some first, and make none.
             return tuple(sorted([*(old & new).elements(), *leaving[2 * room :]]))

@@ -43,6 +43,40 @@ def is_one_step(network: Network, lit: Sequence[Circuit], goal: Sequence[Circuit
     return all(step.take_out(circuit) for circuit in (Counter(lit) - Counter(goal)).elements())
 
 
+def fitting_beside(
+    network: Network, lit: Iterable[Circuit], candidates: Iterable[Circuit]
+) -> list[Circuit]:
+    """The candidates, first come first served, that the ports and conflicts allow beside `lit`."""
+    room, fitting = _room(network, lit), []
+    if min(room.values(), default=0) < 0:
+        return []
+    for circuit in candidates:
+        needs = _needs(network, circuit)
+        if all(room[need] > 0 for need in needs):
+            room.subtract(needs)
+            fitting.append(circuit)
+    return fitting
+
+
+def _room(network: Network, lit: Iterable[Circuit]) -> Counter[Hashable]:
+    """Free ports by (switch, side, rack), and the room under each conflict limit."""
+    room = Counter[Hashable](dict(enumerate(limit for _, limit in network.limits)))
+    for ocs, optics in enumerate(network.optics):
+        for side, ports in enumerate((optics.ports, optics.b_ports)):
+            for rack, count in enumerate(() if ports is None else ports.tolist()):
+                room[ocs, side, rack] = count
+    room.subtract(need for circuit in lit for need in _needs(network, circuit))
+    return room
+
+
+def _needs(network: Network, circuit: Circuit) -> tuple[Hashable, ...]:
+    """The keys of `_room` from which this circuit takes one."""
+    a, b, ocs = circuit
+    far_side, pair = int(network.optics[ocs].b_ports is not None), (min(a, b), max(a, b))
+    limits = (nth for nth, limit in enumerate(network.limits) if pair in limit.pairs)
+    return (ocs, 0, a), (ocs, far_side, b), *limits
+
+
 class _Step:
     def __init__(
         self,
@@ -66,16 +100,17 @@ class _Step:
             self._links[a, b] = self._links[b, a] = self._links[a, b] + 1
 
     def build(self) -> Topology:
-        room, holders = self._room(), defaultdict(list)
+        network, holders = self._network, defaultdict(list)
+        room = _room(network, self._kept.elements())
         for circuit in self._leaving:
-            for need in self._needs(circuit):
+            for need in _needs(network, circuit):
                 holders[need].append(circuit)
 
         def lacking(circuit: Circuit) -> list[Hashable]:
-            return [need for need in self._needs(circuit) if room[need] <= 0]
+            return [need for need in _needs(network, circuit) if room[need] <= 0]
 
         def book(circuit: Circuit, count: int) -> None:
-            for need in self._needs(circuit):
+            for need in _needs(network, circuit):
                 room[need] -= count
 
         def make_room(circuit: Circuit) -> bool:
@@ -132,19 +167,3 @@ class _Step:
             frontier = self._links[frontier].any(axis=0) & ~reached
             reached = reached | frontier
         return bool(reached[b])
-
-    def _room(self) -> Counter[Hashable]:
-        """Free ports by (switch, side, rack), and the room under each conflict limit."""
-        room = Counter[Hashable](dict(enumerate(limit for _, limit in self._network.limits)))
-        for ocs, optics in enumerate(self._network.optics):
-            for side, ports in enumerate((optics.ports, optics.b_ports)):
-                for rack, count in enumerate(() if ports is None else ports.tolist()):
-                    room[ocs, side, rack] = count
-        room.subtract(need for circuit in self._kept.elements() for need in self._needs(circuit))
-        return room
-
-    def _needs(self, circuit: Circuit) -> Iterable[Hashable]:
-        a, b, ocs = circuit
-        far_side, pair = int(self._network.optics[ocs].b_ports is not None), (min(a, b), max(a, b))
-        limits = (nth for nth, limit in enumerate(self._network.limits) if pair in limit.pairs)
-        return (ocs, 0, a), (ocs, far_side, b), *limits

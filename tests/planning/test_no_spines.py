@@ -6,12 +6,12 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 import pytest
-from helpers.networks import check_plan, no_spines, optical_network, random_circuits
+from helpers.networks import check_plan, no_spines, optical_network, random_circuits, random_network
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hybrid_dcn.domain.network import Circuit, CircuitLimit, Network
-from hybrid_dcn.domain.staging import steps
+from hybrid_dcn.domain.staging import fitting_beside, steps
 from hybrid_dcn.planning.decode import common
 from hybrid_dcn.planning.planners import Planner
 from hybrid_dcn.planning.score import bottleneck_s, port_bound_s
@@ -106,3 +106,14 @@ def test_a_ring_of_circuits_cannot_change_without_coming_apart():
     network = Network.of(no_spines(4, ports=2))
     ring, other = ((0, 1), (1, 2), (2, 3), (0, 3)), ((0, 2), (1, 2), (1, 3), (0, 3))
     assert steps(network, [Circuit(*p) for p in ring], [Circuit(*p) for p in other]) == []
+
+
+@given(st.integers(0, 10_000))
+def test_circuits_fit_beside_others_just_when_the_network_allows_them(seed):
+    network, rng = replace(random_network(seed), pinned=()), np.random.default_rng(seed)
+    lit, candidates = random_circuits(network, rng)[::2], random_circuits(network, rng)
+    expected = []
+    for circuit in candidates:
+        if not network.violation([*lit, *expected, circuit]):
+            expected.append(circuit)
+    assert fitting_beside(network, lit, candidates) == expected
