@@ -7,7 +7,9 @@ yields. One cycle runs at a time, in up to three parts:
 1. Audit, every few seconds: read the optics and probe the circuits, since devices change unasked.
 2. Decide. The circuits come from an operator's order if there is one, else from the planner if the
    optics are free to move, else they stay. The planner always chooses the routes.
-3. Act: install new routes, or run the staged change (see `change`) if any circuit moves.
+3. Act: install new routes, or run the staged change (see `change`) if any circuit moves. A move
+   that is too large for one step (see `staging` and `pacing`) becomes the loop's own order, which
+   takes one step a cycle. If the optics must stay, the planner's choice is kept as `advice`.
 
 A plan holds for its *conditions*: the ports that are out of service, and the circuits that are
 proved and allowed. When those change, or traffic or orders come, the loop has *news* and decides
@@ -22,18 +24,18 @@ again. Its invariants:
 
 from __future__ import annotations
 
-import itertools
 import logging
 import math
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.text import some
-from hybrid_dcn.control import change
+from hybrid_dcn.control import announced, change
+from hybrid_dcn.control.advice import OURSELVES, Proposal, StandingAdvice
 from hybrid_dcn.control.optical_state import OpticalState
 from hybrid_dcn.control.pacing import Pacing
 from hybrid_dcn.domain import staging
@@ -68,28 +70,9 @@ from topologies.fabric import Mode
 
 log = logging.getLogger(__name__)
 
-OURSELVES = "xweaver"
 AUDIT_S = 3.0  # shorter finds a silent circuit sooner, and keeps the optical switch busier
-RETRY_S = 1.0
-TRUSTED_PERIODS = 8  # that a pattern must have lasted for the policy to trust it
-BETTER_ADVICE = 1.1  # less keeps advice fresher, and leaves an operator less time to approve it
+RETRY_S = 1.0  # after a decision or an install that failed
 MOST_UNRECORDED = 1000
-# Shared, so that after a reload a late approval cannot be taken for another piece of advice.
-_proposal_ids = itertools.count(1)
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """Circuits to go to: the policy's advice, or an order that the loop is carrying out."""
-
-    circuits: tuple[RackPair, ...]
-    reason: str
-    gain: float = 1.0
-    who: str = OURSELVES
-    id: int = 0  # of the advice, or of the operator's order; 0 for the loop's own order
-
-    def as_order(self, state: OrderState, detail: str = "") -> Order:
-        return Order(self.id, self.who, self.reason, state, detail, self.circuits, self.gain)
 
 
 class ControlLoop:
@@ -105,21 +88,19 @@ class ControlLoop:
         self.optics = OpticalState(fabric, clock)
         self.limits = SwitchLimits()
         self.plan: Plan | None = None
-        self.advice: Proposal | None = None
+        self._advice = StandingAdvice(fabric, self.is_idle)
         self.order: Proposal | None = None
         self._goal: tuple[Proposal | None, tuple[Circuit, ...]] = None, ()  # an order's switches
         self.unrecorded: deque[Change | Order] = deque(maxlen=MOST_UNRECORDED)  # for the log
         self.failures: list[Change] = []  # the last two, since a change last succeeded
         self.refused_answer: str | None = None  # what was wrong with the planner's last answer
         self.unanswered = False  # the planner was late, or failed
-        self._advised: Plan | None = None
         self._quiet = False  # the last period had hardly any traffic
         self.reserved: tuple[RackPair, ...] = ()  # KD-NO's circuits; they yield only to pins
-        self.expected: dict[str, tuple[np.ndarray, float]] = {}  # by source, with when it lapses
+        self.expected: announced.Announcements = {}
         self.pacing = Pacing(fabric, clock)
-        self.flow_state: Callable[[frozenset[Port]], FlowState] | None = (
-            None  # given the dead ports
-        )
+        # Given the dead ports, it says what flows there are.
+        self.flow_state: Callable[[frozenset[Port]], FlowState] | None = None
         self._flow_news = self._flows_only = False
         self._down: frozenset[Port] = frozenset()
         self._planned_for: tuple[frozenset[Port], Wiring] | None = None
@@ -131,6 +112,10 @@ class ControlLoop:
     @property
     def mode(self) -> Mode:
         return self.intent.mode or self.fabric.mode
+
+    @property
+    def advice(self) -> Proposal | None:
+        return self._advice.proposal
 
     @property
     def may_switch(self) -> bool:
@@ -179,8 +164,7 @@ class ControlLoop:
     def observe_quiet(self) -> None:
         """The period just ended had too little traffic for any circuit to gain by."""
         self._quiet = True
-        if self.advice and self.advice.gain != 1 and self.is_idle():
-            self.advice = replace(self.advice, gain=1.0)
+        self._advice.drop_gain_if_idle()
 
     def set_down(self, ports: frozenset[Port], stuck: frozenset[str] = frozenset()) -> None:
         """The ports that have failed, and the switches that cannot be programmed."""
@@ -214,8 +198,8 @@ class ControlLoop:
     def expect(self, source: str, demand: np.ndarray, seconds: float) -> None:
         """Plan for at least these bytes a period, for so long. It replaces `source`'s last word."""
         now = self._clock.now
-        current = {name: said for name, said in self.expected.items() if said[1] > now}
-        self.expected, self._news = current | {source: (demand, now + seconds)}, True
+        self.expected = announced.in_force(self.expected, now) | {source: (demand, now + seconds)}
+        self._news = True
 
     def cycle(self) -> Steps[None]:
         # An order is not to fail for an error that an earlier change left behind.
@@ -256,7 +240,7 @@ class ControlLoop:
         fits = self._planned_for == self._conditions() and not network.violation(lit)
         racks = len(self.fabric.racks)
         measured = np.array([demand.bytes for demand in self.history]).reshape(-1, racks, racks)
-        history = self._with_announced(measured)
+        history = announced.raise_history(measured, self.expected, self._clock.now)
         return Situation(
             network=network,
             history=history,
@@ -270,19 +254,11 @@ class ControlLoop:
             flows_only=self._flows_only,
         )
 
-    def _with_announced(self, seen: np.ndarray) -> np.ndarray:
-        coming = [demand for demand, until in self.expected.values() if until > self._clock.now]
-        if not coming:
-            return seen
-        # The policy trusts a pattern that it has seen repeat, and an announcement is to be trusted.
-        padding = max(TRUSTED_PERIODS - len(seen), 0)
-        return np.asarray(np.maximum(np.pad(seen, ((padding, 0), (0, 0), (0, 0))), sum(coming)))
-
     def is_idle(self) -> bool:
         return (self._quiet or not self.history) and not self._announced()
 
     def _announced(self) -> bool:
-        return any(until > self._clock.now for _, until in self.expected.values())
+        return bool(announced.in_force(self.expected, self._clock.now))
 
     def _out_of_service(self) -> frozenset[Port]:
         return self._down | self.intent.drained_ports(self.fabric)
@@ -347,7 +323,7 @@ class ControlLoop:
                 self.end_order("failed", f"{some(list(unlit))} cannot be lit: {cause}")
             self.end_order("done")
         if self.mode == "auto" and room:
-            self.advice = None
+            self._advice.proposal = None
             return (yield from self._decide(free, None))
         return (yield from self._decide(self._exactly(free, lit), None)) and (
             yield from self._advise(free)
@@ -400,7 +376,7 @@ class ControlLoop:
         if decision is None:
             return None
         plan = decision.plan
-        self.refused_answer = _violation(situation.network, decision, plan) if plan else None
+        self.refused_answer = decision.violation(situation.network)
         if self.refused_answer:
             log.error("the planner's answer was refused: %s", self.refused_answer)
             return None
@@ -480,35 +456,5 @@ class ControlLoop:
         decision = yield from self._ask(situation)
         if decision is None:
             return False
-        plan, gain = decision.plan, decision.gain
-        if plan is None or plan.circuits == situation.lit:
-            self.advice = None
-            return True
-        pairs, advice, old = (
-            tuple(rack_pairs(self.fabric, plan.circuits)),
-            self.advice,
-            self._advised,
-        )
-        if advice and old and advice.circuits != pairs and self._still_fits(old, situation):
-            recent = situation.history[-TRUSTED_PERIODS:]
-            better = (yield Compare(old, plan, recent.mean(axis=0))) if len(recent) else 1.0
-            if better and better < BETTER_ADVICE:
-                self.advice = replace(advice, gain=1.0 if self.is_idle() else gain / better)
-                return True
-        number = advice.id if advice and advice.circuits == pairs else next(_proposal_ids)
-        self.advice, self._advised = Proposal(pairs, decision.reason, gain, id=number), plan
+        yield from self._advice.revise(situation, decision)
         return True
-
-    @staticmethod
-    def _still_fits(advised: Plan, situation: Situation) -> bool:
-        network = situation.network
-        return advised.circuits != situation.lit and not network.violation(advised.circuits)
-
-
-def _violation(network: Network, decision: Decision, plan: Plan) -> str | None:
-    """A model or a user's planner may answer anything."""
-    if math.isnan(decision.gain):
-        return "its gain is not a number"
-    if plan.has_loop() or (decision.drain and decision.drain.has_loop()):
-        return "its forwarding has a loop"
-    return network.violation(plan.circuits)

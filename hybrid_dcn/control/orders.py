@@ -19,7 +19,8 @@ from hybrid_dcn.base.clock import Clock
 from hybrid_dcn.base.errors import InputError, RunError
 from hybrid_dcn.base.tasks import Task, Until
 from hybrid_dcn.base.text import some
-from hybrid_dcn.control.loop import OURSELVES, ControlLoop, Proposal
+from hybrid_dcn.control.advice import OURSELVES, Proposal
+from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.dataplane.interface import DataPlane
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.intent import Intent

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from hybrid_dcn.domain.demand import FlowState
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
 
-HISTORY_PERIODS = 32
+HISTORY_PERIODS = 32  # sent with every question to the policy
+TRUSTED_PERIODS = 8  # that a pattern must have lasted for the policy to trust it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +35,13 @@ class Decision:
     drain: Plan | None  # forwarding over only the lit circuits that stay, when any circuit changes
     reason: str
     gain: float = 1.0  # the expected score of standing still, over that of `plan`
+
+    def violation(self, network: Network) -> str | None:
+        """Why it cannot be carried out. A model or a user's planner may answer anything."""
+        if self.plan is None:
+            return None
+        if math.isnan(self.gain):
+            return "its gain is not a number"
+        if self.plan.has_loop() or (self.drain and self.drain.has_loop()):
+            return "its forwarding has a loop"
+        return network.violation(self.plan.circuits)

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from hybrid_dcn.base.errors import RunError
 from hybrid_dcn.base.tasks import Task
-from hybrid_dcn.control.loop import ControlLoop, Proposal
+from hybrid_dcn.control.advice import Proposal
+from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.control.orders import Edit, NotStored, Orders
 from hybrid_dcn.domain.decision import Situation
 from hybrid_dcn.domain.intent import Intent, hold

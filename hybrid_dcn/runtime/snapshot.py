@@ -18,9 +18,9 @@ from functools import cached_property
 import numpy as np
 
 from hybrid_dcn.base.tasks import Task, until_changed
+from hybrid_dcn.control.advice import Proposal
 from hybrid_dcn.control.controller import Controller, Role
 from hybrid_dcn.control.load_check import Mismatch
-from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
 from hybrid_dcn.dataplane.state import Crossing, NetworkState
 from hybrid_dcn.dataplane.trunks import Trunks

@@ -7,7 +7,7 @@ import pytest
 from helpers.chaos import darken, reboot_optics, shift_traffic
 
 from hybrid_dcn.control import pacing
-from hybrid_dcn.control.loop import Proposal
+from hybrid_dcn.control.advice import Proposal
 from hybrid_dcn.dataplane.openflow.messages import PutGroup
 from hybrid_dcn.planning.policy import Policy
 from ocs_drivers import Patch

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from hybrid_dcn.base.errors import InputError
+from hybrid_dcn.control.advice import Proposal
 from hybrid_dcn.control.controller import Role
 from hybrid_dcn.control.load_check import Mismatch
-from hybrid_dcn.control.loop import Proposal
 from hybrid_dcn.dataplane.measurement import Measurement
 from hybrid_dcn.dataplane.state import Crossing, NetworkState, SwitchState
 from hybrid_dcn.dataplane.trunks import Trunks
