@@ -5,10 +5,13 @@
 3. Probe each new circuit both ways, until it has held for a while.
 4. Install the new routes.
 
-The invariant is that no route leads into a circuit that is not proved. So a change can stop after
-any step, whether it failed, was halted or the controller died, and traffic is still on the fixed
-links and the circuits that stayed. Orders may come while it drains, so `halt` is asked again just
-before the optics move, and the runtime asks once more before each write.
+A circuit is *proved* from when it passes a probe until it is lost or moved. The invariant is that
+no route leads into a circuit that is not proved. So a change can stop after any step, whether it
+failed, was halted or the controller died, and traffic is still on the fixed links and the circuits
+that stayed. Orders may come while it drains, so `halt` is asked again just before the optics move,
+and the runtime asks once more before each write.
+
+The loop logs a change before it begins, and has cut it to a size that the fabric can afford.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ from hybrid_dcn.domain.wiring import Wiring, ports_of
 from topologies import Fabric
 
 
-class Outcome(NamedTuple):
+class ChangeResult(NamedTuple):
     state: ChangeState  # `interrupted` if it was halted, and nothing failed
     detail: str = ""
     carrying: Wiring = frozenset()  # once it is done
@@ -41,15 +44,15 @@ def staged_change(
     demand: np.ndarray | None,
     halt: Callable[[], str | None],
     usable: Callable[[], Wiring],
-) -> Steps[Outcome]:
+) -> Steps[ChangeResult]:
     """`halt` says why the change must not go on, and `usable` which circuits may carry traffic."""
     started = clock.now
     kept = optics.proved & wanted
     drained = yield from drain(fabric, optics, decision, kept, demand)
     if why := halt():
-        return Outcome("interrupted", why)
+        return ChangeResult("interrupted", why)
     if not drained:
-        return Outcome("failed", "the circuits could not be drained")
+        return ChangeResult("failed", "the circuits could not be drained")
     leaving = (e for e in optics.proved - kept if fabric.circuit_ports[e[0]] in optics.reachable)
     optics.proved -= set(leaving)
     halted = yield from optics.switch(wanted)
@@ -57,17 +60,17 @@ def staged_change(
     if made:
         yield from optics.prove(made, started)
     if halted:
-        return Outcome("interrupted", halted)
+        return ChangeResult("interrupted", halted)
     if missing := sorted(wanted - optics.proved):
         errors = [f"{name}: {error}" for name, error in optics.report.errors.items()]
         if not errors:
             optics.fail(ends for ends in missing if optics.unusable.isdisjoint(ends))
         dark = "no light on " + ", ".join(f"{a} - {b}" for a, b in missing)
-        return Outcome("failed", "; ".join(errors) or dark)
+        return ChangeResult("failed", "; ".join(errors) or dark)
     carrying = wanted & usable()
     if not (yield Install(decision.plan, carrying, demand)):
-        return Outcome("failed", "the new forwarding could not be installed")
-    return Outcome("done", carrying=carrying)
+        return ChangeResult("failed", "the new forwarding could not be installed")
+    return ChangeResult("done", carrying=carrying)
 
 
 def drain(

@@ -24,7 +24,7 @@ from hybrid_dcn.control.loop import ControlLoop
 from hybrid_dcn.dataplane.interface import DataPlane
 from hybrid_dcn.domain import requests
 from hybrid_dcn.domain.intent import Intent
-from hybrid_dcn.domain.requests import Change, Order, Record, Remember
+from hybrid_dcn.domain.requests import Change, Order, Record, StoreIntent
 from hybrid_dcn.domain.site import Site, carry_over, without_mode
 from hybrid_dcn.domain.stored_state import FROZE_BECAUSE, StoredState
 
@@ -191,7 +191,7 @@ class Orders:
         if self._unstored and not (yield from self._store_rest()):
             raise NotStored
         intent = loop.intent.edited(loop.fabric, edit(loop.intent))
-        if not (yield from self._call(Remember(intent, who))):
+        if not (yield from self._call(StoreIntent(intent, who))):
             raise NotStored
         froze_meanwhile = {"frozen": True} if self._unstored else {}
         self._apply(intent.model_copy(update=froze_meanwhile), who)
@@ -232,7 +232,7 @@ class Orders:
         """The intent before the site, since the old site is what tells a restart to freeze."""
         while who := self._unstored:
             self._unstored = None
-            if not (yield from self._call(Remember(self._loop.intent, who))):
+            if not (yield from self._call(StoreIntent(self._loop.intent, who))):
                 self._unstored = self._unstored or who
                 return False
         if self._site_is_unstored():

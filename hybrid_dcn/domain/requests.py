@@ -130,7 +130,7 @@ class Learn:
 
 
 @dataclass(frozen=True)
-class Remember:
+class StoreIntent:
     """Store an intent. -> bool."""
 
     intent: Intent
@@ -161,14 +161,14 @@ class OpticsReport:
     wires: Wiring = frozenset()  # on the switches that answered
     blocked: frozenset[Port] = frozenset()  # ours, but patched to a stranger's port
     errors: Mapping[str, str] = field(default_factory=dict)  # by optical switch
-    halted: str | None = (
-        None  # why a switching stopped before its last write, though nothing failed
-    )
+    halted: str | None = None  # why a switching stopped before its last write, with no failure
 
 
 @dataclass(frozen=True)
 class Proof:
-    wires: Wiring
+    """What a `Probe` found."""
+
+    wires: Wiring  # those that passed
     false_start_s: float = 0.0  # the longest that a wire worked before it went dark again
     strays: Mapping[Port, Port] = field(default_factory=dict)  # where a probe came out instead
 
@@ -184,7 +184,7 @@ Request = (
     | Record
     | Compare
     | Learn
-    | Remember
+    | StoreIntent
     | TopologyVersion
     | NextTerm
     | ReadSamples

@@ -59,7 +59,7 @@ class Dispatcher:
                 return self._write_optics(controller, lambda on, halt: on.release(request, halt))
             case requests.Record(entry):
                 return submit("store", lambda: store.record(entry))
-            case requests.Remember(intent, who):
+            case requests.StoreIntent(intent, who):
                 mode = controller.fabric.mode
                 return submit("store", lambda: store.save_intent(intent, who, mode))
             case requests.TopologyVersion():
