@@ -1,4 +1,4 @@
-"""The time, as whoever drives the controller last told it."""
+"""The controller's clock, which the runtime, a replay or a test sets."""
 
 from dataclasses import dataclass
 

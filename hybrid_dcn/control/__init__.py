@@ -1,1 +1,1 @@
-"""The control loop, and what connects it to switches, optics and the worker."""
+"""The controller, with no I/O: its loop, the staged change, orders and the estimate of demand."""

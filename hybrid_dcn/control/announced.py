@@ -12,7 +12,7 @@ from hybrid_dcn.domain.decision import TRUSTED_PERIODS
 from hybrid_dcn.domain.demand import ANY_BUCKET, LargeFlows
 
 LEAST_SHARE = 0.02  # of its largest transfer; smaller ones are left to the plan's splits
-LEAST_WEIGHT = 0.1
+LEAST_WEIGHT = 0.1  # of the mean flow's, so that one that is nearly done still counts
 HORIZON_PERIODS = 30
 
 # By source: the bytes a period, and when that lapses. Other threads read it, so it is never edited.

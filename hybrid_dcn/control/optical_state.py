@@ -19,7 +19,7 @@ LONGEST_BACKOFF_S = 600.0
 # Transceivers may flap as they lock. Until these have been watched once, assume that they do.
 FIRST_HOLD_S = 2.0
 SHORTEST_HOLD_S = 0.01
-LOCK_TIMEOUT_S = 12.0
+LOCK_TIMEOUT_S = 12.0  # shorter gives up on a dark circuit sooner, and on a slow transceiver too
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hybrid_dcn.domain.demand import FlowState
 from hybrid_dcn.domain.network import Circuit, Network
 from hybrid_dcn.domain.plan import Plan
 
-HISTORY_PERIODS = 32  # sent with every question to the policy
+HISTORY_PERIODS = 32  # in each `Situation`; more show noise better, and are slower to send
 TRUSTED_PERIODS = 8  # that a pattern must have lasted for the policy to trust it
 
 

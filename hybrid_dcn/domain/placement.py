@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid_dcn.domain.demand import ANY_BUCKET, BUCKETS, LargeFlows
 
-MOST_HOPS = 6
+MOST_HOPS = 6  # in a placed path
 PARALLEL = 1024  # a hop is `next switch * PARALLEL + n`, by the n-th fastest link to that switch
 NO_HOP = -1
 

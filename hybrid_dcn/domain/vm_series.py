@@ -1,4 +1,4 @@
-"""What the parts of telemetry say to each other."""
+"""The names and units of the series that are measured for VMs, and the parsers' error."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from hybrid_dcn.domain.network import Network
 from hybrid_dcn.domain.staging import steps
 from hybrid_dcn.planning.decode import Topology, common
 
-LEAST_HORIZON_PERIODS = 4
+LEAST_HORIZON_PERIODS = 4  # more follows a new pattern sooner, and chases more that do not last
 LONGEST_PAYBACK = 50  # a pattern that fills the history is trusted for this many changes' time
 STEPS_ROUTED = 2  # of a change in many steps, those that its cost is estimated from
 

@@ -48,13 +48,13 @@ QUICK = Thresholds(VECTOR_SIZE, 60, 0.5, review_effort=0.5, move_gain=1.04, rero
 THOROUGH = Thresholds(
     4 * VECTOR_SIZE, 100, 0.5, review_effort=4.0, move_gain=1.02, reroute_gain=1.005
 )
-THOROUGH_PERIOD_S = 5.0
+THOROUGH_PERIOD_S = 5.0  # a shorter period has no time for the thorough search
 ENTRY_STEPS = 128  # of a fit of entry splits that is made every period
 LEARNED_STEPS = 768  # at most, of the fit to a long window, which is made only at its reviews
 LEARNED_GAIN = 1.0001  # a review is rare, so its routes are installed for any gain
 FULL_EFFORT_RACKS = 24  # smaller fabrics have few topologies to choose from
-REVIEW_AGES = (1, 2, 4, 8, 16)
-SEARCH_SCENARIOS = 8
+REVIEW_AGES = (1, 2, 4, 8, 16)  # of a pattern, in periods, at which it gets `review_effort`
+SEARCH_SCENARIOS = 8  # more hedge the circuits better, and leave the search fewer trials
 ENTRY_SCENARIOS = 4  # times the router's, since entry splits would overfit so few
 # Entry splits that are fitted to made-up scenarios gain only where racks have links to this share
 # of the others, and the plan is not already this near the port bound.
@@ -63,7 +63,7 @@ CAUTION = 4.0  # times the scenarios' exposure: keeps quiet pairs off thin links
 MOVE_COST = 0.02  # a search takes moving every circuit to cost this share
 HARMLESS = 0.99  # circuits on free ports disturb nothing, so they need only do no harm
 PREDICTABLE = 0.45  # circuits follow the traffic only below this chance of a surprise
-EVEN_BYTES = 1e9
+EVEN_BYTES = 1e9  # for each pair, before any traffic has been seen
 
 
 class Comparison:

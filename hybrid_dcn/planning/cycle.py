@@ -29,8 +29,8 @@ IDLE_SHARE = 0.002  # of the recent peak: a period with fewer bytes is a pause b
 MOST_PHASES, MOST_RUNS = 8, 32  # in a cycle; each phase costs a search for circuits
 SHORT_PERIODS = 2  # a longer phase is mostly served well enough by reacting to its first period
 SAMPLES = 16  # matrices kept of each phase
-MOST_DOUBT = 2 * MOST_RUNS
-REMEMBERED_PERIODS = 512
+MOST_DOUBT = 2 * MOST_RUNS  # doubt is the runs that must repeat; a broken cycle doubles it
+REMEMBERED_PERIODS = 512  # read after a restart; more find longer cycles, and delay a decision
 
 
 @dataclass(eq=False)

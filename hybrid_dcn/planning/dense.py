@@ -24,7 +24,7 @@ from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.score import optical_gbps, port_bound_s
 
 DENSE_PORTS = 24  # from this many on the median rack, capacities plan better than single circuits
-SCALING_ROUNDS = 60
+SCALING_ROUNDS = 60  # of Sinkhorn's method; fewer leave the racks' totals further from their ports
 
 
 @lru_cache(maxsize=4)

@@ -25,7 +25,7 @@ from hybrid_dcn.planning.graph import Graph, graph_of
 from hybrid_dcn.planning.routing import scaled
 from hybrid_dcn.planning.simd import VECTOR_SIZE, into_vectors
 
-ENTRY, TRANSIT = 0, 1
+TRANSIT = 1  # its place in the tables of `_Fit`
 SHARPNESS = 120.0  # of the smoothed maximum; higher fits the given matrices, lower the unseen ones
 LEARNING_RATE = 0.3  # on the logits, at the first step
 BATCH_BLOCKS = 24  # vectors of matrices in a step; more cost time, and fewer leave noise in the fit

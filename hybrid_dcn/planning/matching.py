@@ -14,7 +14,7 @@ from hybrid_dcn.planning.decode import Draft, Topology, decode, movable, rack_pa
 from hybrid_dcn.planning.graph import circuit_table
 from hybrid_dcn.planning.score import port_bound_s
 
-MESH_DRAWS = 32
+MESH_DRAWS = 32  # random meshes, of which the best is kept; more take longer
 Pairs = tuple[np.ndarray, np.ndarray]
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 DAY_S = 86_400
 SHORTEST_PERIOD_S = 60  # the gain comes from daily rhythms, and torch is too heavy to load idly
-MOST_RACKS = 64
+MOST_RACKS = 64  # the work grows with the pairs of racks
 EDGE = 0.8  # our error over a moving average's; above this, replay showed no gain
 SURPRISE = 1.5  # after a miss this many times the usual one, the last matrix knows better
 SMOOTHING = 0.3  # of the moving average that the forecast must beat

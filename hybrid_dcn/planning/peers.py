@@ -19,7 +19,7 @@ from hybrid_dcn.planning.routing import route
 from hybrid_dcn.planning.score import bottleneck_s
 
 Router = Callable[[Network, Topology, np.ndarray], Plan]
-PEAK_PERIODS = 8
+PEAK_PERIODS = 8  # over which the peer `peak` takes each pair's largest demand
 IDLE_SHARE = 0.01  # of the mean pair, added to each, so that idle pairs get good paths too
 
 

@@ -6,7 +6,9 @@ set of splits. The method joins two classical ones: link prices that are exponen
 (Shahrokhi and Matula, 1990), and Gallager's (1977) updates, in which every switch moves its splits
 toward the next hops whose marginal cost is lowest.
 
-One round does this for each destination:
+A *split* is the share of a switch's traffic for one destination that takes one arc, and a link's
+*use* is its load over its capacity. `routing.py` runs the rounds. One does this for each
+destination:
 
 1. `_sweep_costs` finds `cost`, the expected price from each switch to the destination.
 2. `_shift` scales each split by how its next hop's price compares with the switch's mean.
@@ -14,8 +16,8 @@ One round does this for each destination:
 
 Then `_price` sets each link's log price to the sum of two terms: its present use, and a `memory` of
 its use in earlier rounds. The memory acts as a Lagrange multiplier, so the links that limit the
-optimum stay expensive when the loads have become level. `_swing` shortens the step when loads
-oscillate, and lengthens it when they move steadily.
+optimum stay expensive when the loads have become level. `improve` shortens the step when `_swing`
+finds that loads oscillate, and lengthens it when they move steadily.
 
 Invariants: a switch's splits total about one; a split of 0 stays 0, which is how arcs are
 forbidden; an unmanaged switch's splits never change. The splits may hold loops, so `cost` and
@@ -44,7 +46,7 @@ RESPONSE = F32(4.3)  # log price for present use; higher reacts sooner, and osci
 MEMORY = F32(0.65)  # log price that use adds for later rounds; higher overshoots the optimum
 DEEPEST = F32(7)  # remembered log prices stay within this of the highest, so that they can recover
 SWEEPS = 2  # a round; more make costs and loads truer, but gain less than more rounds would
-STEP, BOTTLENECK, TREND = range(3)
+STEP, BOTTLENECK, TREND = range(3)  # places in `State.gauges`
 
 
 class Tuning(NamedTuple):
@@ -110,6 +112,7 @@ def improve(graph: Graph, state: State, tuning: Tuning, rounds: int) -> None:
         _price(state, tuning)
         swing = _swing(state)
         if swing != 0:
+            # Halve the step if the bottleneck grew, trim it if loads reversed, and else stretch it.
             factor = 0.5 if gauges[BOTTLENECK] > 1.03 * before else 0.65 if swing > 0.05 else 1.2
             gauges[STEP] = min(max(gauges[STEP] * factor, LEAST_STEP), MOST_STEP)
 
@@ -123,9 +126,8 @@ def _normalise(start: np.ndarray, split: np.ndarray, rack: int) -> None:
         scale = ONE / total
         for arc in range(start[node], start[node + 1]):
             share = load(split, (rack, arc))
-            store(
-                split, (rack, arc), min(max(share * scale, least), share * F32(1e30))
-            )  # 0 stays 0
+            # The last term keeps a split of 0 at 0, with no branch.
+            store(split, (rack, arc), min(max(share * scale, least), share * F32(1e30)))
 
 
 @compiled(fastmath=True, error_model="numpy")
@@ -189,6 +191,7 @@ def _shift(graph: Graph, state: State, rack: int, caution: float) -> None:
             relative_price = (
                 like(split, paid) + caution_price * slowness[arc] * slowness[arc] * share
             ) * scale
+            # Squared, it is near exp(step * (1 - price / mean)). The floor damps a very dear hop.
             factor = max(ONE + half - relative_price, F32(0.6))
             store(split, (rack, arc), share * factor * factor)
 

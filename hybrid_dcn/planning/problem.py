@@ -31,16 +31,16 @@ SEARCH_S = 0.05  # modelled seconds that a search takes by default
 LARGE_RACKS, LARGE_SEARCH_S = 80, 0.032  # beyond this the few trials that fit gain little
 LEAST_SEARCH_ROUNDS = 60  # on the largest fabrics it takes this many rounds of routing instead
 SIMULATED_SEARCH_S = 0.3  # for any objective but the bottleneck
-SIMULATED_MATRICES = 3
-QUICK_ROUNDS = 30
+SIMULATED_MATRICES = 3  # that such an objective scores; each costs a simulation
+QUICK_ROUNDS = 30  # of routing, where topologies are only to be ranked
 FINISH_ROUNDS = 170  # finishing a plan takes about as long as this many rounds
 CHEAP_ROUNDS_S = 0.01  # below this a plan gets twice its rounds, which gains up to 1%
-CLOSE_SECOND = 1.03
-NEAR_BOUND = 1.01
+CLOSE_SECOND = 1.03  # a trial this near the best is finished too, since it may overtake it
+NEAR_BOUND = 1.01  # a finished plan this near the port bound is not worth another start
 HEDGED = Tuning(sharpness=40.0, toll=0.03)  # for uncertain traffic: flatter loads, shorter paths
 EVEN_SHARES = (12.0, 3.0, 0.7, 0.0)  # of the dense targets: even capacity for each unit of need
 PART_WAY = (0.25, 0.5)  # from the lit capacities to the best target, which moves fewer circuits
-AT_BOUND = 1.005
+AT_BOUND = 1.005  # once a dense target is this near the port bound, no other is routed
 SHORT_PATH_TOLLS = (0.3, 3.0)  # flow completion times may prefer these to the least bottleneck
 
 

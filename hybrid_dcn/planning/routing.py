@@ -1,4 +1,10 @@
-"""Weighted routing over given circuits, for one matrix or hedged over a stack of them."""
+"""The router: weighted routing over given circuits, for one matrix or hedged over a stack of them.
+
+It starts from splits along the shortest paths (`splits.py`), improves them by pricing the links
+(`pricing.py`), cuts their loops, improves them again, and rounds them to whole weights
+(`rounding.py`). Demand is first scaled so that the *port bound* is 1: that is the time in which the
+busiest rack could send or receive its bytes with all its ports full, which no plan can beat.
+"""
 
 from __future__ import annotations
 

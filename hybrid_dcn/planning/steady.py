@@ -19,6 +19,8 @@ from hybrid_dcn.planning.history import History
 
 LEAST_PERIODS = 64  # fewer real matrices hedge worse than noisy copies of their mean
 TOLERANCE = 2.5  # times the expected distance; lower forgets sooner, but on more false alarms
+# How many of the latest matrices must, on average, look like the window: at a review, and in each
+# period. A short span catches a sudden change, and a long one a drift.
 REVIEW_SPAN, EVERY_PERIOD_SPANS = 32, (1, 2, 8)
 REVIEW_SHARE, LEAST_REVIEW_PERIODS = 0.05, 16  # how much is new at a review, which costs a refit
 HELD_OUT = 8  # one matrix in this many is kept for judging fits
