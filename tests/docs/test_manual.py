@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import typer
@@ -12,7 +13,7 @@ from hybrid_dcn.cli.main import make_app
 from topologies import load_fabric
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def found(pattern):
@@ -56,3 +57,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_python_names_and_source_files_are_where_it_says(page):
+    text = page.read_text()
+    for name in re.findall(r"`((?:hybrid_dcn|ocs_drivers|topologies)(?:\.\w+)+)", text):
+        resolve_name(name)
+    for file in re.findall(r"`(\w+/[\w/]+\.py)`", text):
+        assert any(
+            (ROOT / top / file).exists() for top in ("", "hybrid_dcn", "hybrid_dcn/planning")
+        )
