@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,9 +59,10 @@ def query(api):
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
     command += [f"--web.listen-address={address}", "--log.level=error"]
 
-    def ask(expression):
+    def ask(expression, **span):
+        url = f"http://{address}/api/v1/query{'_range' * bool(span)}"
         with suppress(requests.ConnectionError), direct_session() as session:
-            reply = session.get(f"http://{address}/api/v1/query", params={"query": expression})
+            reply = session.get(url, params={"query": expression, **span})
             assert reply.status_code in (200, 503), reply.text
             return reply.ok and reply.json()["data"]["result"]
 
@@ -82,12 +84,40 @@ def test_the_scrape_has_each_ports_load_drops_errors_and_light(api, query):
     subprocess.run(["promtool", "check", "metrics"], input=text, check=True)
 
 
-def test_every_panel_of_the_board_has_data(query):
-    board = json.loads((DEPLOY / "grafana.json").read_text())
-    for target in (target for panel in board["panels"] for target in panel["targets"]):
+def panels():
+    """Each with its query, as Grafana would fill it in."""
+    for panel in json.loads((DEPLOY / "grafana.json").read_text())["panels"]:
+        [target] = panel["targets"]
         expression = re.sub(r"\$(instance|switch)", ".*", target["expr"])
-        found = eventually(lambda e=expression: query(e.replace("$__rate_interval", "5s")))
-        assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= found[0]["metric"].keys()
+        for name, value in {"rate_interval": "5s", "interval": "1s", "range": "10m"}.items():
+            expression = expression.replace(f"$__{name}", value)
+        yield panel | target | {"expr": expression}
+
+
+def drawn(query, panel):
+    now = time.time()
+    span = {} if panel.get("instant") else {"start": now - 600, "end": now, "step": 0.5}
+    return query(panel["expr"], **span)
+
+
+def test_every_panel_of_the_board_has_data(query):
+    for panel in panels():
+        found = eventually(lambda panel=panel: drawn(query, panel))
+        assert set(re.findall(r"{{(\w+)}}", panel["legendFormat"])) <= found[0]["metric"].keys()
+        # Over a range, a figure would keep showing the last value of a controller that has died.
+        assert panel.get("instant", False) == (panel["type"] == "stat")
+
+
+def test_a_panel_of_ten_ports_draws_ten_while_the_traffic_moves(api, query):
+    racks = ["r0", "r1", "r2", ODD]
+    for source in racks:
+        api.offer(*((source, other) for other in racks if other != source))
+        uplinks = f'xweaver_link_load{{switch={json.dumps(source)}, kind="fixed"}}'
+        eventually(lambda uplinks=uplinks: query(f"{uplinks} > 0.5"))
+    api.offer(("r0", "r2"), ("r1", ODD))
+    for panel in panels():
+        if "k(10" in panel["expr"]:
+            assert len(eventually(lambda panel=panel: drawn(query, panel))) <= 10
 
 
 def test_a_cut_link_raises_its_alert_and_each_alert_reads_metrics_that_exist(api, query):
