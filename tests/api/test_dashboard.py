@@ -130,6 +130,11 @@ def test_a_drain_says_whether_it_is_empty_and_what_if_scores_a_failure(api, page
     expect(page.locator("#figures")).to_contain_text("Gbit/s")
     press(page, "Work it out")
     expect(page.locator("#what-if-answer")).to_contain_text("would have no path")
+    page.locator("#events tbody button").first.press("Enter")
+    expect(page.locator("#past")).to_contain_text("As recorded at")
+    expect(page.locator("#what-if-answer")).to_be_empty()
+    press(page, "Back to now")
+    expect(page.locator("#what-if-answer")).to_contain_text("would have no path")
     limits = page.locator("#limits")
     for spine, state in (("s0", "s0drained, empty"), ("s1", "still carrying")):
         search(page, spine)

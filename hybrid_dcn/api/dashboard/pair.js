@@ -27,7 +27,7 @@ export function drawPair(state) {
   fill(byId("racks"), demand.racks.map((value) => el("option", { value })));
   fill(byId("pair-outcome"), outcome("pair"));
   fill(byId("what-if-outcome"), outcome("what-if"));
-  fill(byId("what-if-answer"), supposed?.());
+  fill(byId("what-if-answer"), view.at === null ? supposed?.() : null); // it was scored on the present
   const { src, dst } = view.pair ?? {};
   const found = path?.asked === view.pair ? path : null;
   const [from, to] = [found?.src_rack ?? src, found?.dst_rack ?? dst].map((rack) => demand.racks.indexOf(rack));
