@@ -142,8 +142,10 @@ def patch_intent(json_data: Intent) -> Intent:
 @blueprint.output(Intent)
 def edit_intent(json_data: Edit) -> Intent:
     """Add to the pins, forbidden circuits and drains, or take from them, leaving the rest"""
-    edit, what = partial(_edited, json_data), _asked(json_data.model_dump(exclude_defaults=True))
-    return operations.edit_intent(runtime(), edit, who(), what)
+    add, remove = (Intent.model_construct(**dict(x)) for x in (json_data.add, json_data.remove))
+    said = filter(None, (add.describe(Intent()), Intent().describe(remove)))
+    what = "; ".join(said)[:LONGEST_ORDER] or _asked({})
+    return operations.edit_intent(runtime(), partial(_edited, json_data), who(), what)
 
 
 @blueprint.get("/intent/log")
@@ -258,6 +260,10 @@ def logged(unix_s: float, entry: requests.Change | requests.Order) -> dict[str, 
 
 def _asked(body: Mapping[str, object]) -> str:
     """For the record of an order that changed nothing."""
+    if list(body) == ["frozen"]:
+        return "freeze" if body["frozen"] else "unfreeze"
+    if list(body) == ["mode"] and body["mode"]:
+        return f"mode {body['mode']}"
     return f"edit the intent: {json.dumps(body, ensure_ascii=False)[:LONGEST_ORDER]}"
 
 

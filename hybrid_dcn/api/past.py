@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from apiflask import HTTPError
 from flask import Response, g, jsonify, request
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator
+from pydantic_core import PydanticCustomError
 
 from hybrid_dcn.api.access import READS
 from hybrid_dcn.api.context import history, snapshot
@@ -18,6 +19,15 @@ TIME = "ISO 8601 (UTC unless it says) or Unix seconds."
 
 class When(Strict):
     at: datetime | None = Field(None, description=f"A past time: {TIME}")
+
+    @field_validator("at", mode="wrap")
+    @classmethod
+    def _show_how(cls, given: object, parse: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return parse(given)
+        except ValidationError:
+            how = "write a time like 2030-01-31T03:00Z, or in Unix seconds"
+            raise PydanticCustomError("time", how) from None
 
     def moment(self) -> float | None:
         """In Unix seconds."""

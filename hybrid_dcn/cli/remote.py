@@ -93,7 +93,9 @@ def times(gain: float | None) -> str:
 
 
 def local_time(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}"
+    """With its offset, since `--at` reads a time that has none as UTC."""
+    local = datetime.fromisoformat(moment).astimezone()
+    return local.isoformat(" ", "seconds").removesuffix("+00:00")
 
 
 def describe_proposal(client: Client, proposal: Json) -> list[str]:

@@ -5,6 +5,8 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from datetime import datetime
 
 import pytest
 from helpers.serving import run_command, served
@@ -76,6 +78,41 @@ def test_pins_forbidden_circuits_and_drains_add_up(xweaver):
     assert xweaver("undrain s0 r0:5 --json")["drained"] == []
     assert "frozen" in xweaver("freeze")
     assert "frozen" not in xweaver("unfreeze")
+
+
+def test_only_a_pin_that_is_not_lit_brings_a_hint(xweaver):
+    assert "`xweaver approve` makes it" in xweaver("pin r2 r0")
+    eventually(lambda: "pin r" in xweaver("advice"))
+    xweaver("approve --wait-s 240")
+    assert "No pin is made" not in xweaver("freeze")
+    assert "makes it" not in xweaver("unfreeze")
+    xweaver("unpin r0 r2")
+
+
+def test_an_order_that_changes_nothing_is_recorded_in_words(xweaver):
+    xweaver("unfreeze")
+    xweaver("mode approve")
+    xweaver("undrain s1", code=2)
+    xweaver("pin r0 r9", code=2)
+    said = ["unfreeze", "mode approve", "undrain s1", "pin r0 - r9"]
+    eventually(lambda: [o["what"] for o in xweaver("orders --json")["orders"][3::-1]] == said)
+
+
+def test_a_printed_time_means_the_same_when_given_back(api, xweaver, capsys):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", "IST-5:30")
+            time.tzset()
+            printed = eventually(lambda: xweaver("events --search started").split("  note")[:-1])[0]
+    finally:
+        time.tzset()
+    assert printed.endswith("+05:30")
+    event = api.get("/v1/history/events?search=started")["events"][-1]
+    assert datetime.fromisoformat(printed) == datetime.fromisoformat(event["time"]).replace(
+        microsecond=0
+    )
+    assert run_command(capsys, "topology", "--at", printed).code == 0
+    assert "at: write a time like 2030" in xweaver("links --at 03:00", code=2)
 
 
 def test_watch_token_and_model(api, xweaver):

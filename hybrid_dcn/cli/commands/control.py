@@ -1,6 +1,7 @@
 """The operator's controls: `xweaver mode`, `freeze`, `pin`, `drain`, `approve` and the rest."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -42,18 +43,18 @@ def register(app: typer.Typer) -> None:
 def mode(client: "Client", mode: Annotated[Mode | None, typer.Argument()] = None) -> Answer:
     """Show or set the mode: observe only advises, approve waits for you, auto acts."""
     if mode is None:
-        return _intent(client.get("/v1/intent"))
-    return _intent(client.send("PATCH", "/v1/intent", {"mode": mode}))
+        return _intent(client, client.get("/v1/intent"))
+    return _intent(client, client.send("PATCH", "/v1/intent", {"mode": mode}))
 
 
 def freeze(client: "Client") -> Answer:
     """Keep the optics still. Routing still follows the traffic and failures."""
-    return _intent(client.send("PATCH", "/v1/intent", {"frozen": True}))
+    return _intent(client, client.send("PATCH", "/v1/intent", {"frozen": True}))
 
 
 def unfreeze(client: "Client") -> Answer:
     """Let the optics move again."""
-    return _intent(client.send("PATCH", "/v1/intent", {"frozen": False}))
+    return _intent(client, client.send("PATCH", "/v1/intent", {"frozen": False}))
 
 
 def pin(client: "Client", racks: Circuits, dry_run: DryRun = False) -> Answer:
@@ -171,11 +172,14 @@ def model(
     return Answer(now, remote.table(rows))
 
 
-def _intent(intent: remote.Json) -> Answer:
+def _intent(client: "Client", intent: remote.Json) -> Answer:
     lines = remote.table(remote.describe_intent(intent))
-    if intent["pinned"] and (intent["frozen"] or intent["mode"] == "observe"):
+    unlit = Counter(map(frozenset, intent["pinned"]))
+    if unlit:
+        unlit -= Counter(map(frozenset, client.get("/v1/topology")["circuits"]))
+    if unlit and (intent["frozen"] or intent["mode"] == "observe"):
         lines.append("No pin is made while the controller is frozen or in mode observe.")
-    elif intent["pinned"] and intent["mode"] == "approve":
+    elif unlit and intent["mode"] == "approve":
         lines.append("A pin that is not lit comes as advice; `xweaver approve` makes it.")
     return Answer(intent, lines)
 
@@ -183,7 +187,7 @@ def _intent(intent: remote.Json) -> Answer:
 def _edit(client: "Client", verb: str, key: str, items: Sequence[object], dry_run: bool) -> Answer:
     edit = {verb: {key: items}}
     if not dry_run:
-        return _intent(client.send("POST", "/v1/intent/edit", edit))
+        return _intent(client, client.send("POST", "/v1/intent/edit", edit))
     proposal = client.send("POST", "/v1/dry-run/edit", edit)
     return Answer(proposal, remote.describe_proposal(client, proposal))
 
