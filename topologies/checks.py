@@ -6,11 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from topologies.address_checks import check_addresses
 from topologies.bgp_checks import check_bgp
-from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port, check_routes
+from topologies.fabric import MAX_SWITCHES, Fabric, FabricError, Place, Port
 
 
 def check(fabric: Fabric) -> None:
-    check_routes(len(fabric.racks), len(fabric.port_gbps), ("links",))
     _check_switches(fabric)
     check_addresses(fabric)
     _check_ports(fabric)

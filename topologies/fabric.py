@@ -44,12 +44,11 @@ class FabricError(ValueError):
         self.place = place
 
 
-def check_routes(racks: int, ports: int, place: Place) -> None:
+def check_routes(racks: int, ports: int) -> None:
+    """For whatever is about to hold routes. A larger fabric still opens, for other uses."""
     if racks * ports > MAX_ROUTES:
         size = f"{racks:,} racks times {ports:,} ports between switches"
-        raise FabricError(
-            f"{size} is more than the {MAX_ROUTES:,} routes that xWeaver holds", place
-        )
+        raise FabricError(f"{size} is more than the {MAX_ROUTES:,} routes that xWeaver holds")
 
 
 class Port(NamedTuple):

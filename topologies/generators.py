@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from topologies.base import Strict
-from topologies.fabric import MAX_LINKS, MAX_RACKS, FabricError, Gbps, Port, check_routes
+from topologies.fabric import MAX_LINKS, MAX_RACKS, FabricError, Gbps, Port
 
 Spec = dict[str, Any]
 MAX_OPTICAL_PORTS = 131_072
@@ -140,7 +140,6 @@ def _wiring(fixed: Fixed, racks: list[str]) -> tuple[list[str], list[tuple[str, 
     if fixed.spines:
         if fixed.spines * len(racks) > MAX_LINKS:
             raise FabricError(f"a fabric has at most {MAX_LINKS} links", ("fixed", "spines"))
-        check_routes(len(racks), 2 * fixed.spines * len(racks), ("fixed", "spines"))
         spines = [f"s{spine}" for spine in range(fixed.spines)]
         return spines, [(rack, spine) for rack in racks for spine in spines]
     ring = list(zip(racks, racks[1:] + racks[:1], strict=True))

@@ -34,7 +34,7 @@ def rows(folder):
     floor = typer_alone()
     yield Row("--help", "CLI", "", quickest(xweaver, "--help"), *floor)
     yield Row("shell completion", "CLI", "", quickest(command, "env", *COMPLETING, XWEAVER), *floor)
-    site = "--spines", 8, "--optical-ports", 2, "--ocs", "polatis-tl1://127.0.0.1", "--force"
+    site = "--spines", 7, "--optical-ports", 2, "--ocs", "polatis-tl1://127.0.0.1", "--force"
     for racks in (8, 256, MAX_RACKS):
         file, size = folder / f"{racks}.yaml", f"{racks:,} racks, spelled out"
         written = quickest(xweaver, "init", file, "--racks", racks, *site)

@@ -24,7 +24,7 @@ from hybrid_dcn.planning.problem import PlanProblem, deliverable
 from hybrid_dcn.planning.registry import Basis, PlannerSpec, planner_spec
 from hybrid_dcn.traffic.patterns import generate
 from topologies import Control, make_fabric
-from topologies.fabric import Routing
+from topologies.fabric import Routing, check_routes
 
 EDMONDS_RACKS = 64  # up to here an exact matching is quick enough to be one of xweaver's starts
 
@@ -81,6 +81,7 @@ class Planner:
     def problem(
         self, network: Network, demands: np.ndarray, lit: Iterable[Circuit] = ()
     ) -> PlanProblem:
+        check_routes(network.racks, np.count_nonzero(network.fixed))
         problem = PlanProblem(
             network,
             deliverable(network, demands),

@@ -9,11 +9,13 @@ from hybrid_dcn.domain.routers import Routers
 from ocs_drivers import OcsUsageError
 from ocs_drivers.registry import full_address
 from topologies import Fabric, FabricError, load_fabric
+from topologies.fabric import check_routes
 
 
 def load_for_control(path: Path) -> Fabric:
     fabric = load_fabric(path)
     try:
+        check_routes(len(fabric.racks), len(fabric.port_gbps))
         _check_ethernet_switches(fabric)
         _check_urls(fabric)
         _check_routers(fabric)

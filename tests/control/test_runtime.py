@@ -5,17 +5,20 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers.chaos import shift_traffic
 from helpers.plant import LocalWorker
 from helpers.waiting import eventually
 
+from hybrid_dcn import plan
 from hybrid_dcn.runtime import operations, runtime
 from hybrid_dcn.runtime.environment import Environment
+from hybrid_dcn.runtime.fabric_file import load_for_control
 from hybrid_dcn.runtime.problems import problems
 from hybrid_dcn.runtime.store import Store
 from ocs_drivers import Alarm
-from topologies import FabricError, demo_fabric, make_fabric
+from topologies import FabricError, demo_fabric, load_fabric, make_fabric
 
 
 class Workers(Environment):
@@ -124,7 +127,12 @@ def test_a_serious_optical_alarm_is_a_problem(plant):
     assert plant.problems() == ["optical switch main: major alarm on r0:5: MIRROR-FAIL"]
 
 
-def test_a_fabric_too_large_for_memory_is_refused():
-    fixed = {"kind": "leaf-spine", "spines": 64, "gbps": 10}
-    with pytest.raises(FabricError, match=r"fixed\.spines: 2,048 racks times 262,144 ports"):
-        make_fabric({"racks": 2048, "fixed": fixed, "optical": {"ports": 1, "gbps": 100}})
+def test_a_fabric_too_large_to_route_opens_and_is_refused_for_control_and_planning(tmp_path):
+    file = tmp_path / "large.yaml"
+    fixed = "fixed: {kind: leaf-spine, spines: 9, gbps: 10}"
+    file.write_text(f"racks: 2048\n{fixed}\noptical: {{ports: 1, gbps: 100}}\n")
+    fabric = load_fabric(file)
+    with pytest.raises(FabricError, match="2,048 racks times 38,912 ports"):
+        load_for_control(file)
+    with pytest.raises(FabricError, match="2,048 racks times 36,864 ports"):
+        plan(fabric, np.ones((2048, 2048)))
