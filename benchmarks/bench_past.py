@@ -2,9 +2,11 @@
 
 Usage: bench_past.py [STATE_FOLDER]. A folder that already holds the week is only read.
 
-No switch is connected: the controller's tables are filled in as a whole fabric would fill them.
-Every rack pair has a rate of its own in every frame, which is the worst case for the size. The
-week's frames are written at the steps that thinning would leave.
+For the cost of a control cycle, one controller follows shifts of traffic on simulated switches,
+with recording on and off by turns. For the rest no switch is connected, and the controller's tables
+are filled in as a whole fabric would fill them. Every rack pair has a rate of its own in every
+frame, which is the worst case for the size. The week's frames are written at the steps that
+thinning would leave.
 """
 
 import gc
@@ -25,6 +27,7 @@ from pydantic_core import to_json
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from helpers.browser import chromium, dashboard
+from timing import controller as live
 
 from hybrid_dcn import Client, make_fabric, save_fabric
 from hybrid_dcn.api.server import ApiServer
@@ -33,11 +36,12 @@ from hybrid_dcn.domain.wiring import circuits_of, rack_pairs, wire
 from hybrid_dcn.runtime.flow_rows import FlowRow
 from hybrid_dcn.runtime.history import store
 from hybrid_dcn.runtime.history.frames import frame_of
-from hybrid_dcn.runtime.history.recorder import RACKS_A_SECOND, History
+from hybrid_dcn.runtime.history.recorder import RACKS_A_SECOND, TURN_S, History
 from hybrid_dcn.runtime.runtime import Runtime
 from ocs_drivers import Health, Power
 
 RACKS = 256
+CYCLES = 30  # with history, and as many without
 FRAME_S = RACKS / RACKS_A_SECOND
 READS = "status", "devices", "demand", "links", "flows", "changes", "history/events"
 FABRIC = {
@@ -140,6 +144,25 @@ def read_past(url, end, rng):
         )
 
 
+def cycles():
+    """A cycle is a poll and all of the controller's own work on the change that follows."""
+    fabric, seconds = live.fabric_of(RACKS), {True: [], False: []}
+    app = str(Path(live.__file__).with_name("pausing_history.py"))
+    with live.running(fabric, "ryu", app) as (controller, fleet):
+        paused = controller.folder / "paused"
+        for nth, pattern in enumerate(live.patterns(RACKS, 2 * CYCLES + 1)):
+            recorded = nth % 4 in (0, 1)  # so that neither always follows the other
+            paused.unlink(missing_ok=True) if recorded else paused.touch()
+            time.sleep(TURN_S)
+            steps = live.shift(controller, fleet, pattern)
+            if nth:
+                seconds[recorded].append(sum(steps[step] for step in ("poll", *live.OWN_STEPS)))
+    on, off = np.array(seconds[True]), np.array(seconds[False])
+    error = 1.96 * np.sqrt((on.var(ddof=1) + off.var(ddof=1)) / CYCLES) / off.mean()
+    print(f"a control cycle: {on.mean():.3f} s with history, {off.mean():.3f} s without: ", end="")
+    print(f"{on.mean() / off.mean() - 1:+.1%}, to within {error:.1%}")
+
+
 def main(folder):
     rng, file = np.random.default_rng(0), folder / "fabric.yaml"
     gc.set_threshold(20_000, 20, 1000)  # as ryu-manager does
@@ -165,3 +188,4 @@ def main(folder):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+    cycles()

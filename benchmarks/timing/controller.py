@@ -34,9 +34,9 @@ def fabric_of(racks, **control):
 
 
 @contextmanager
-def running(fabric, framework):
+def running(fabric, framework, *apps):
     with (
-        own_controller(fabric, variables={"XWEAVER_FRAMEWORK": framework}) as controller,
+        own_controller(fabric, apps, {"XWEAVER_FRAMEWORK": framework}) as controller,
         wire_fleet(fabric, controller) as fleet,
     ):
         controller.wait_ready()

@@ -13,10 +13,14 @@ from hybrid_dcn.runtime.snapshot import Snapshot
 
 
 def problems_of(now: Snapshot) -> set[str]:
-    """One for each absent switch, where `/healthz` names them all in one phrase."""
+    """One for each absent switch, where `/healthz` names them all in one phrase.
+
+    A worker that is only starting is no fault.
+    """
     switches = now.network.switches.items()
     absent = (name for name, switch in switches if switch.condition == "disconnected")
-    others = {text for text in problems(now) if not text.startswith("not connected: ")}
+    left_out = "not connected: ", "worker: starting"
+    others = {text for text in problems(now) if not text.startswith(left_out)}
     return others | {f"switch {name} is not connected" for name in absent}
 
 
