@@ -7,6 +7,7 @@ frameworks' own classes would take seconds.
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import ip_address
 from itertools import repeat
@@ -44,13 +45,12 @@ _cached = lru_cache(maxsize=1 << 15)
 
 def encode(message: m.Message) -> bytes:
     match message:
-        case m.PutGroup(group, exists):
-            return _put_group(group, of.OFPGC_MODIFY if exists else of.OFPGC_ADD)
         case m.Rule():
             return _put_rule(message)
+        case m.PutGroup():
+            return _put_group(message.group, of.OFPGC_MODIFY if message.exists else of.OFPGC_ADD)
         case m.DeleteGroup(group_id):
-            head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, of.OFPGC_DELETE, 0, group_id)
-            return _message(of.OFPT_GROUP_MOD, head)
+            return _group_mod(of.OFPGC_DELETE, 0, group_id)
         case m.DeleteRule(cookie):
             entry = cookie, _ALL_ONES, of.OFPTT_ALL, of.OFPFC_DELETE, 0, 0, 0
             head = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED)
@@ -93,11 +93,21 @@ def _put_group(group: m.Group, command: int) -> bytes:
     elif isinstance(group, m.PathGroup):
         kind, buckets = of.OFPGT_SELECT, map(_bucket, group.buckets, repeat(1))
     else:
-        kind, buckets = of.OFPGT_FF, map(_bucket, group.buckets)
-    head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, command, kind, group.id)
+        return _put_failover_group(group, command)
+    return _group_mod(command, kind, group.id, buckets)
+
+
+@_cached
+def _put_failover_group(group: m.FailoverGroup, command: int) -> bytes:
+    return _group_mod(command, of.OFPGT_FF, group.id, map(_bucket, group.buckets))
+
+
+def _group_mod(command: int, kind: int, group_id: int, buckets: Iterable[bytes] = ()) -> bytes:
+    head = struct.pack(of.OFP_GROUP_MOD_PACK_STR, command, kind, group_id)
     return _message(of.OFPT_GROUP_MOD, head + b"".join(buckets))
 
 
+@_cached
 def _put_rule(rule: m.Rule) -> bytes:
     entry = rule.cookie, 0, rule.table, of.OFPFC_ADD, rule.idle_s, rule.hard_s, rule.priority
     body = struct.pack(of.OFP_FLOW_MOD_PACK_STR0, *entry, *_UNBUFFERED) + _match(rule.match)

@@ -126,12 +126,16 @@ class Controller:
 
     def handle(self, event: Event | None, now: float) -> None:
         """Call it with no event when `scheduler.wake_at` comes."""
+        self.note(event, now)
+        self.scheduler.run()
+
+    def note(self, event: Event | None, now: float) -> None:
+        """The tasks that wait for this event run at the next `handle`."""
         self.clock.now = now
         if isinstance(event, Returned):
             event.call.done, event.call.result = True, event.result
         elif event is not None:
             self.dataplane.handle(event)
-        self.scheduler.run()
 
     def take_commands(self) -> list[Command]:
         commands, self._commands = [*self.dataplane.take_commands(), *self._commands], []

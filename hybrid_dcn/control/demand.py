@@ -26,7 +26,7 @@ from hybrid_dcn.domain.network import GBIT_PER_BYTE
 from hybrid_dcn.traffic.estimation import held_back, natural_demand
 from topologies import Port
 
-SATURATED = 0.85
+SATURATED = 0.85  # a link's load; lower credits more pairs with demand that they may not have
 IDLE = 0.05  # of a rack's fixed links; below this everywhere, no circuit would help
 POLLS_A_PERIOD = 5  # at most; more notice a flow sooner, but measure it worse
 SHORTEST_POLL_S = 0.1

@@ -18,7 +18,7 @@ import numpy as np
 from hybrid_dcn.domain.demand import ANY_BUCKET, BUCKETS, BucketRates, LargeFlows
 
 MANY_BUCKETS = 24  # active within a period: then a split by weights is within about a fifth
-SHARES = 8
+SHARES = 8  # more split a pair of many flows more finely, and take longer to place
 LEAST_SHARE = 0.05  # of its pair's largest flow
 PAUSE_CHANGES = 4  # in a pause that is longer than this many changes, the circuit can serve others
 QUICK_CHANGE_S = 0.7  # optics that change sooner than this need not wait to see a flow come back

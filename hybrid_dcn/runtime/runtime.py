@@ -38,6 +38,7 @@ from hybrid_dcn.dataplane.openflow.messages import (
     HangUp,
     Message,
     PacketIn,
+    Reply,
     Send,
 )
 from hybrid_dcn.domain.stored_state import StoredState
@@ -198,6 +199,7 @@ class Runtime:
 
     def turn(self, wait_s: float = 0) -> None:
         """Take what is queued, waiting so long for the first, and pass on what it leads to."""
+        self.snapshots.serve()  # or a reader would wait behind every switch's reply
         with suppress(queue.Empty):
             for nth in range(EVENTS_A_TURN):
                 self._take(self._queue.get(block=not nth and wait_s > 0, timeout=wait_s))
@@ -376,7 +378,11 @@ class Runtime:
             self._connected[item.dpid] = item
         elif isinstance(item, Disconnected):
             self._connected.pop(item.dpid, None)
-        if not self._recall:
+        if self._recall:
+            return
+        if isinstance(item, Reply | PacketIn):  # too many to ask every task about each
+            self.controller.note(item, self._environment.now())
+        else:
             self.controller.handle(item, self._environment.now())
 
     def _carry_out(self, call: Call) -> None:

@@ -117,9 +117,14 @@ class Snapshots:
         with self._asking:
             if not (asked := self._asked):
                 asked = self._asked = threading.Event(), time.monotonic() + PATIENCE_S
-                self._submit(self.refresh)
+                self._submit(self.serve)
         asked[0].wait(max(asked[1] - time.monotonic(), 0))
         return self.latest
+
+    def serve(self) -> None:
+        """On the controller's thread: refresh if a reader waits."""
+        if self._asked:
+            self.refresh()
 
     def refresh(self) -> None:
         """On the controller's thread."""
@@ -130,14 +135,15 @@ class Snapshots:
             asked[0].set()
         if self.on_change and self._watched is not self._seen:
             self._watched = self._seen
-            self._seen.scheduler.spawn(self._watch(self._seen, self.on_change))
+            self._seen.scheduler.spawn(self._watch(self._seen))
 
-    def _watch(self, controller: Controller, tell: Callable[[Snapshot], None]) -> Task[None]:
+    def _watch(self, controller: Controller) -> Task[None]:
         """A link may fail and come back between two readers' snapshots."""
         dataplane, optics = controller.dataplane, controller.loop.optics
         while True:
             yield until_changed(lambda: (dataplane.down, dataplane.carrying, optics.proved))
-            tell(self._take())
+            if self.on_change:
+                self.on_change(self._take())
 
     def _take(self) -> Snapshot:
         controller = self._controller()

@@ -43,6 +43,7 @@ class WireSwitch(asyncio.Protocol):
         self.ports += fabric.racks[name].host_ports if name in fabric.racks else ()
         self.counting, self.trial_rules, self.unread = {}, {}, bytearray()
         self.packet_out_bytes = Counter()  # by port
+        self.own_label_bytes = 0
 
     def connection_made(self, transport):
         self.transport, self.unread, self.echoed_at = transport, bytearray(), None
@@ -95,12 +96,19 @@ class WireSwitch(asyncio.Protocol):
             near, frame = Port(self.name, port), body[16 + actions :]
             self.packet_out_bytes[port] += len(frame)
             if far := fleet.cables.get(near) or fleet.light.get(near):
-                fleet.switches[far.switch].punt(far.number, frame)
+                fleet.switches[far.switch].receive(far.number, frame)
             elif frame[12:14] == b"\x08\x06" and frame[21] == 2:
                 fleet.arp_answers += 1
             elif frame[12:14] == b"\x08\x06" and frame[:2] == b"\2\0":  # for one of `ask_arp`'s
                 ends = frame[:6] + frame[38:42] + frame[22:32]
                 self.punt(port, frame[6:12] + frame[:6] + frame[12:21] + b"\2" + ends)
+
+    def receive(self, port, frame):
+        """From another switch. A frame with this rack's own label meets a rule that counts it."""
+        if frame[:6].hex(":") in self.fleet.racks:
+            self.own_label_bytes += len(frame)
+        else:
+            self.punt(port, frame)
 
     def punt(self, port, frame):
         header = struct.pack("!IH10xHHII6x", 2**32 - 1, len(frame), 1, 12, 0x80000004, port)
@@ -132,7 +140,9 @@ class WireSwitch(asyncio.Protocol):
         stats = np.zeros(len(self.counting), FLOW_STATS)
         stats["length"], stats["match"] = FLOW_STATS.itemsize, 0x10004
         stats["cookie"] = np.fromiter(self.counting, np.uint64)
-        stats["bytes"] = fleet.sent_by(self.name)[list(self.counting.values())]
+        sent = fleet.sent_by(self.name)
+        sent[fleet.fabric.index[self.name]] += self.own_label_bytes
+        stats["bytes"] = sent[list(self.counting.values())]
         return stats.view(f"V{FLOW_STATS.itemsize}").tolist()
 
     def describe(self, number):

@@ -57,7 +57,7 @@ class Counters:
     """The rule counters of one switch, or its port counters."""
 
     def __init__(self, columns: int) -> None:
-        self.live = False
+        self.columns, self.live = columns, False
         self.counts_bytes = True
         self.wraps = False  # a counter has passed 32 bits and begun again
         self._last: Mapping[int, Count] | None = None
@@ -78,6 +78,11 @@ class Counters:
             return 0.0 if self.live else None
         usual = statistics.median_low(self._intervals)
         return statistics.fmean(s for s in self._intervals if usual / 1.5 <= s <= usual * 1.5)
+
+    @property
+    def seem_live(self) -> bool:
+        """Every reading shows a change, though they may be too far apart to prove it."""
+        return len(self._streak) > LIVE_CHANGES
 
     @property
     def still_s(self) -> float:
@@ -121,7 +126,7 @@ class Counters:
         sent, self._sent = self._sent, np.zeros_like(self._sent)
         elapsed_s, self._taken_at = self.read_at - self._taken_at, self.read_at
         refresh_s = self.refresh_s
-        if self.live or len(self._streak) > LIVE_CHANGES:  # or it is we who read too seldom
+        if self.live or self.seem_live:
             self._per_s = sent / elapsed_s if elapsed_s > 0 else self._per_s
         elif refresh_s or self._began_empty or self.still_s > LONGEST_REFRESH_S:
             self._per_s = np.zeros_like(sent)
@@ -141,7 +146,7 @@ class Counters:
             self._intervals.append(min(gaps))
         self._changed_at = at
         self._streak.append(at)
-        self.live = len(self._streak) > LIVE_CHANGES and at - self._streak[0] < LIVE_WITHIN_S
+        self.live = self.seem_live and at - self._streak[0] < LIVE_WITHIN_S
 
     def _increase(self, key: int, old: Count, new: Count) -> tuple[int, int]:
         """In bytes and packets. A counter that has fallen has either wrapped or been reset."""

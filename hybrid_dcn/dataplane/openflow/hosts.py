@@ -82,7 +82,7 @@ class Hosts:
         for host in filter(None, (read_host(switch, rule) for rule in rules)):
             new = host.address not in self.known and switch not in self.table.crowded
             routed = self.table.key_of(host) == host.address
-            if new and routed and self._may_be(host) and not self._objection(host):
+            if new and routed and self._may_be(host) and not self._fixed_owner(host):
                 self._accept(host)
         self._advertise(switch)
 
@@ -170,8 +170,8 @@ class Hosts:
             self._neighbours.find(wanted, port, answer_for, skip=asker.segment)
 
     def _hear(self, host: Host, answered: bool) -> None:
-        if objection := self._objection(host):
-            self._claims.record(host, objection)
+        if owner := self._fixed_owner(host):
+            self._claims.record(host, owner)
             return
         key = self.table.key_of(host)
         old = self.table.get(key)
@@ -218,7 +218,7 @@ class Hosts:
                 continue
             if isinstance(self.table.key_of(old), Station):
                 self._ageing.forget(old.station)
-            elif not self._objection(host) and self.table.has_room(host.attachment):
+            elif not self._fixed_owner(host) and self.table.has_room(host.attachment):
                 self._claims.hear(host, answered=False)
 
     def _accept(self, host: Host) -> None:
@@ -246,7 +246,7 @@ class Hosts:
         ours = host.mac.startswith(_OUR_MACS) or not any(packets.mac_bytes(host.mac))
         return placed and not ours and not packets.is_multicast(host.mac)
 
-    def _objection(self, host: Host) -> str | None:
+    def _fixed_owner(self, host: Host) -> str | None:
         """Who has this address by the fabric file, if that is not this host."""
         if self._router.is_own(host.address):
             return "the fabric's router (the rack's `router` key gives that another address)"

@@ -64,6 +64,9 @@ class Rule:
     hard_s: int = 0  # if set, the rule lapses this long after it is added
     meter: int = 0
 
+    def __hash__(self) -> int:
+        return self.cookie
+
     @cached_property
     def place(self) -> RulePlace:
         fields = (pair for pair in self.match if not _is_wildcard(pair[1]))

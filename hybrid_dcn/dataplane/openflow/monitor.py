@@ -43,6 +43,8 @@ RACKS_AT_ONCE = 32  # more replies than this at one time would hold up everythin
 TIMED_AT_ONCE = 24
 # A refresh is timed to within one reading. More of them would cost the switch's CPU.
 READINGS_A_REFRESH = 8
+# Counters that are not live, in all. More times them better above 50 racks, and takes the CPU.
+MOST_READ_PER_S = 50_000
 SHORTEST_GAP_S, UNKNOWN_GAP_S, IDLE_GAP_S = 0.05, 0.25, 1.0
 
 
@@ -148,17 +150,33 @@ class TrafficMonitor:
                 counters.measure_again(started)
             if complete and has_had_turn:
                 yield from look(connection.name)
+                if counters.seem_live and not self._has_turn(counters):
+                    self._take_turn(counters)
             waits = not switch or (complete and not has_had_turn)
-            gap_s = UNKNOWN_GAP_S if waits else _gap_s(counters)
+            gap_s = UNKNOWN_GAP_S if waits else self._gap_s(counters)
             yield Until(deadline=max(started + gap_s, self._clock.now + SHORTEST_GAP_S / 2))
 
     def _take_turn(self, counters: Counters) -> bool:
         """A turn lasts until the counters are seen to be live, or would have been."""
-        now, turns = self._clock.now, self._turns.items()
-        self._turns = {each: at for each, at in turns if not each.live and at > now - LIVE_WITHIN_S}
+        self._turns = {each: at for each, at in self._turns.items() if self._has_turn(each)}
         if len(self._turns) < TIMED_AT_ONCE:
-            self._turns[counters] = now
+            self._turns[counters] = self._clock.now
         return counters in self._turns
+
+    def _has_turn(self, counters: Counters) -> bool:
+        began = self._turns.get(counters, -np.inf)
+        return not counters.live and began > self._clock.now - LIVE_WITHIN_S
+
+    def _gap_s(self, counters: Counters) -> float:
+        """Between readings of counters that are not known to be live."""
+        if counters.still_s > LONGEST_REFRESH_S:
+            gap_s = IDLE_GAP_S
+        elif counters.refresh_s:
+            gap_s = max(counters.refresh_s / READINGS_A_REFRESH, SHORTEST_GAP_S)
+        else:
+            gap_s = SHORTEST_GAP_S if counters.still_s < LIVE_WITHIN_S else UNKNOWN_GAP_S
+        least_s = self._trunks.racks * counters.columns / MOST_READ_PER_S
+        return gap_s if self._has_turn(counters) else max(gap_s, least_s)
 
     def _look_at_rules(self, rack: str) -> Task[None]:
         counters, label = self.rules[rack], self._forwarder.labels[rack].planned_mac
@@ -223,7 +241,11 @@ class TrafficMonitor:
         heard, self._heard, now = self._heard, set(), self._clock.now
         for name in programmed:
             counters = self.rules.get(name)
-            if counters and not counters.live and now - counters.read_at < 2 * _gap_s(counters):
+            if (
+                counters
+                and not counters.live
+                and now - counters.read_at < 2 * self._gap_s(counters)
+            ):
                 heard.add(name)
         amounts = {name: self.rules[name].take() for name in heard}
         index, tallies = self._fabric.index, {}
@@ -254,12 +276,3 @@ class TrafficMonitor:
             has_bytes = self.ports[name].counts_bytes
             loads[trunks.of(self._fabric.index[name])] = sent if has_bytes else packets * FULL_BYTES
         return loads * GBIT_PER_BYTE / (trunks.gbps * scale_of(self._switches.emulation))
-
-
-def _gap_s(counters: Counters) -> float:
-    """Between readings of counters that are not known to be live."""
-    if counters.still_s > LONGEST_REFRESH_S:
-        return IDLE_GAP_S
-    if counters.refresh_s:
-        return max(counters.refresh_s / READINGS_A_REFRESH, SHORTEST_GAP_S)
-    return SHORTEST_GAP_S if counters.still_s < LIVE_WITHIN_S else UNKNOWN_GAP_S

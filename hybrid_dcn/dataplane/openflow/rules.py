@@ -129,9 +129,7 @@ class Pipeline:
             fixed = tuple(sorted((fixed * 2)[start : start + self.capabilities.buckets]))
         if self.fast_failover:
             yield planned
-            yield from _failover_groups(label)
-            if self.switch in self.fabric.racks:
-                yield _failover_groups(label)[0]._replace(id=label.ingress_group)
+            yield from _failover_groups(label, self.switch in self.fabric.racks)
             yield from _fixed_route(label, fixed)
             yield from _turning_back(label, fixed)
             yield from self.transit(label, besides=fixed)
@@ -244,12 +242,13 @@ def _planned(label: Label) -> Match:
 
 
 @_cached
-def _failover_groups(label: Label) -> tuple[FailoverGroup, ...]:
+def _failover_groups(label: Label, has_hosts: bool) -> tuple[FailoverGroup, ...]:
     planned = Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
     onward = Bucket(_by_fixed_links(label), watch_group=label.fixed_group)
     return (
         FailoverGroup(label.entry_group, (planned, onward)),
         FailoverGroup(label.return_group, (planned, onward._replace(actions=_back(label)))),
+        *[FailoverGroup(label.ingress_group, (planned, onward))] * has_hosts,
     )
 
 

@@ -87,7 +87,7 @@ def _xid() -> int:
     return OUR_XIDS[1 + next(_questions) % (len(OUR_XIDS) - 1)]
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     """Of changes that a switch was free to refuse."""
 
     refusals: dict[str, str]  # the first of each batch
@@ -163,7 +163,7 @@ class Switches:
 
     def attempt(
         self, connection: Connection, batches: Mapping[str, list[Message]]
-    ) -> Task[Outcome | None]:
+    ) -> Task[TrialResult | None]:
         """Send changes that may be refused, and wait until all are dealt with. None: no answer."""
         name, started, xids = connection.name, self._clock.now, {key: _xid() for key in batches}
         if self.online.get(name) is not connection:
@@ -184,7 +184,7 @@ class Switches:
             return None
         refusals = {key: said[0] for key, said in errors.items() if said}
         early = rules is not None and (overtaken or unlisted)
-        return Outcome(refusals, rules or listed, early, self._clock.now - started)
+        return TrialResult(refusals, rules or listed, early, self._clock.now - started)
 
     def put(
         self, names: Iterable[str], subject: Subject, group: int = 0, generation: int = 0

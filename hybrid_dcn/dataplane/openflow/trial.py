@@ -23,7 +23,7 @@ from hybrid_dcn.dataplane.openflow.capabilities import DEC_TTL, MOST_BUCKETS, Ca
 from hybrid_dcn.dataplane.openflow.cookieless import CookieTable
 from hybrid_dcn.dataplane.openflow.labels import FABRIC_MAC
 from hybrid_dcn.dataplane.openflow.storms import LAST_METER, ROUTER_PUNTS_PER_S
-from hybrid_dcn.dataplane.openflow.switches import Connection, Outcome, Switches
+from hybrid_dcn.dataplane.openflow.switches import Connection, Switches, TrialResult
 from topologies import Fabric
 
 log = logging.getLogger(__name__)
@@ -164,7 +164,7 @@ class Trial:
             rules_per_s=changes / outcome.seconds if outcome and slow else None,
         )
 
-    def _try(self, batches: Mapping[str, list[m.Message]]) -> Task[Outcome | None]:
+    def _try(self, batches: Mapping[str, list[m.Message]]) -> Task[TrialResult | None]:
         outcome = yield from self._switches.attempt(self._connection, batches)
         self.conclusive &= outcome is not None
         for key in batches:
