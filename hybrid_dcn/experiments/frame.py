@@ -103,8 +103,8 @@ class Row(NamedTuple):
         if self.paper is None:
             return None
         if isinstance(self.paper, str):
-            bound = float(self.paper[1:])
-            return self.mean > bound if self.paper[0] == ">" else self.mean < bound
+            bound, shown = float(self.paper[1:]), float(f"{self.mean:.4g}")  # a tie is no lead
+            return shown > bound if self.paper[0] == ">" else shown < bound
         return abs(self.mean - self.paper) <= AGREEMENT * abs(self.paper)
 
 

@@ -107,9 +107,11 @@ def _bounds(rows: list[Row]) -> np.ndarray:
 
 def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
     groups = list(dict.fromkeys(row.x for rows in series.values() for row in rows))
-    width = 0.8 / len(series)
-    for nth, (name, rows) in enumerate(series.items()):
-        places = [groups.index(row.x) - 0.4 + (nth + 0.5) * width for row in rows]
+    members = {x: [n for n in series if x in (row.x for row in series[n])] for x in groups}
+    width = 0.8 / max(map(len, members.values()))
+    for name, rows in series.items():
+        slots = (members[row.x].index(name) - (len(members[row.x]) - 1) / 2 for row in rows)
+        places = [groups.index(row.x) + slot * width for row, slot in zip(rows, slots, strict=True)]
         _mark_claims(axes, places, rows, sideways=False)
         mean, _, high = _bounds(rows)
         axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
@@ -120,9 +122,11 @@ def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
 
 
 def _draw_curves(axes: Axes, series: Series, colours: dict[str, str], sideways: bool) -> None:
-    for name, rows in series.items():
+    for nth, (name, rows) in enumerate(series.items()):
         x, (mean, low, high) = np.array([row.x for row in rows]), _bounds(rows)
-        axes.plot(*((mean, x) if sideways else (x, mean)), label=name, color=colours[name])
+        width = max(2.4 - 0.5 * nth, 0.8)  # so that a curve hides none that it coincides with
+        along = (mean, x) if sideways else (x, mean)
+        axes.plot(*along, label=name, color=colours[name], linewidth=width)
         _mark_claims(axes, [row.x for row in rows], rows, sideways)
         fill = axes.fill_betweenx if sideways else axes.fill_between
         fill(x, low, high, alpha=0.2, color=colours[name], linewidth=0)

@@ -46,6 +46,10 @@ def test_seeds_give_a_student_interval_and_a_verdict():
     assert toy_rows([1])[0].low is None
 
 
+def test_a_value_that_prints_as_the_papers_bound_does_not_clear_it():
+    assert [toy_rows([value])[2].agrees for value in (5.0001, 5.001)] == [False, True]
+
+
 @pytest.mark.parametrize("values", [[1], [1, 2]])
 def test_every_kind_of_panel_is_drawn(values, tmp_path):
     report.draw(TOY, toy_rows(values), tmp_path / "toy.png")
