@@ -14,6 +14,7 @@ from hybrid_dcn.training.supervised import TIED
 
 PAPER_LEADS = {"mean-fct": 1.19, "median-fct": 1.21, "p90-fct": 1.2, "p99-fct": 1.29}
 SLACKS = (0, 5, 10, 15, 20)
+UNLIT = "no circuits"
 
 
 def _solutions(trial: Trial) -> dict[str, Proposer]:
@@ -28,6 +29,7 @@ def completion_times(trial: Trial) -> Iterator[Point]:
         if name != lab.OPTIMAL:
             yield from cdf("a", name, values / seconds[lab.OPTIMAL])
             yield Point("gap", name, "CTD", (values / seconds[lab.OPTIMAL]).mean() - 1)
+    yield from _blind_to_the_demand(demands)
     for name in MATCHING, SAMPLE:
         yield Point("leads", name, "CTD", (seconds[name] / seconds[OURS]).mean())
     yield from _sixteen_ports(trial)
@@ -41,8 +43,17 @@ def completion_times(trial: Trial) -> Iterator[Point]:
         yield Point("gap", OURS, objective, ratios.mean() - 1)
 
 
+def _blind_to_the_demand(demands: np.ndarray) -> Iterator[Point]:
+    """The paper has no such peers, but they show how much of a lead needs no learning."""
+    means = lab.every_score(demands).mean(axis=0)
+    unlit = lab.ratios_of([()] * len(demands), demands).mean()
+    found = {"best fixed topology": means.min(), "random topology": means.mean(), UNLIT: unlit}
+    for name, ratio in found.items():
+        yield Point("gap", name, "CTD", ratio - 1)
+
+
 def _sixteen_ports(trial: Trial) -> Iterator[Point]:
-    rivals = {SIZE_FREE: load_proposer(None, "ecmp"), "no circuits": lab.planner("static")}
+    rivals = {SIZE_FREE: load_proposer(None, "ecmp"), UNLIT: lab.planner("static")}
     demands = lab.unseen(trial, trial.size(20, 6), racks=128)
     seconds = lab.scores(rivals | lab.rivals(trial), lab.fat_tree(16), demands)
     for name, values in seconds.items():
