@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from helpers.live import await_rest, lab, live, pin
+from helpers.live import await_rest, change_states, lab, live, pin
 
 from hybrid_dcn.emulation.workloads import run_phases
 from hybrid_dcn.planning.flows.policy import FlowPolicy
 from hybrid_dcn.runtime.flow_replay import replay_jobs
-from hybrid_dcn.traffic.jobs import messages_of, phases_of
+from hybrid_dcn.traffic.jobs import Message, messages_of, phases_of
 from ocs_drivers.emulator import Faults
 
 SEED, PROBES_PER_S = 11, 500
@@ -92,6 +92,35 @@ def print_gloo():
         )
 
 
+def restless_workloads(gbit):
+    """By name: the optics' dark seconds, and phases that tempt a planner to move in vain."""
+    ring = [Message(a, (a + 1) % 8, 4 * gbit, a) for a in range(8)]
+    trickle = [[[[Message(0, 1 + n, 0.16 * gbit, n)], 0.09] * 45] for n in range(5)]
+    pairings = [(0, 1), (2, 3), (4, 5), (6, 7)], [(0, 2), (1, 3), (4, 6), (5, 7)]
+    turns = [[[[Message(a, b, 30 * gbit) for a, b in pairings[n % 2]]]] for n in range(12)]
+    return {
+        "a ring of 8": (0.3, [[[0.5, *[ring] * 4] * 14]]),
+        "a small flow": (0.3, trickle),
+        "two phases": (2, turns),
+    }
+
+
+def print_still():
+    print("One optical port a rack: seconds and changes, and the seconds of a mesh")
+    for name, (dark_s, _) in restless_workloads(1).items():
+        results = []
+        for planner in ("xweaver", "mesh"):
+            fabric = racks(8, ONE_PORT | {"dark_s": dark_s}, {"planner": planner})
+            with live(fabric) as (controller, testbed, traffic):
+                await_rest(controller)
+                before = len(change_states(controller))
+                phases = restless_workloads(testbed.layout.scale * 1e9 / 8)[name][1]
+                took_s = sum(run_phases(traffic, phases).phases_s)
+                results.append((took_s, len(change_states(controller)) - before))
+        (ours_s, changes), (mesh_s, _) = results
+        print(f"  {name:18}{ours_s:6.1f}{changes:4}{mesh_s:8.1f}", flush=True)
+
+
 def print_cuts():
     with live(lab()) as (controller, testbed, traffic):
         pairs = [("r0", "r1"), ("r2", "r3")]
@@ -114,5 +143,5 @@ if __name__ == "__main__":
     if os.geteuid():
         print("Skipped: the emulation needs root")
     else:
-        for part in sys.argv[1:] or ("races", "gloo", "cuts"):
+        for part in sys.argv[1:] or ("races", "gloo", "still", "cuts"):
             globals()[f"print_{part}"]()

@@ -3,6 +3,9 @@
 Counters cannot show that one flow waits for another, or that a pattern is about to end, so a move
 can promise a gain and give none: its pairs are no faster, and a link is still busy. Then another
 for the same traffic must promise much more, for a time that doubles at each failure.
+
+A move also fails if it undoes the last one, and its pairs stop sending just as it ends. It has then
+only changed which part of a job waits for the rest, so the bar covers every part of that job.
 """
 
 from __future__ import annotations
@@ -14,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_dcn.domain.requests import Change
+from hybrid_dcn.domain.wiring import RackPair
 
 PAID = 1.1  # a smaller measured gain is within the noise of TCP and of the counters
 HIGHER = 1.5  # times the failed promise
@@ -35,6 +39,7 @@ class _Trial:
     traffic: _Poll
     rates_before: np.ndarray
     began_s: float
+    undoes: bool  # the last move
     ended_s: float = np.inf
 
 
@@ -43,6 +48,11 @@ class _Bar(NamedTuple):
     gain: float
     until_s: float
     length_s: float
+    job: np.ndarray  # pairs; traffic among these is barred too
+
+    def covers(self, poll: _Poll) -> bool:
+        in_job = poll.rates[np.isin(poll.pairs, self.job)].sum() / poll.rates.sum()
+        return bool(max(_overlap(self.traffic, poll), in_job) > SAME_TRAFFIC)
 
 
 class MoveJudge:
@@ -52,6 +62,7 @@ class MoveJudge:
         self._traffic: _Poll | None = None  # the last poll in which any large pair sent
         self._busy = False
         self._trial: _Trial | None = None
+        self._replaced: tuple[RackPair, ...] | None = None  # the circuits before the last move
         self._bars: deque[_Bar] = deque(maxlen=BARS_KEPT)
 
     def observe(self, now: float, span_s: float, large_rates: np.ndarray, busy: bool) -> None:
@@ -75,7 +86,9 @@ class MoveJudge:
                 self._judge(now, self._trial)
             if change.expected_gain > PAID and self._traffic:
                 rates, _ = self._rates(self._traffic.pairs, now - self._period_s)
-                self._trial = _Trial(change.expected_gain, self._traffic, rates, now)
+                undoes = change.after == self._replaced
+                self._trial = _Trial(change.expected_gain, self._traffic, rates, now, undoes)
+            self._replaced = change.before
         elif self._trial and change.state == "done":
             self._trial.ended_s = min(self._trial.ended_s, now)
         else:
@@ -87,7 +100,7 @@ class MoveJudge:
         return max((bar.gain for bar in bars if bar.until_s > now), default=1.0)
 
     def _bars_on(self, traffic: _Poll) -> list[_Bar]:
-        return [bar for bar in self._bars if _overlap(bar.traffic, traffic) > SAME_TRAFFIC]
+        return [bar for bar in self._bars if bar.covers(traffic)]
 
     def _judge(self, now: float, trial: _Trial) -> None:
         self._trial = None
@@ -99,12 +112,19 @@ class MoveJudge:
         )
         # With slow optics, the traffic may be over before the circuits make up for the dark time.
         too_late = change_s > self._period_s and used_s < change_s
-        if too_late or (self._busy and not faster):
+        swapped = trial.undoes and self._silent_at(trial) < trial.ended_s + change_s
+        if swapped or too_late or (self._busy and not faster):
             earlier_s = max((bar.length_s for bar in self._bars_on(trial.traffic)), default=0)
             length_s = min(2 * earlier_s or FIRST_BAR_S, LONGEST_BAR_S)
-            self._bars.append(
-                _Bar(trial.traffic, HIGHER * trial.promised, now + length_s, length_s)
-            )
+            job = np.concatenate([poll.pairs for poll in self._polls]) if swapped else np.zeros(0)
+            bar = _Bar(trial.traffic, HIGHER * trial.promised, now + length_s, length_s, job)
+            self._bars.append(bar)
+
+    def _silent_at(self, trial: _Trial) -> float:
+        """When the pairs that the move was for first all stopped."""
+        later = (poll for poll in self._polls if poll.end_s > trial.began_s)
+        silent = (poll for poll in later if not np.isin(trial.traffic.pairs, poll.pairs).any())
+        return next((poll.end_s - poll.span_s for poll in silent), np.inf)
 
     def _rates(self, pairs: np.ndarray, since_s: float) -> tuple[np.ndarray, float]:
         """Over the polls in which any of the pairs sent, up to its own last; and their time."""

@@ -67,10 +67,10 @@ def test_equal_streams_fill_a_fixed_link_beside_their_circuit():
     assert ended < 2000 / 100
 
 
-@pytest.mark.parametrize(("gbit", "steps", "compute_s"), [(2, 5, 0.3), (8, 4, 1.0)])
+@pytest.mark.parametrize(("gbit", "steps", "compute_s"), [(2, 5, 0.3), (8, 4, 1.0), (30, 1, 0.5)])
 def test_an_all_reduce_that_the_ports_cannot_serve_moves_little(gbit, steps, compute_s):
     ring = [Message(a, (a + 1) % 8, gbit * GBIT, a) for a in range(8)]
-    job = [[[compute_s, *[ring] * steps] * (60 // gbit)]]
+    job = [[[compute_s, *[ring] * steps] * max(60 // gbit, 12 // steps)]]
     ours, mesh = (run(lab(ports=1, gbps=100, planner=p), job) for p in ("xweaver", "mesh"))
     assert ours.changes <= 3
     assert ours.end_s.max() < 1.02 * mesh.end_s.max()
