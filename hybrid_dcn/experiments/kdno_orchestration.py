@@ -95,7 +95,7 @@ def _convergence(trial: Trial) -> Iterator[Point]:
     for cycle, cost in costs.items():
         for name, value in (DDPG, cost), (EDITS, edits), ("standing still", still):
             yield Point("a", name, cycle, best - value)
-    for cycle in 12, max(costs):
+    for cycle in 0, 12, max(costs):
         yield Point("closed", DDPG, f"{cycle} cycles", (still - costs[cycle]) / (still - best))
     yield Point("closed", EDITS, "trained offline", (still - edits) / (still - best))
     halfway = (cycle for cycle, cost in costs.items() if cost <= (still + best) / 2)
@@ -179,7 +179,7 @@ EXPERIMENTS = [
     _job_figure(8, CPU, "§VI-C"),
     Experiment(
         "kdno-fig9",
-        "KD-NO removes CPU contention",
+        "CPU contention, without KD-NO and with it",
         _contention,
         {
             STATIC: Panel("lines", "No reconfiguration", "seconds", "share of the server (%)"),

@@ -6,6 +6,7 @@ import csv
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ from hybrid_dcn.experiments.frame import Claim, Experiment, Panel, Row
 
 COLUMNS = 3
 CLAIM_MARKS = {">": ("^", "paper: above"), "<": ("v", "paper: below")}
+VALUE_STYLE = {"ha": "center", "va": "bottom", "size": "xx-small", "backgroundcolor": "#fffb"}
 Series = dict[str, list[Row]]
 
 
@@ -53,7 +55,7 @@ def draw(experiment: Experiment, rows: Sequence[Row], path: Path) -> None:
         return
     columns = 2 if len(panels) == 4 else min(len(panels), COLUMNS)
     lines = -(-len(panels) // columns)
-    figure = Figure(figsize=(5.2 * columns, 3.9 * lines + 0.3), layout="constrained")
+    figure = Figure(figsize=(5.2 * max(columns, 2), 3.9 * lines + 0.3), layout="constrained")
     figure.suptitle(experiment.title, wrap=True)
     names = (
         n for panel in panels if experiment.panels[panel].kind != "heat" for n in panels[panel]
@@ -82,6 +84,8 @@ def _draw_panel(axes: Axes, panel: Panel, series: Series, colours: dict[str, str
         _draw_bars(axes, series, colours)
     else:
         _draw_curves(axes, series, colours, sideways=panel.kind == "cdf")
+    if panel.kind == "lines" and not panel.log:  # an axis from zero keeps noise from looking large
+        axes.axhline(0, color="grey", linewidth=0.5)
     handles, labels = axes.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))
     axes.legend(once.values(), once, fontsize="x-small", ncols=1 + (len(once) > 4))
@@ -97,7 +101,7 @@ def _mark_claims(
             point = [place], [Claim(row.paper, row.section).number]
             x, y = point[:: -1 if sideways else 1]
             label = f"{words} ({row.section})"
-            axes.plot(x, y, marker, c="k", mec="w", ms=9, label=label, clip_on=False, zorder=3)
+            axes.plot(x, y, marker, c="k", mec="w", ms=9, label=label, clip_on=False, zorder=4)
 
 
 def _bounds(rows: list[Row]) -> np.ndarray:
@@ -109,16 +113,21 @@ def _draw_bars(axes: Axes, series: Series, colours: dict[str, str]) -> None:
     groups = list(dict.fromkeys(row.x for rows in series.values() for row in rows))
     members = {x: [n for n in series if x in (row.x for row in series[n])] for x in groups}
     width = 0.8 / max(map(len, members.values()))
+    upright = 90 * (len(groups) / width > 10)
     for name, rows in series.items():
         slots = (members[row.x].index(name) - (len(members[row.x]) - 1) / 2 for row in rows)
         places = [groups.index(row.x) + slot * width for row, slot in zip(rows, slots, strict=True)]
         _mark_claims(axes, places, rows, sideways=False)
         mean, _, high = _bounds(rows)
         axes.bar(places, mean, width, yerr=high - mean, label=name, color=colours[name])
+        for place, value in zip(places, mean, strict=True):
+            foot = axes.get_xaxis_transform()  # at a bar's top, the paper's mark would hide it
+            axes.text(place, 0.04, f"{value:.3g}", VALUE_STYLE, transform=foot, rotation=upright)
     labels = [str(group) for group in groups]
-    crowded = len(labels) * max(map(len, labels)) > 50
-    axes.set_xticks(range(len(groups)), labels, rotation=20 if crowded else 0)
-    axes.margins(x=0.15, y=0.45)
+    if len(labels) * max(map(len, labels)) > 50:
+        labels = [fill(label, 12, break_long_words=False) for label in labels]
+    axes.set_xticks(range(len(groups)), labels, fontsize="small")
+    axes.margins(x=0.05, y=0.65)
 
 
 def _draw_curves(axes: Axes, series: Series, colours: dict[str, str], sideways: bool) -> None:
@@ -128,5 +137,5 @@ def _draw_curves(axes: Axes, series: Series, colours: dict[str, str], sideways: 
         along = (mean, x) if sideways else (x, mean)
         axes.plot(*along, label=name, color=colours[name], linewidth=width)
         _mark_claims(axes, [row.x for row in rows], rows, sideways)
-        fill = axes.fill_betweenx if sideways else axes.fill_between
-        fill(x, low, high, alpha=0.2, color=colours[name], linewidth=0)
+        shade = axes.fill_betweenx if sideways else axes.fill_between
+        shade(x, low, high, alpha=0.2, color=colours[name], linewidth=0)
