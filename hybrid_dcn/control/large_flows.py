@@ -107,6 +107,9 @@ class FlowTracker:
         # While a flow that it sent beside is still expected, it is likely waiting for that one.
         beside = flows["last_s"] > flows["resumed_s"][expected].min(initial=np.inf)
         expected |= beside & (pause_s > 0) & (silent_s <= PAUSE_CHANGES * (self._change_s + span_s))
+        # One flow that is long held back needs its pair's best path more than silent ones may.
+        held_long = (silent_s == 0) & (flows["free_s"] <= self._now - self._period_s)
+        expected &= (silent_s == 0) | ~np.isin(pair, pair[held_long])
         brief = flows["last_s"] - flows["first_s"] <= BRIEF_PERIODS * self._period_s
         wait_s = np.maximum(brief * self._period_s, 3 * (self._change_s - QUICK_CHANGE_S))
         kept = expected | (with_pair & (silent_s <= wait_s))

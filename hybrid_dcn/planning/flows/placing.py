@@ -18,7 +18,7 @@ from hybrid_dcn.planning.score import optical_gbps
 RESERVED_SHARE = 0.4
 MOST_RESERVED = 0.15  # of a rack's ports' rate; a link that is more than this is too dear to keep
 LEAST_ROOM = 0.1  # of a link, however much other traffic it has
-IDLE_PATH_SHARE = 1 / 3  # lower fills more links, but slows the flow that has to use them
+IDLE_PATH_SHARE = 1 / 4  # lower fills more links, but slows the flow that has to use them
 TURN_S = 2.0  # the flow on a slow path gives way once it is this much of its sending behind
 PASSES = 4
 SHUFFLE_WORK = 12_000  # links searched in all; beyond small fabrics, ties hardly matter
@@ -59,7 +59,9 @@ class Placer:
         place(links, flows.src, flows.dst, flows.weight, paths, PASSES, shuffles)
         lasting = np.flatnonzero(flows.lasting & (flows.bucket != ANY_BUCKET))
         stays = (paths != before).any(axis=1) & (before[:, 0] != NO_HOP)
-        ahead = flows.sent_bytes + stays * TURN_S * flows.bytes_per_s.max(initial=0)
+        ahead = flows.sent_bytes + stays * TURN_S * flows.bytes_per_s[lasting].sum() / max(
+            len(lasting), 1
+        )
         spare = np.r_[~self._reserved, np.ones(len(rates) - fixed, bool)]
         by_turn = lasting[np.argsort(-ahead[lasting], kind="stable")]
         use_idle_paths(links, flows.src, flows.dst, paths, by_turn, spare, IDLE_PATH_SHARE)
