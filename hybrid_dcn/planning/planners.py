@@ -81,7 +81,7 @@ class Planner:
     def problem(
         self, network: Network, demands: np.ndarray, lit: Iterable[Circuit] = ()
     ) -> PlanProblem:
-        check_routes(network.racks, np.count_nonzero(network.fixed))
+        check_routes(network.racks, int(np.count_nonzero(network.fixed)))
         problem = PlanProblem(
             network,
             deliverable(network, demands),
