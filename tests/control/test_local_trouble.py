@@ -4,6 +4,7 @@ import pytest
 from helpers import promises
 from helpers.chaos import darken
 
+from hybrid_dcn.dataplane.openflow.messages import SelectGroup
 from hybrid_dcn.runtime.problems import drains
 from topologies import Port
 
@@ -89,6 +90,24 @@ def test_a_drained_link_is_a_better_last_resort_than_a_dead_one(plant):
     plant.relight()
     plant.run(15)
     plant.check(plant.fabric.racks, delivery=True)
+
+
+def test_a_drain_empties_no_group_that_open_vswitch_may_have_cached(plant):
+    def groups():
+        each = ((n, g) for n, s in plant.network.switches.items() for g in s.groups.values())
+        return {(n, g.id): g for n, g in each if isinstance(g, SelectGroup) and g.ports}
+
+    plant.set_intent(pinned=CIRCUITS)
+    plant.settle().lossless = True
+    before, usual, plant.spoil = groups(), plant.spoil, lambda _: None
+    plant.set_intent(drained=("s0", "r0:5"))
+    plant.run(2)
+    assert groups().keys() >= before.keys()
+    assert any(group.relabel for group in groups().values())
+    plant.spoil = usual
+    plant.set_intent(drained=())
+    plant.start().run(10)
+    assert not any(group.relabel for (name, _), group in groups().items() if name == "r0")
 
 
 def test_a_drain_needs_no_planner(plant):

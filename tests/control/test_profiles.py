@@ -6,6 +6,7 @@ from helpers import chaos
 
 from hybrid_dcn.base.errors import InputError
 from hybrid_dcn.dataplane.openflow import messages as m
+from hybrid_dcn.dataplane.openflow.messages import SelectGroup
 from hybrid_dcn.dataplane.trunks import NOWHERE
 from hybrid_dcn.domain.decision import Decision
 from hybrid_dcn.emulation.profiles import PROFILES, Profile, choose_profiles
@@ -155,7 +156,8 @@ def test_the_busiest_routes_are_written_first(plant):
     tables = [np.full_like(switch.planned, NOWHERE)]
     switch.write_planned(np.ones((1, 4), bool), tables)
     labels = plant.controller.dataplane.forwarder.labels
-    written = [message.group.id for message in switch.installed.flush()]
+    groups = (message.group for message in switch.installed.flush())
+    written = [group.id for group in groups if isinstance(group, SelectGroup)]
     assert written == [labels[rack].planned_group for rack in ("r2", "r3", "r1")]
 
 

@@ -5,6 +5,7 @@ import pytest
 from helpers.live import (
     APPS,
     await_circuits,
+    await_rest,
     change_states,
     circuits,
     is_healthy,
@@ -72,6 +73,18 @@ def test_a_kill_at_any_step_a_reload_and_an_outage_lose_nothing(long):
         elapsed_s, ages = time.monotonic() - began, rule_ages(testbed)
         assert len(ages) == rules
         assert min(ages) >= elapsed_s - 1, "a rule was written again"
+
+
+def test_draining_and_undraining_lose_no_probe():
+    with live(lab()) as (controller, _, traffic):
+        pin(controller, PAIRINGS[0])
+        traffic.probe((f"r{a}", f"r{b}") for a in range(4) for b in range(a))
+        for name in ("s0", "r0:5", "s1"):
+            for drained in ([name], []):
+                controller.request("/v1/intent", "PATCH", {"drained": drained})
+                await_rest(controller)
+        await_circuits(controller, PAIRINGS[0])
+        assert not traffic.end_probes()[1]
 
 
 def test_a_cut_is_routed_round_and_heals():

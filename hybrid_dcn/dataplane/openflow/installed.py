@@ -82,11 +82,14 @@ class Installed:
             if group.ports and not self._capabilities.watches:
                 group = group._replace(watches=False)
         held = self.groups.get(group.id)
-        if held != group:
+        if held is not group and held != group:
             self.groups[group.id] = group
             if held is None:
                 self._new_groups.add(group.id)
-            phase = _FAILOVER_GROUPS if isinstance(group, FailoverGroup) else _SELECT_GROUPS
+            phase = _SELECT_GROUPS
+            if isinstance(group, FailoverGroup):  # it leaves a group before that one changes
+                narrows = isinstance(held, FailoverGroup) and held.buckets[1:] == group.buckets
+                phase = _EARLY if narrows else _FAILOVER_GROUPS
             self._pending[phase].append(PutGroup(group, exists=held is not None))
 
     def sweep(self) -> None:

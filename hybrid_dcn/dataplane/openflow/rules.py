@@ -9,6 +9,10 @@ a new plan rewrites select groups alone. The *plain* pipeline has only select gr
 only output. It leaves falling back to the controller, which adds one rule that relabels. The
 *single-path* pipeline is the plain one with its groups taken out by `installed`.
 
+A planned group that has been used is never emptied. Open vSwitch caches a select group's choices
+apart from the way into it, and would drop packets until both had changed. So when its route is
+withdrawn, the group itself relabels packets and sends them by the fixed links.
+
 A fibre that is moved behind the controller's back could close a loop. If every rack is full, each
 packet is stamped with the rack that its circuit should lead to, and takes the fixed links if it
 comes out elsewhere. Otherwise a rack that passes on a packet from a circuit lowers its TTL, or, if
@@ -121,15 +125,18 @@ class Pipeline:
                 actions = Action("eth_dst", label.planned_mac), Action("group", label.direct_group)
             yield from self.hosts.steered(source, host, actions)
 
-    def route(self, rack: str, planned: SelectGroup, fixed: tuple[int, ...]) -> Iterator[Entry]:
-        """While `planned` has no live bucket, packets take the `fixed` ports."""
+    def route(
+        self, rack: str, planned: SelectGroup, fixed: tuple[int, ...], used: bool
+    ) -> Iterator[Entry]:
+        """While `planned` has no live bucket, packets take the `fixed` ports.
+
+        `used` says that the switch's planned group has buckets now.
+        """
         label = self.labels[rack]
-        if 1 < self.capabilities.buckets < len(fixed):
-            start = label.fixed_group % len(fixed)
-            fixed = tuple(sorted((fixed * 2)[start : start + self.capabilities.buckets]))
+        fixed = self._fitted(label, fixed)
         if self.fast_failover:
-            yield planned
-            yield from _failover_groups(label, self.switch in self.fabric.racks)
+            yield from self.plan_groups(rack, planned, fixed, used)
+            yield from _entry_groups(label, self.switch in self.fabric.racks)
             yield from _fixed_route(label, fixed)
             yield from _turning_back(label, fixed)
             yield from self.transit(label, besides=fixed)
@@ -142,6 +149,22 @@ class Pipeline:
         yield from self.transit(label)
         if not planned.ports:
             yield withdrawn_rule(label) if fixed else dropping(withdrawn_rule(label))
+
+    def plan_groups(
+        self, rack: str, planned: SelectGroup, fixed: tuple[int, ...], used: bool
+    ) -> tuple[SelectGroup, FailoverGroup]:
+        """The part of `route` that the plan changes, with fast failover."""
+        label = self.labels[rack]
+        withdrawn = used and bool(fixed) and not planned.ports
+        if withdrawn:
+            planned = SelectGroup(planned.id, self._fitted(label, fixed), label.fixed_mac)
+        return planned, _return_group(label, withdrawn)
+
+    def _fitted(self, label: Label, fixed: tuple[int, ...]) -> tuple[int, ...]:
+        if 1 < self.capabilities.buckets < len(fixed):
+            start = label.fixed_group % len(fixed)
+            return tuple(sorted((fixed * 2)[start : start + self.capabilities.buckets]))
+        return fixed
 
     def transit(self, label: Label, besides: tuple[int, ...] = ()) -> tuple[Rule, ...]:
         """The rules that pass on packets with the planned label. The first leads to the plan."""
@@ -156,7 +179,7 @@ class Pipeline:
         return *_following(label, group, trusted), *guard
 
     def planned_group(self, rack: str, ports: Sequence[int], stamps: Stamps) -> SelectGroup:
-        """`ports` has one for each slot. With fast failover, a new plan changes only this."""
+        """`ports` has one for each slot."""
         stamps = stamps if ports and self.stamps and self.fast_failover else ()
         return SelectGroup(self.labels[rack].planned_group, _slots(ports), None, stamps)
 
@@ -242,14 +265,21 @@ def _planned(label: Label) -> Match:
 
 
 @_cached
-def _failover_groups(label: Label, has_hosts: bool) -> tuple[FailoverGroup, ...]:
-    planned = Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
-    onward = Bucket(_by_fixed_links(label), watch_group=label.fixed_group)
-    return (
-        FailoverGroup(label.entry_group, (planned, onward)),
-        FailoverGroup(label.return_group, (planned, onward._replace(actions=_back(label)))),
-        *[FailoverGroup(label.ingress_group, (planned, onward))] * has_hosts,
-    )
+def _entry_groups(label: Label, has_hosts: bool) -> tuple[FailoverGroup, ...]:
+    buckets = _into_plan(label), Bucket(_by_fixed_links(label), watch_group=label.fixed_group)
+    ids = label.entry_group, *[label.ingress_group] * has_hosts
+    return tuple(FailoverGroup(group, buckets) for group in ids)
+
+
+@_cached
+def _return_group(label: Label, withdrawn: bool) -> FailoverGroup:
+    """A withdrawn route's group might choose the port that the packet came in on."""
+    back = Bucket(_back(label), watch_group=label.fixed_group)
+    return FailoverGroup(label.return_group, (back,) if withdrawn else (_into_plan(label), back))
+
+
+def _into_plan(label: Label) -> Bucket:
+    return Bucket((Action("group", label.planned_group),), watch_group=label.planned_group)
 
 
 def _by_fixed_links(label: Label) -> tuple[Action, ...]:

@@ -120,8 +120,11 @@ class SwitchTables:
         if not self.pipeline.fast_failover:
             self._write_routes(changed)
             return
-        for group in self._planned_groups(changed):
-            self.installed.put_group(group)
+        for rack, planned in zip(changed.tolist(), self._planned_groups(changed), strict=True):
+            fixed = () if planned.ports else self._fixed_ports(rack)
+            name, used = self._racks[rack], self._has_buckets(planned.id)
+            for group in self.pipeline.plan_groups(name, planned, fixed, used):
+                self.installed.put_group(group)
 
     def moved_trunks(self, peers: np.ndarray) -> list[int]:
         """The trunks in use that now lead to another rack than their packets are stamped for."""
@@ -168,8 +171,15 @@ class SwitchTables:
 
     def _write_routes(self, racks: np.ndarray) -> None:
         for rack, group in zip(racks.tolist(), self._planned_groups(racks), strict=True):
-            fixed = tuple(self._numbers[self.fixed[:, rack] > 0].tolist())
-            self.installed.put(rack, self.pipeline.route(self._racks[rack], group, fixed))
+            fixed, used = self._fixed_ports(rack), self._has_buckets(group.id)
+            self.installed.put(rack, self.pipeline.route(self._racks[rack], group, fixed, used))
+
+    def _fixed_ports(self, rack: int) -> tuple[int, ...]:
+        return tuple(self._numbers[self.fixed[:, rack] > 0].tolist())
+
+    def _has_buckets(self, group_id: int) -> bool:
+        held = self.installed.groups.get(group_id)
+        return isinstance(held, SelectGroup) and bool(held.ports)
 
     def _planned_groups(self, racks: np.ndarray) -> Iterator[SelectGroup]:
         rows = self.planned[racks]
