@@ -29,7 +29,8 @@ def periods_of(stamp_s: np.ndarray, pair: np.ndarray, interval_s: float | None) 
     if len(times) == 1:
         return Periods(stamp_s, None)
     gaps = np.diff(times)
-    visits = np.unique(pair * len(times) + nth)  # each pair's distinct times, in order
+    # Each pair's distinct times, in order. With counts, NumPy sorts, which is quicker than hashing.
+    visits, _ = np.unique(pair * len(times) + nth, return_counts=True)
     again = np.diff(visits // len(times)) == 0
     before, after = visits[:-1][again] % len(times), visits[1:][again] % len(times)
     is_first = _rounds(times, before, after, interval_s)
