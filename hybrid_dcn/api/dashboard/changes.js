@@ -5,14 +5,14 @@ import { added, moment, times } from "./format.js";
 import { list, orNothingFound, pager } from "./lists.js";
 import { button, control } from "./orders.js";
 import { moves } from "./overview.js";
-import { goTo } from "./timeline.js";
+import { goToWhenRecorded } from "./timeline.js";
 import { view } from "./view.js";
 
 const STATES = { done: "good", started: "warn", failed: "bad", interrupted: "warn" };
 const KINDS = { fault: "bad", mended: "good", order: "warn" };
 const RECORDED_WITHIN_MS = 1100; // the first recorded moment that shows an event comes so soon after it
 
-const timeOf = (time) => el("button.link.unbroken", { onclick: () => goTo(Date.parse(time) + RECORDED_WITHIN_MS) }, moment(time));
+const timeOf = (time) => el("button.link.unbroken", { onclick: () => goToWhenRecorded(Date.parse(time) + RECORDED_WITHIN_MS) }, moment(time));
 
 export function drawEvents({ events }) {
   const rows = (events.events ?? []).map(({ id, time, kind, text, who }) => ({

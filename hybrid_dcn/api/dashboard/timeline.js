@@ -18,12 +18,19 @@ const STRIPS = [
 const [canvas, slider, picker] = ["timeline", "slider", "moment"].map(byId);
 let shown = null;
 let present = Date.now(); // by the controller's clock
+let awaited = null; // a moment that was chosen just before it came
 
 /** To the present, if the moment has not come yet. */
 export function goTo(at) {
+  awaited = null;
   const past = at === null || at >= present ? null : Math.round(at);
   history.replaceState(null, "", past === null ? location.pathname : `?at=${new Date(past).toISOString()}`);
   look({ at: past, pages: { ...view.pages, events: [], changes: [] } });
+}
+
+export function goToWhenRecorded(at) {
+  if (at < present) goTo(at);
+  else awaited = at;
 }
 
 /** The charts end now, unless the moment shown lies further back than they reach. */
@@ -32,7 +39,10 @@ export function chartsEnd() {
   return view.at !== null && view.at < present - span ? Math.min((Math.floor(view.at / span) + 1) * span, present) : null;
 }
 
-export const setPresent = (time) => (present = Date.parse(time));
+export function setPresent(time) {
+  present = Date.parse(time);
+  if (awaited !== null) goToWhenRecorded(awaited);
+}
 
 export function drawTimeline(series) {
   const { pen, width, height } = surface(canvas);
