@@ -5,13 +5,13 @@ destination MAC. Every later hop follows the label. Each rack has two: the plann
 plan, and the fixed one follows the fixed links' shortest paths and never changes back.
 
 The *full* pipeline falls from the first to the second by itself, through fast-failover groups, and
-a new plan rewrites select groups alone. The *plain* pipeline has only select groups whose buckets
+a new plan rewrites groups and no rules. The *plain* pipeline has only select groups whose buckets
 only output. It leaves falling back to the controller, which adds one rule that relabels. The
 *single-path* pipeline is the plain one with its groups taken out by `installed`.
 
-A planned group that has been used is never emptied. Open vSwitch caches a select group's choices
-apart from the way into it, and would drop packets until both had changed. So when its route is
-withdrawn, the group itself relabels packets and sends them by the fixed links.
+Open vSwitch caches a select group's choices apart from the way into it, so emptying a group drops
+packets until both have changed. When a route that was used is withdrawn, its planned group
+therefore relabels packets and sends them by the fixed links.
 
 A fibre that is moved behind the controller's back could close a loop. If every rack is full, each
 packet is stamped with the rack that its circuit should lead to, and takes the fixed links if it
